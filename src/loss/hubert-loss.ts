@@ -1,0 +1,33 @@
+// L = α·Lm + (1 − α)·Lu (Hsu et al., 2021, eq. 1 and 2), with wav2vec 2.0's penalty on the extractor's output.
+import type { Engine } from '../engine/engine.js';
+import type { Tensor } from '../engine/layers.js';
+import type { PretrainOutput } from '../model/pretrain-model.js';
+
+export interface LossWeights {
+  masked: number;
+  unmasked: number;
+  featurePenalty: number;
+}
+
+export const RECIPE_LOSS_WEIGHTS: LossWeights = { masked: 1, unmasked: 0, featurePenalty: 10 };
+
+/** Scalars, each a sum over frames, so that pieces, batches and ranks simply add up. */
+export interface HubertLoss {
+  loss: Tensor;
+  /** The three terms before weighting. The penalty counts once for each masked frame. */
+  masked: Tensor;
+  unmasked: Tensor;
+  featurePenalty: Tensor;
+}
+
+export function hubertLoss(ops: Engine, output: PretrainOutput, weights = RECIPE_LOSS_WEIGHTS): HubertLoss {
+  const masked = ops.crossEntropy(output.masked.logits, output.masked.labels);
+  const unmasked = ops.crossEntropy(output.unmasked.logits, output.unmasked.labels);
+  const featurePenalty = ops.weightedSum([[output.masked.labels.length, output.featurePenalty]]);
+  const loss = ops.weightedSum([
+    [weights.masked, masked],
+    [weights.unmasked, unmasked],
+    [weights.featurePenalty, featurePenalty],
+  ]);
+  return { loss, masked, unmasked, featurePenalty };
+}

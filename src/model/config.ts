@@ -1,0 +1,128 @@
+// The sizes of HuBERT (Hsu et al., 2021, table I), as torchaudio builds them.
+
+/** What a checkpoint must say of its encoder for the weights to mean the same function. */
+export interface EncoderConfig {
+  convChannels: number;
+  /** 'group' normalises the first convolution only; 'layer' normalises all seven. */
+  convNorm: 'group' | 'layer';
+  convBias: boolean;
+  width: number;
+  layers: number;
+  heads: number;
+  feedForward: number;
+  /** Pre-norm layers when true, post-norm when false. */
+  normFirst: boolean;
+  positionKernel: number;
+  positionGroups: number;
+  /** Whether each waveform is first brought to mean 0 and variance 1. */
+  normalize: boolean;
+  /** Added to that variance: 1e-7 in transformers and in our models, 1e-5 in fairseq. */
+  normalizeEpsilon: number;
+}
+
+export interface UnitHeadConfig {
+  classes: number;
+  finalDim: number;
+}
+
+/** What acts in training only. */
+export interface Regularization {
+  projectionDropout: number;
+  attentionDropout: number;
+  hiddenDropout: number;
+  /** Inside the feed-forward block. */
+  innerDropout: number;
+  layerDrop: number;
+  /** Multiplies the gradient that enters the convolutions. 1 leaves it alone. */
+  featureGradMult: number;
+}
+
+interface ModelSize {
+  encoder: EncoderConfig;
+  finalDim: number;
+  regularization: Regularization;
+}
+
+/** Together: one frame of 400 samples every 320. */
+export const CONVOLUTIONS = [
+  { kernel: 10, stride: 5 },
+  { kernel: 3, stride: 2 },
+  { kernel: 3, stride: 2 },
+  { kernel: 3, stride: 2 },
+  { kernel: 3, stride: 2 },
+  { kernel: 2, stride: 2 },
+  { kernel: 2, stride: 2 },
+] as const;
+
+export const NO_REGULARIZATION: Regularization = {
+  projectionDropout: 0,
+  attentionDropout: 0,
+  hiddenDropout: 0,
+  innerDropout: 0,
+  layerDrop: 0,
+  featureGradMult: 1,
+};
+
+const base: EncoderConfig = {
+  convChannels: 512,
+  convNorm: 'group',
+  convBias: false,
+  width: 768,
+  layers: 12,
+  heads: 12,
+  feedForward: 3072,
+  normFirst: false,
+  positionKernel: 128,
+  positionGroups: 16,
+  normalize: false,
+  normalizeEpsilon: 1e-7,
+};
+
+const large: EncoderConfig = {
+  ...base,
+  convNorm: 'layer',
+  width: 1024,
+  layers: 24,
+  heads: 16,
+  feedForward: 4096,
+  normFirst: true,
+  normalize: true,
+};
+
+export const MODEL_NAMES = ['tiny', 'base', 'large', 'xlarge'] as const;
+export type ModelName = (typeof MODEL_NAMES)[number];
+
+export const MODEL_SIZES: Record<ModelName, ModelSize> = {
+  tiny: {
+    encoder: {
+      ...base,
+      convChannels: 64,
+      width: 128,
+      layers: 3,
+      heads: 4,
+      feedForward: 512,
+      normFirst: true,
+      positionKernel: 32,
+    },
+    finalDim: 128,
+    regularization: NO_REGULARIZATION,
+  },
+  base: {
+    encoder: base,
+    finalDim: 256,
+    regularization: {
+      projectionDropout: 0.1,
+      attentionDropout: 0.1,
+      hiddenDropout: 0.1,
+      innerDropout: 0,
+      layerDrop: 0.05,
+      featureGradMult: 0.1,
+    },
+  },
+  large: { encoder: large, finalDim: 768, regularization: NO_REGULARIZATION },
+  xlarge: {
+    encoder: { ...large, width: 1280, layers: 48, feedForward: 5120 },
+    finalDim: 1024,
+    regularization: NO_REGULARIZATION,
+  },
+};

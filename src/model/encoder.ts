@@ -1,0 +1,45 @@
+// What pretraining is for: waveforms in, contextual features out. torchaudio calls it `wav2vec2`.
+import type { Affine, Layers, Lengths, Norm, Tensor } from '../engine/layers.js';
+import type { EncoderConfig } from './config.js';
+import { FeatureExtractor, type Frames } from './feature-extractor.js';
+import type { Noise } from './noise.js';
+import { Transformer, type TransformerOptions } from './transformer.js';
+import type { Weights } from './weights.js';
+
+export const ENCODER_PREFIX = 'wav2vec2.';
+export const EXTRACTOR_PREFIX = `${ENCODER_PREFIX}feature_extractor.`;
+
+export class Encoder {
+  readonly extractor: FeatureExtractor;
+  private readonly projectionNorm: Norm;
+  private readonly projection: Affine;
+  readonly transformer: Transformer;
+
+  constructor(
+    readonly config: EncoderConfig,
+    root: Weights,
+  ) {
+    const weights = root.at('wav2vec2');
+    this.extractor = new FeatureExtractor(config, weights.at('feature_extractor'));
+    const projection = weights.at('encoder.feature_projection');
+    this.projectionNorm = projection.norm('layer_norm', config.convChannels);
+    this.projection = projection.linear('projection', config.convChannels, config.width);
+    this.transformer = new Transformer(config, weights.at('encoder.transformer'));
+  }
+
+  /** The extractor's frames → the transformer's width, [B, T, D]. Masking comes after this. */
+  project(ops: Layers, { x, lengths }: Frames, noise?: Noise): Tensor {
+    return ops.scope(() => {
+      const projected = ops.linear(ops.layerNorm(x, this.projectionNorm), this.projection);
+      return ops.zeroPadding(ops.dropout(projected, noise?.projection), lengths);
+    });
+  }
+
+  /** Waveforms [B, N] → features [B, T, D], with no masking. */
+  forward(ops: Layers, waveforms: Tensor, lengths: Lengths | undefined, options: TransformerOptions = {}): Tensor {
+    return ops.scope(() => {
+      const frames = this.extractor.forward(ops, waveforms, lengths);
+      return this.transformer.forward(ops, this.project(ops, frames, options.noise), frames.lengths, options);
+    });
+  }
+}

@@ -1,0 +1,25 @@
+// How work tells its caller what is going on, and learns that it should stop.
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { StoppedError } from './errors.js';
+
+export type ProgressEvent =
+  | { type: 'note' | 'warning'; message: string }
+  /** Kept in the log file, and shown only with --debug. */
+  | { type: 'detail'; message: string }
+  /** Cheap to send for every item. `total` is absent while unknown; `done === total` ends the task. */
+  | { type: 'progress'; task: string; done: number; total?: number; unit: string; status?: string };
+
+export interface Monitor {
+  report(event: ProgressEvent): void;
+  readonly signal: AbortSignal;
+}
+
+/** Lets signals and messages in, then throws if the work should stop. Call it wherever stopping loses little. */
+export async function stopIfAsked({ signal }: Monitor): Promise<void> {
+  await nextTurn();
+  if (signal.aborted) throw new StoppedError(`Stopped (${stopReason(signal)}). Run the same command to continue.`);
+}
+
+export function stopReason(signal: AbortSignal): string {
+  return typeof signal.reason === 'string' ? signal.reason : 'on request';
+}

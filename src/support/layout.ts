@@ -1,0 +1,40 @@
+// Where things lie in an experiment folder. docs/file-formats.md describes each file.
+import { existsSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
+
+export const SPLITS = ['train', 'valid'] as const;
+export type Split = (typeof SPLITS)[number];
+
+/** An iteration of pretraining, or fine-tuning: a folder with settings, metrics and checkpoints. */
+export type RunName = number | 'finetune';
+
+export const layout = {
+  manifests: (exp: string): string => join(exp, 'manifests'),
+  audioCache: (exp: string): string => join(exp, 'audio'),
+  logs: (exp: string): string => join(exp, 'logs'),
+  exports: (exp: string): string => join(exp, 'export'),
+  report: (exp: string): string => join(exp, 'report.html'),
+  run: (exp: string, run: RunName): string => join(exp, run === 'finetune' ? run : `iteration-${run}`),
+
+  labels: (run: string): string => join(run, 'labels'),
+  settings: (run: string): string => join(run, 'config.json'),
+  metrics: (run: string): string => join(run, 'metrics.jsonl'),
+  tensorboard: (run: string): string => join(run, 'tensorboard'),
+  checkpoints: (run: string): string => join(run, 'checkpoints'),
+  checkpoint: (run: string, step: number): string => join(run, 'checkpoints', `step-${step}`),
+};
+
+/** The iterations that have a folder, in ascending order. */
+export function iterationsIn(exp: string): number[] {
+  return numbered(exp, /^iteration-(\d+)$/);
+}
+
+/** The steps that have a checkpoint, in ascending order. */
+export function checkpointSteps(run: string): number[] {
+  return numbered(layout.checkpoints(run), /^step-(\d+)$/);
+}
+
+function numbered(folder: string, pattern: RegExp): number[] {
+  const names = existsSync(folder) ? readdirSync(folder) : [];
+  return names.flatMap((name) => pattern.exec(name)?.slice(1).map(Number) ?? []).sort((a, b) => a - b);
+}

@@ -1,0 +1,37 @@
+// Our stored JSON files. Each opens with the name and the version of its format.
+import { readFileSync } from 'node:fs';
+import { PretrainError } from './errors.js';
+import { explained, writeAtomically } from './files.js';
+
+export interface Format {
+  name: string;
+  version: number;
+}
+
+export function writeStored(path: string, format: Format, content: object): void {
+  const stored = { format: `hubert-pretrain/${format.name}`, version: format.version, ...content };
+  writeAtomically(path, `${JSON.stringify(stored, null, 2)}\n`);
+}
+
+export function readStored<T extends object>(path: string, format: Format): T {
+  const text = explained(path, () => readFileSync(path, 'utf8'));
+  let stored: { format?: unknown; version?: unknown } | null;
+  try {
+    stored = JSON.parse(text.replace(/^\uFEFF/, ''));
+  } catch {
+    throw new PretrainError(`${path} is damaged: it is not JSON. Restore it from a copy.`);
+  }
+  const { format: name, version, ...content } = stored ?? {};
+  if (name !== `hubert-pretrain/${format.name}` || typeof version !== 'number') {
+    throw new PretrainError(`${path} is not a ${format.name} file of hubert-pretrain. Check the path.`);
+  }
+  if (version > format.version) {
+    throw new NewerFormatError(
+      `${path} has format version ${version}, and this release reads up to ${format.version}. Upgrade hubert-pretrain.`,
+    );
+  }
+  return content as T;
+}
+
+/** Not damage: nothing may fall back from such a file, or overwrite it. */
+export class NewerFormatError extends PretrainError {}
