@@ -1,0 +1,140 @@
+// A run's measurements. metrics.jsonl is the record; the TensorBoard files are a view of it, rebuilt at each start.
+import fs from 'node:fs';
+import { join } from 'node:path';
+import { explained, writeAtomically } from '../support/files.js';
+import { layout, SPLITS, type Split } from '../support/layout.js';
+import { NewerFormatError } from '../support/stored-json.js';
+import { eventFileName, openingEvents, scalarsEvent } from './tensorboard.js';
+
+const VERSION = 1;
+
+/** A measurement that was not finite is null. The log adds `time`, in seconds since 1970. */
+export type MetricsRecord = { step: number; split: Split; [name: string]: number | string | null | undefined };
+
+/** What the logs open in this process hold, so that a report made during training need not parse it again. */
+const openLogs = new Map<string, readonly MetricsRecord[]>();
+
+/** Every whole record, in the order of writing. A run that has no log yet has none. */
+export function readMetrics(runFolder: string): readonly MetricsRecord[] {
+  const path = layout.metrics(runFolder);
+  return openLogs.get(path) ?? parseLog(path);
+}
+
+export class MetricsLog {
+  readonly records: MetricsRecord[];
+  private readonly path: string;
+  private readonly lines: Appender;
+  private readonly events: Record<Split, Appender>;
+
+  /** Drops what was written after `resumedStep`, since those updates are about to be made again. */
+  constructor(runFolder: string, resumedStep: number) {
+    this.path = layout.metrics(runFolder);
+    this.records = parseLog(this.path).filter((record) => record.step <= resumedStep);
+    writeAtomically(this.path, (write) => {
+      for (const records of inThousands(this.records)) write(records.map(lineOf).join(''));
+    });
+    // A folder for each split, so that TensorBoard draws both on one chart.
+    const [train, valid] = SPLITS.map((split) => {
+      const records = this.records.filter((record) => record.split === split);
+      return rebuildEvents(join(layout.tensorboard(runFolder), split), records);
+    });
+    this.events = { train: new Appender(train), valid: new Appender(valid) };
+    this.lines = new Appender(this.path);
+    openLogs.set(this.path, this.records);
+  }
+
+  append(record: MetricsRecord): void {
+    // Through JSON, so that `records` is the same before and after a restart.
+    const stored: MetricsRecord = JSON.parse(JSON.stringify({ ...record, time: record.time ?? Date.now() / 1000 }));
+    this.lines.write(lineOf(stored));
+    this.events[stored.split].write(eventOf(stored));
+    this.records.push(stored);
+  }
+
+  /** Call before saving a checkpoint, so that a power cut cannot leave the log behind it. */
+  sync(): void {
+    this.lines.sync();
+  }
+
+  close(): void {
+    openLogs.delete(this.path);
+    for (const file of [this.lines, this.events.train, this.events.valid]) file.close();
+  }
+}
+
+class Appender {
+  private descriptor: number | undefined;
+
+  constructor(private readonly path: string) {
+    this.descriptor = explained(path, () => fs.openSync(path, 'a'));
+  }
+
+  write(data: string | Uint8Array): void {
+    explained(this.path, () => fs.writeFileSync(this.descriptor as number, data));
+  }
+
+  sync(): void {
+    explained(this.path, () => fs.fsyncSync(this.descriptor as number));
+  }
+
+  close(): void {
+    if (this.descriptor !== undefined) fs.closeSync(this.descriptor);
+    this.descriptor = undefined;
+  }
+}
+
+/** A line that a crash tore, or filled with zeros, is passed over: a lost point on a curve must not stop a run. */
+function parseLog(path: string): MetricsRecord[] {
+  if (!fs.existsSync(path)) return [];
+  const bytes = explained(path, () => fs.readFileSync(path));
+  const records: MetricsRecord[] = [];
+  for (let start = 0, end = 0; start < bytes.length; start = end + 1) {
+    end = bytes.indexOf(0x0a, start);
+    if (end < 0) end = bytes.length;
+    const { version, ...record } = parseLine(bytes.toString('utf8', start, end));
+    if (typeof version === 'number' && version > VERSION) {
+      throw new NewerFormatError(
+        `${path} has format version ${version}, and this release reads up to ${VERSION}. Upgrade hubert-pretrain.`,
+      );
+    }
+    if (Number.isSafeInteger(record.step) && SPLITS.includes(record.split as Split)) {
+      records.push(record as MetricsRecord);
+    }
+  }
+  return records;
+}
+
+function parseLine(line: string): Record<string, unknown> {
+  try {
+    return JSON.parse(line.trim()) ?? {};
+  } catch {
+    return {};
+  }
+}
+
+function lineOf({ step, split, ...values }: MetricsRecord): string {
+  return `${JSON.stringify({ step, split, ...values, version: VERSION })}\n`;
+}
+
+function eventOf({ step, split: _split, time, ...values }: MetricsRecord): Uint8Array {
+  const scalars = Object.entries(values).flatMap(([name, value]) =>
+    typeof value === 'number' || value === null ? [[name, value ?? Number.NaN] as const] : [],
+  );
+  return scalarsEvent(typeof time === 'number' ? time : 0, step, scalars);
+}
+
+function rebuildEvents(folder: string, records: readonly MetricsRecord[]): string {
+  const name = eventFileName(Date.now());
+  writeAtomically(join(folder, name), (write) => {
+    write(openingEvents(Number(records[0]?.time ?? Date.now() / 1000)));
+    for (const part of inThousands(records)) write(Buffer.concat(part.map(eventOf)));
+  });
+  for (const other of fs.readdirSync(folder)) {
+    if (other !== name && /tfevents.*\.hubert-pretrain/.test(other)) fs.rmSync(join(folder, other), { force: true });
+  }
+  return join(folder, name);
+}
+
+function* inThousands<T>(items: readonly T[]): Generator<T[]> {
+  for (let start = 0; start < items.length; start += 1000) yield items.slice(start, start + 1000);
+}
