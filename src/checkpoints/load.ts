@@ -1,0 +1,24 @@
+import type { Engine } from '../engine/engine.js';
+import { Encoder } from '../model/encoder.js';
+import { type Instance, instantiate, type Weights } from '../model/weights.js';
+import type { StoredModel } from './stored-model.js';
+
+/** Builds a model on the engine, and fills every weight that it declares. The caller disposes of the parameters. */
+export function loadModel<Model>(
+  engine: Engine,
+  stored: StoredModel,
+  build: (weights: Weights) => Model,
+): Instance<Model> {
+  const instance = instantiate(engine, build);
+  try {
+    for (const { name } of instance.specs) instance.parameters.write(name, stored.read(name));
+    return instance;
+  } catch (error) {
+    instance.parameters.dispose();
+    throw error;
+  }
+}
+
+export function loadEncoder(engine: Engine, stored: StoredModel): Instance<Encoder> {
+  return loadModel(engine, stored, (weights) => new Encoder(stored.encoder, weights));
+}

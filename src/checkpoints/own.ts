@@ -1,0 +1,55 @@
+// The model in one of our checkpoint folders: config.json and model.safetensors.
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Parameters } from '../engine/parameters.js';
+import { openSafetensors, writeSafetensors } from '../formats/safetensors.js';
+import { damaged, type LazyTensor } from '../formats/tensor-file.js';
+import { explained } from '../support/files.js';
+import { type Format, readStored, writeStored } from '../support/stored-json.js';
+import { descriptionProblem } from './description.js';
+import { type ModelDescription, type StoredModel, storedModel } from './stored-model.js';
+
+const MODEL: Format = { name: 'model', version: 1 };
+export const TRAINING_STATE: Format = { name: 'training-state', version: 1 };
+
+export const CHECKPOINT_FILES = {
+  description: 'config.json',
+  weights: 'model.safetensors',
+  average: 'ema.safetensors',
+  state: 'state.json',
+} as const;
+
+export function writeModel(folder: string, description: ModelDescription, parameters: Parameters): void {
+  const tensors = parameters.shapes.map(({ name, shape }) => ({ name, shape, read: () => parameters.read(name) }));
+  writeModelTensors(folder, description, tensors);
+}
+
+export function writeModelTensors(
+  folder: string,
+  { encoder, head }: ModelDescription,
+  tensors: readonly LazyTensor[],
+): void {
+  writeSafetensors(join(folder, CHECKPOINT_FILES.weights), tensors);
+  writeStored(join(folder, CHECKPOINT_FILES.description), MODEL, { encoder, head });
+}
+
+/** Ours rather than a Hugging Face folder, which has files of the same names. True of a damaged one too. */
+export function isOwnCheckpoint(folder: string): boolean {
+  if (existsSync(join(folder, CHECKPOINT_FILES.state))) return true;
+  const path = join(folder, CHECKPOINT_FILES.description);
+  return existsSync(path) && explained(path, () => readFileSync(path)).includes(`"hubert-pretrain/${MODEL.name}"`);
+}
+
+export function readDescription(folder: string): ModelDescription {
+  const path = join(folder, CHECKPOINT_FILES.description);
+  const { encoder, head } = readStored<ModelDescription>(path, MODEL);
+  const problem = descriptionProblem({ encoder, head });
+  if (problem) throw damaged(path, problem);
+  return { encoder, head };
+}
+
+export function openOwnModel(folder: string, weights: string = CHECKPOINT_FILES.weights): StoredModel {
+  const description = readDescription(folder);
+  const path = join(folder, weights);
+  return storedModel(weights === CHECKPOINT_FILES.weights ? folder : path, description, openSafetensors(path));
+}

@@ -1,0 +1,117 @@
+// A model at rest, whoever wrote it: what it is, and its weights under the names that src/model declares.
+import { createHash } from 'node:crypto';
+import { crc32 } from 'node:zlib';
+import type { Affine } from '../engine/layers.js';
+import type { ParameterShape } from '../engine/parameters.js';
+import { bytesOf, type LazyTensor, type TensorFile } from '../formats/tensor-file.js';
+import type { EncoderConfig, UnitHeadConfig } from '../model/config.js';
+import { ENCODER_PREFIX, Encoder } from '../model/encoder.js';
+import { HubertPretrainModel, MASK_EMBEDDING } from '../model/pretrain-model.js';
+import type { Vocabulary } from '../model/vocabulary.js';
+import { declaredWeights, type Weights } from '../model/weights.js';
+import { PretrainError } from '../support/errors.js';
+
+export interface UnitHead extends UnitHeadConfig {
+  kind: 'units';
+  /** The fingerprint of the codebook that made its labels, when known. */
+  codebook?: string;
+}
+
+export interface CtcHead {
+  kind: 'ctc';
+  vocabulary: Vocabulary;
+}
+
+export interface ModelDescription {
+  encoder: EncoderConfig;
+  head?: UnitHead | CtcHead;
+}
+
+export interface StoredModel extends ModelDescription {
+  /** For messages. */
+  readonly source: string;
+  /** Of the encoder's weights, the same in every format. Files that record no checksums are read to get it. */
+  readonly fingerprint: string;
+  /** Every weight of the encoder and of the head, and the mask embedding if there is one. */
+  readonly tensors: readonly LazyTensor[];
+  has(name: string): boolean;
+  read(name: string): Float32Array;
+  close(): void;
+}
+
+export function declareCtcHead({ width }: EncoderConfig, { vocabulary }: CtcHead, weights: Weights): Affine {
+  return weights.linear('aux', width, vocabulary.tokens.length);
+}
+
+function expectedWeights({ encoder, head }: ModelDescription): ParameterShape[] {
+  return declaredWeights((weights) => {
+    if (head?.kind === 'units') return new HubertPretrainModel(encoder, head, weights);
+    return [new Encoder(encoder, weights), head && declareCtcHead(encoder, head, weights)];
+  });
+}
+
+/**
+ * Joins a description to a file whose tensors already have our names, and refuses a file that does not fit it
+ * exactly. `spell` gives a weight's name as the source has it.
+ */
+export function storedModel(
+  source: string,
+  description: ModelDescription,
+  file: TensorFile,
+  spell = (name: string): string => name,
+): StoredModel {
+  const expected = new Map(expectedWeights(description).map(({ name, shape }) => [name, shape]));
+  if (file.tensors.has(MASK_EMBEDDING)) expected.set(MASK_EMBEDDING, [description.encoder.width]);
+  const problems = mismatches(expected, file.tensors, spell);
+  if (problems.length > 0) {
+    file.close();
+    const advice = 'Check that its weights and its settings belong together, and are HuBERT or wav2vec 2.0.';
+    throw new PretrainError([`${source} does not hold the model that it describes.`, ...problems, advice].join('\n'));
+  }
+
+  const tensors = [...expected.keys()].map((name) => file.tensors.get(name) as LazyTensor);
+  let fingerprint: string | undefined;
+  return {
+    ...description,
+    source,
+    tensors,
+    get fingerprint(): string {
+      fingerprint ??= fingerprintOf(tensors);
+      return fingerprint;
+    },
+    has: (name) => expected.has(name),
+    read: (name) => {
+      const tensor = file.tensors.get(name);
+      if (!tensor) throw new PretrainError(`${source} has no tensor ${spell(name)}.`);
+      return tensor.read();
+    },
+    close: () => file.close(),
+  };
+}
+
+function mismatches(
+  expected: ReadonlyMap<string, readonly number[]>,
+  found: ReadonlyMap<string, LazyTensor>,
+  spell: (name: string) => string,
+): string[] {
+  const misshapen = [...found].flatMap(([name, { shape }]) => {
+    const wanted = expected.get(name);
+    return wanted && `${wanted}` !== `${shape}` ? [`${spell(name)} is [${shape}], not [${wanted}]`] : [];
+  });
+  const kinds = {
+    Missing: [...expected.keys()].filter((name) => !found.has(name)).map(spell),
+    Unexpected: [...found.keys()].filter((name) => !expected.has(name)).map(spell),
+    'Wrong shape': misshapen,
+  };
+  return Object.entries(kinds).flatMap(([kind, names]) => {
+    const more = names.length > 5 ? `, and ${names.length - 5} more` : '';
+    return names.length > 0 ? [`  ${kind}: ${names.slice(0, 5).join(', ')}${more}`] : [];
+  });
+}
+
+function fingerprintOf(tensors: readonly LazyTensor[]): string {
+  const lines = tensors
+    .filter(({ name }) => name.startsWith(ENCODER_PREFIX))
+    .map(({ name, checksum, read }) => `${name} ${checksum ?? crc32(bytesOf(read()))}\n`);
+  return createHash('sha256').update(lines.sort().join('')).digest('hex').slice(0, 16);
+}
