@@ -1,0 +1,98 @@
+// The centroids that turn features into units, and what those features must be.
+import { createHash } from 'node:crypto';
+import { existsSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { openSafetensors, writeSafetensors } from '../formats/safetensors.js';
+import { bytesOf, damaged } from '../formats/tensor-file.js';
+import { PretrainError } from '../support/errors.js';
+import { isObject, parseObject } from '../support/json.js';
+import { NewerFormatError } from '../support/stored-json.js';
+
+export const CODEBOOK_FILE = 'codebook.safetensors';
+
+const FORMAT = 'hubert-pretrain/codebook';
+const VERSION = 1;
+
+export const FEATURE_TYPES = ['mfcc', 'hubert'] as const;
+export type FeatureType = (typeof FEATURE_TYPES)[number];
+
+export interface MfccOrigin {
+  featureType: 'mfcc';
+  /** Whether each utterance's mean was subtracted. */
+  meanNorm: boolean;
+}
+
+export interface LayerOrigin {
+  featureType: 'hubert';
+  /** Counted from 1, and taken before any final norm. */
+  layer: number;
+  /** The fingerprint of the encoder's weights. */
+  model: string;
+  /** Whether waveforms were normalised on their way in. */
+  normalize: boolean;
+}
+
+export type FeatureOrigin = MfccOrigin | LayerOrigin;
+
+export interface Codebook {
+  classes: number;
+  dim: number;
+  /** [classes, dim] */
+  centroids: Float32Array;
+  /** Of the centroids. */
+  fingerprint: string;
+  /** Absent from a codebook that was fitted and not stored. */
+  origin?: FeatureOrigin;
+}
+
+export interface StoredCodebook extends Codebook {
+  origin: FeatureOrigin;
+  /** The fingerprint of the manifest that it was fitted on. */
+  manifest: string;
+  seed: number;
+}
+
+export function makeCodebook(centroids: Float32Array, dim: number): Codebook {
+  const fingerprint = createHash('sha256').update(`${dim}\n`).update(bytesOf(centroids)).digest('hex').slice(0, 16);
+  return { classes: centroids.length / dim, dim, centroids, fingerprint };
+}
+
+export function writeCodebook(path: string, { classes, dim, centroids, origin, manifest, seed }: StoredCodebook): void {
+  const metadata = { [FORMAT]: JSON.stringify({ version: VERSION, origin, manifest, seed }) };
+  writeSafetensors(path, [{ name: 'centroids', shape: [classes, dim], read: () => centroids }], metadata);
+}
+
+/** Takes the file, or the labels folder that holds it. */
+export function readCodebook(fileOrFolder: string): StoredCodebook {
+  const isFolder = existsSync(fileOrFolder) && statSync(fileOrFolder).isDirectory();
+  const path = isFolder ? join(fileOrFolder, CODEBOOK_FILE) : fileOrFolder;
+  if (isFolder && !existsSync(path)) {
+    throw new PretrainError(
+      `${fileOrFolder} has no ${CODEBOOK_FILE}. Name a labels folder that \`hubert-pretrain label\` made: ` +
+        'imported labels come without a codebook.',
+    );
+  }
+  const file = openSafetensors(path);
+  try {
+    const { version, origin, manifest, seed } = parseObject(file.metadata[FORMAT] ?? '') ?? {};
+    const centroids = file.tensors.get('centroids');
+    if (typeof version !== 'number') {
+      throw new PretrainError(`${path} is not a codebook of hubert-pretrain. Check the path.`);
+    }
+    if (version > VERSION) {
+      throw new NewerFormatError(
+        `${path} has format version ${version}, and this release reads up to ${VERSION}. Upgrade hubert-pretrain.`,
+      );
+    }
+    if (centroids?.shape.length !== 2 || !isObject(origin))
+      throw damaged(path, 'it lacks its centroids or their origin');
+    return {
+      ...makeCodebook(centroids.read(), centroids.shape[1]),
+      origin,
+      manifest,
+      seed,
+    } as unknown as StoredCodebook;
+  } finally {
+    file.close();
+  }
+}
