@@ -1,0 +1,114 @@
+// A user's file, open for reading only, and the terms that all decoders share.
+import { isUtf8 } from 'node:buffer';
+import fs from 'node:fs';
+import { codeOf, PretrainError } from '../support/errors.js';
+
+/** The file itself is at fault, so leaving it out is the remedy. */
+export class BadAudioError extends PretrainError {
+  constructor(
+    readonly path: string,
+    readonly reason: string,
+  ) {
+    super(`Cannot use ${path}: ${reason}.`);
+  }
+}
+
+/** A stretch of decoded audio, as the file has it. */
+export interface Block {
+  rate: number;
+  channels: Float32Array[];
+}
+
+/** Audio of a known length that can be decoded from any point. */
+export interface Seekable {
+  rate: number;
+  channels: number;
+  /** Samples in each channel. */
+  length: number;
+  /** A block may be overwritten by the next. */
+  blocks(start: number, end: number): Iterable<Block>;
+}
+
+const UNREADABLE: Record<string, string> = {
+  ENOENT: 'it does not exist',
+  ENOTDIR: 'it does not exist',
+  ELOOP: 'it is a link that leads to itself',
+  EACCES: 'permission to read it is denied',
+  EPERM: 'permission to read it is denied',
+  EIO: 'the disk reports an error when it is read',
+};
+
+export class AudioFile {
+  readonly size: number;
+  private readonly descriptor: number;
+
+  constructor(readonly path: string) {
+    // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+    this.descriptor = this.attempt(() =>
+      fs.openSync(systemPath(path), fs.constants.O_RDONLY | fs.constants.O_NONBLOCK),
+    );
+    const stats = fs.fstatSync(this.descriptor);
+    this.size = stats.size;
+    if (stats.isFile()) return;
+    this.close();
+    throw this.bad(stats.isDirectory() ? 'it is a folder' : 'it is not an ordinary file');
+  }
+
+  /** Up to `length` bytes: fewer at the end of the file. */
+  bytes(position: number, length: number): Buffer {
+    const buffer = Buffer.allocUnsafe(Math.max(0, Math.min(length, this.size - position)));
+    return buffer.subarray(0, this.readInto(buffer, position));
+  }
+
+  /** Exactly `length` bytes of a header. */
+  header(position: number, length: number): Buffer {
+    const bytes = this.bytes(position, length);
+    if (bytes.length < length) throw this.bad('truncated: it ends inside its header');
+    return bytes;
+  }
+
+  readInto(target: Uint8Array, position: number): number {
+    let filled = 0;
+    for (let got = 1; got > 0 && filled < target.length; filled += got) {
+      got = this.attempt(() => fs.readSync(this.descriptor, target, filled, target.length - filled, position + filled));
+    }
+    return filled;
+  }
+
+  bad(reason: string): BadAudioError {
+    return new BadAudioError(this.path, reason);
+  }
+
+  truncated(present: number, declared: number, rate: number): BadAudioError {
+    const seconds = (samples: number): string => `${(samples / rate).toFixed(2)} s`;
+    return this.bad(`truncated: it holds ${seconds(present)} of the ${seconds(declared)} that its header declares`);
+  }
+
+  close(): void {
+    fs.closeSync(this.descriptor);
+  }
+
+  private attempt<T>(operation: () => T): T {
+    try {
+      return operation();
+    } catch (error) {
+      const reason = UNREADABLE[codeOf(error) ?? ''];
+      throw reason ? this.bad(reason) : error;
+    }
+  }
+}
+
+// A name that is not UTF-8 keeps each of its high bytes as a lone surrogate, as in Python, so that no file is lost.
+const RAW_BYTE = /([\udc80-\udcff])/u;
+
+export function nameFromBytes(bytes: Buffer): string {
+  if (isUtf8(bytes)) return bytes.toString();
+  return String.fromCharCode(...Array.from(bytes, (byte) => (byte < 0x80 ? byte : 0xdc00 + byte)));
+}
+
+/** The form of a path that `fs` takes. */
+export function systemPath(path: string): string | Buffer {
+  if (!RAW_BYTE.test(path)) return path;
+  const parts = path.split(RAW_BYTE);
+  return Buffer.concat(parts.map((part, i) => (i % 2 ? Buffer.of(part.charCodeAt(0) & 0xff) : Buffer.from(part))));
+}

@@ -1,0 +1,103 @@
+// From any file to a stream of 16 kHz mono audio.
+import { SAMPLE_RATE } from '../support/frames.js';
+import { AudioFile, type Block, type Seekable } from './audio-file.js';
+import { type Container, checkOggEnd, identify } from './containers.js';
+import { decodeWithFfmpeg } from './ffmpeg.js';
+import { openFlac } from './flac.js';
+import { decodeMp3 } from './mp3.js';
+import { openPcm, type PcmLayout } from './pcm.js';
+import { aiffLayout, sphereLayout, wavLayout } from './pcm-headers.js';
+import { HIGHEST_RATE, LOWEST_RATE, Resampler } from './resample.js';
+
+/** Keeps every length and offset below 2³¹. */
+const LONGEST_HOURS = 36;
+
+const LAYOUTS: Record<string, (file: AudioFile) => PcmLayout | undefined> = {
+  WAV: wavLayout,
+  AIFF: aiffLayout,
+  SPHERE: sphereLayout,
+};
+
+/** An open audio file. Whatever is wrong with the file itself is thrown as a BadAudioError. */
+export class Recording {
+  readonly file: AudioFile;
+  readonly container: Container;
+  readonly seekable: Seekable | undefined;
+
+  constructor(path: string) {
+    this.file = new AudioFile(path);
+    try {
+      this.container = identify(this.file);
+      const layout = LAYOUTS[this.container.name]?.(this.file);
+      if (layout) this.seekable = openPcm(this.file, layout);
+      else if (this.container.name === 'FLAC') this.seekable = openFlac(this.file, this.container.start);
+      else if (this.container.name === 'Ogg') checkOggEnd(this.file);
+      if (this.seekable) this.checkLimits(this.seekable.rate, this.seekable.length);
+    } catch (error) {
+      this.close();
+      throw error;
+    }
+  }
+
+  /** Whether training can read the file where it lies, with no converted copy. */
+  get usableInPlace(): boolean {
+    return this.seekable?.rate === SAMPLE_RATE && this.seekable.channels === 1;
+  }
+
+  /** The samples as the file has them. A block may be overwritten by the next. */
+  blocks(): Iterable<Block> | AsyncIterable<Block> {
+    if (this.seekable) return this.seekable.blocks(0, this.seekable.length);
+    if (this.container.name === 'MP3') return decodeMp3(this.file, this.container.start);
+    return decodeWithFfmpeg(this.file, this.container);
+  }
+
+  /** The samples at 16 kHz, with the channels averaged. A block may be overwritten by the next. */
+  async *converted(): AsyncGenerator<Float32Array> {
+    const nothing = new Float32Array(0);
+    let resampler: Resampler | undefined;
+    let length = 0;
+    for await (const { rate, channels } of this.blocks()) {
+      length += channels[0].length;
+      this.checkLimits(rate, length);
+      // MP3 files that were joined can change their rate midway.
+      if (resampler && resampler.fromRate !== rate) yield resampler.push(nothing, true);
+      if (resampler?.fromRate !== rate) resampler = new Resampler(rate);
+      yield resampler.push(this.mixDown(channels));
+    }
+    if (resampler) yield resampler.push(nothing, true);
+  }
+
+  /** The mean of the channels, which must be finite. */
+  mixDown(channels: Float32Array[]): Float32Array {
+    const mean = channels.length === 1 ? channels[0] : average(channels);
+    // FLAC holds integers, and is where the time matters.
+    if (this.container.name !== 'FLAC' && !allFinite(mean)) throw this.file.bad('it has NaN or infinite samples');
+    return mean;
+  }
+
+  close(): void {
+    this.file.close();
+  }
+
+  private checkLimits(rate: number, length: number): void {
+    if (!(rate >= LOWEST_RATE && rate <= HIGHEST_RATE)) {
+      throw this.file.bad(`its sample rate, ${rate} Hz, is outside ${LOWEST_RATE} to ${HIGHEST_RATE} Hz`);
+    }
+    if (length > LONGEST_HOURS * 3600 * rate) throw this.file.bad(`too long: over ${LONGEST_HOURS} hours`);
+  }
+}
+
+function average(channels: Float32Array[]): Float32Array {
+  const mean = new Float32Array(channels[0].length);
+  for (let i = 0; i < mean.length; i++) {
+    let sum = 0;
+    for (let c = 0; c < channels.length; c++) sum += channels[c][i];
+    mean[i] = sum / channels.length;
+  }
+  return mean;
+}
+
+function allFinite(samples: Float32Array): boolean {
+  for (let i = 0; i < samples.length; i++) if (!Number.isFinite(samples[i])) return false;
+  return true;
+}

@@ -1,0 +1,104 @@
+// Windows of audio as 16 kHz mono, in memory that does not grow with the recording.
+import { randomUUID } from 'node:crypto';
+import fs from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { explained } from '../support/files.js';
+import { formatCount } from '../support/format.js';
+import { SAMPLE_RATE } from '../support/frames.js';
+import { BadAudioError, type Seekable } from './audio-file.js';
+import { Recording } from './decode.js';
+
+/** A stretch of a file, in samples at 16 kHz. */
+export interface AudioSpan {
+  path: string;
+  offset: number;
+  samples: number;
+}
+
+export interface AudioSource {
+  /** The whole length, at 16 kHz. */
+  samples: number;
+  /** Gives fewer than `count` samples only where the recording ends. */
+  read(offset: number, count: number): Promise<Float32Array>;
+  close(): Promise<void>;
+}
+
+/** Decodes only the frames that the span needs. Throws a PretrainError with the reason if the file has gone bad. */
+export async function readSpan({ path, offset, samples }: AudioSpan): Promise<Float32Array> {
+  const source = await openAudio(path);
+  try {
+    if (offset + samples > source.samples) {
+      const [present, expected] = [formatCount(source.samples, 'sample'), formatCount(offset + samples)];
+      throw new BadAudioError(path, `it has ${present}, and the manifest expects at least ${expected}`);
+    }
+    return await source.read(offset, samples);
+  } finally {
+    await source.close();
+  }
+}
+
+/** Opens a file of any format, rate and channel count. */
+export async function openAudio(path: string): Promise<AudioSource> {
+  const recording = new Recording(path);
+  if (recording.seekable?.rate === SAMPLE_RATE) return inPlace(recording, recording.seekable);
+  try {
+    return await spooled(recording);
+  } finally {
+    recording.close();
+  }
+}
+
+function inPlace(recording: Recording, seekable: Seekable): AudioSource {
+  const fill = (window: Float32Array, offset: number): void => {
+    let filled = 0;
+    for (const { channels } of seekable.blocks(offset, offset + window.length)) {
+      window.set(recording.mixDown(channels), filled);
+      filled += channels[0].length;
+    }
+  };
+  return sourceOf(seekable.length, fill, () => recording.close());
+}
+
+/** Converts into a temporary file that has no name, so that not even a kill leaves it behind. */
+async function spooled(recording: Recording): Promise<AudioSource> {
+  const path = join(tmpdir(), `hubert-audio-${randomUUID()}`);
+  const descriptor = explained(tmpdir(), () => fs.openSync(path, 'wx+', 0o600));
+  let samples = 0;
+  try {
+    fs.unlinkSync(path);
+    for await (const block of recording.converted()) {
+      explained(tmpdir(), () => fs.writeFileSync(descriptor, block));
+      samples += block.length;
+    }
+  } catch (error) {
+    fs.closeSync(descriptor);
+    throw error;
+  }
+  const fill = (window: Float32Array, offset: number): void => {
+    fs.readSync(descriptor, window, 0, window.byteLength, offset * window.BYTES_PER_ELEMENT);
+  };
+  return sourceOf(samples, fill, () => fs.closeSync(descriptor));
+}
+
+function sourceOf(
+  samples: number,
+  fill: (window: Float32Array, offset: number) => void,
+  close: () => void,
+): AudioSource {
+  let open = true;
+  return {
+    samples,
+    async read(offset, count): Promise<Float32Array> {
+      if (!open) throw new Error('The audio source is closed.');
+      if (!Number.isInteger(offset) || offset < 0) throw new RangeError(`${offset} is not a place in a recording.`);
+      const window = new Float32Array(Math.max(0, Math.min(count, samples - offset)));
+      if (window.length > 0) fill(window, offset);
+      return window;
+    },
+    async close(): Promise<void> {
+      if (open) close();
+      open = false;
+    },
+  };
+}
