@@ -53,9 +53,9 @@ function melFilters(): { firstBins: Int32Array; ends: Int32Array; weights: Float
 }
 
 /** [frames, mels], with the last frame twice if their number is odd. */
-function melPowers(samples: Float32Array, frames: number): { powers: Float32Array; loudest: number } {
+function melPowers(samples: Float32Array, frames: number): { powers: Float64Array; loudest: number } {
   const { firstBins, ends, weights } = FILTERS;
-  const powers = new Float32Array((frames + (frames % 2)) * MELS);
+  const powers = new Float64Array((frames + (frames % 2)) * MELS);
   const spectra = new Float64Array(2 * SPECTRUM_BINS);
   let loudest = 0;
   for (let t = 0; t < frames; t += 2) {
@@ -76,7 +76,7 @@ function melPowers(samples: Float32Array, frames: number): { powers: Float32Arra
   return { powers, loudest };
 }
 
-function fillCepstra(features: Float32Array, powers: Float32Array, floor: number): void {
+function fillCepstra(features: Float32Array, powers: Float64Array, floor: number): void {
   const half = MELS / 2;
   // Even cosines are symmetric and odd ones antisymmetric, so each needs only the sums or the differences.
   const folded = new Float64Array(MELS);

@@ -1,0 +1,56 @@
+// The audio of a split, as loading and labelling see it, and the record of which files have gone bad.
+import type { AudioSpan } from '../audio/read.js';
+import { PretrainError } from '../support/errors.js';
+import type { Monitor } from '../support/events.js';
+
+/** So many failures in a row mean a lost disk or a moved corpus, which skipping would only hide. */
+const MAX_BAD_FILES_IN_A_ROW = 32;
+
+/** What a manifest offers. */
+export interface Dataset {
+  readonly lengths: ArrayLike<number>;
+  span(utterance: number): AudioSpan;
+}
+
+/** A part of an utterance, which may itself be a segment of a recording. */
+export function spanOf(dataset: Dataset, utterance: number, part: { offset: number; samples: number }): AudioSpan {
+  const whole = dataset.span(utterance);
+  return { ...whole, offset: whole.offset + part.offset, samples: part.samples };
+}
+
+const reportedFiles = new WeakMap<Dataset, Set<string>>();
+
+/** Reports each file of a dataset once, however many passes meet it. A file is tried again in each pass. */
+export class BadFiles {
+  private readonly reported: Set<string>;
+  private readonly inARow = new Set<string>();
+  private lastProblem = '';
+
+  constructor(
+    private readonly dataset: Dataset,
+    private readonly monitor: Monitor,
+  ) {
+    this.reported = reportedFiles.get(dataset) ?? new Set();
+    reportedFiles.set(dataset, this.reported);
+  }
+
+  succeeded(): void {
+    this.inARow.clear();
+  }
+
+  failed(utterance: number, problem: string): void {
+    const { path } = this.dataset.span(utterance);
+    this.lastProblem = problem;
+    if (this.inARow.add(path).size >= MAX_BAD_FILES_IN_A_ROW) throw this.corpusLost();
+    if (this.reported.has(path)) return;
+    this.reported.add(path);
+    this.monitor.report({ type: 'warning', message: `Skipping a file that cannot be read. ${problem}` });
+  }
+
+  corpusLost(): PretrainError {
+    return new PretrainError(
+      'One audio file after another cannot be read. If the corpus has moved, give its new place with --root-path. ' +
+        `The last failure: ${this.lastProblem}`,
+    );
+  }
+}

@@ -1,0 +1,103 @@
+// Decodes audio in worker threads, a bounded distance ahead of whoever consumes it.
+import { Worker } from 'node:worker_threads';
+import type { AudioSpan } from '../audio/read.js';
+import { SAMPLE_RATE } from '../support/frames.js';
+import { packagePath } from '../support/package.js';
+
+/** 15 MB of samples. The consumer's thread may be busy for seconds, so each worker is handed its work in advance. */
+const SAMPLES_AHEAD_PER_WORKER = 240 * SAMPLE_RATE;
+const MIN_JOBS_AHEAD = 2;
+const MAX_JOBS_AHEAD = 256;
+
+export interface DecodeRequest {
+  span: AudioSpan;
+  /** Asks for the span's MFCC features in place of its samples. */
+  mfcc?: { meanNorm: boolean };
+}
+
+/** The values, or why the file could not be read. */
+export type Decoded = { values: Float32Array; problem?: undefined } | { values?: undefined; problem: string };
+
+/** Threads start when first needed, and keep the process alive only while they have work. */
+export class DecodePool {
+  private readonly threads: DecodeThread[];
+
+  constructor(workers: number) {
+    this.threads = Array.from({ length: Math.max(1, workers) }, () => new DecodeThread());
+  }
+
+  /** Each job with what its requests gave, in order. */
+  async *decodeAhead<Job>(
+    jobs: Iterable<Job>,
+    requestsOf: (job: Job) => DecodeRequest[],
+  ): AsyncGenerator<[Job, Decoded[]], void> {
+    const started: { job: Job; samples: number; results: Promise<Decoded[]> }[] = [];
+    const limit = SAMPLES_AHEAD_PER_WORKER * this.threads.length;
+    let ahead = 0;
+    const takeOldest = async (): Promise<[Job, Decoded[]]> => {
+      const [{ job, samples, results }] = started.splice(0, 1);
+      ahead -= samples;
+      return [job, await results];
+    };
+    for (const job of jobs) {
+      const requests = requestsOf(job);
+      const samples = requests.reduce((sum, { span }) => sum + span.samples, 0);
+      const results = Promise.all(requests.map((request) => this.leastBusy().decode(request)));
+      // A failure is thrown when its turn comes, and not at all if the consumer stops before.
+      results.catch(() => {});
+      started.push({ job, samples, results });
+      ahead += samples;
+      while (started.length > (ahead > limit ? MIN_JOBS_AHEAD : MAX_JOBS_AHEAD)) yield await takeOldest();
+    }
+    while (started.length > 0) yield await takeOldest();
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.threads.map((thread) => thread.close()));
+  }
+
+  private leastBusy(): DecodeThread {
+    return this.threads.reduce((best, thread) => (thread.backlog < best.backlog ? thread : best));
+  }
+}
+
+class DecodeThread {
+  /** The samples asked for and not yet delivered. */
+  backlog = 0;
+  private worker: Worker | undefined;
+  private readonly waiting: { resolve(decoded: Decoded): void; reject(error: unknown): void }[] = [];
+
+  async decode(request: DecodeRequest): Promise<Decoded> {
+    this.worker ??= this.start();
+    this.worker.ref();
+    this.worker.postMessage(request);
+    this.backlog += request.span.samples;
+    try {
+      return await new Promise((resolve, reject) => this.waiting.push({ resolve, reject }));
+    } finally {
+      this.backlog -= request.span.samples;
+    }
+  }
+
+  async close(): Promise<void> {
+    this.worker?.removeAllListeners('message').ref();
+    await this.worker?.terminate();
+  }
+
+  private start(): Worker {
+    // The parent's flags, such as --eval or --inspect, are not meant for this script.
+    const worker = new Worker(packagePath('dist/data/loader-worker.js'), { execArgv: [] });
+    const fail = (error: unknown): void => {
+      if (this.worker !== worker) return;
+      this.worker = undefined;
+      for (const { reject } of this.waiting.splice(0)) reject(error);
+    };
+    worker.on('error', fail);
+    worker.on('exit', (code) => fail(new Error(`A decoding thread ended with code ${code}.`)));
+    worker.on('message', (decoded: Decoded) => {
+      this.waiting.shift()?.resolve(decoded);
+      if (this.waiting.length === 0) worker.unref();
+    });
+    return worker;
+  }
+}
