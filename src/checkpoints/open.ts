@@ -1,28 +1,83 @@
 // The one way in for whatever --checkpoint and --init-from may name.
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
-import { PretrainError } from '../support/errors.js';
+import { existsSync, statSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { PretrainError, UsageError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
+import { importFairseq, isFairseqName } from './fairseq.js';
 import { type FindOptions, findCheckpoint } from './find.js';
-import { CHECKPOINT_FILES, openOwnModel } from './own.js';
+import { importHuggingFace, WEIGHT_FILES } from './huggingface.js';
+import { CHECKPOINT_FILES, isOwnCheckpoint, openOwnModel } from './own.js';
 import type { StoredModel } from './stored-model.js';
+import { importTorchaudio } from './torchaudio.js';
+import { openWeightFile } from './weight-file.js';
 
 export interface OpenOptions extends FindOptions {
   /** Overrides what the source says of waveform normalisation. */
   normalize?: boolean;
 }
 
+/** OWNER/NAME, perhaps with @REVISION. */
+const HUB_NAME = /^\w[\w.-]*\/\w[\w.-]*(@\w[\w.-]*(\/\w[\w.-]*)*)?$/;
+const FILE_ENDING = /\.(pt|pth|ckpt|bin|safetensors|onnx|json)$/;
+
+/** Whether `reference` will be looked for on the Hugging Face hub. A mistyped exp/name is not: exp is here. */
+export function isHubName(reference: string): boolean {
+  const isLocal = existsSync(reference.includes('@') ? reference : dirname(reference));
+  return HUB_NAME.test(reference) && !FILE_ENDING.test(reference) && !isLocal;
+}
+
 /** The caller closes the model. */
 export async function openModel(reference: string, options: OpenOptions, monitor: Monitor): Promise<StoredModel> {
   const checkpoint = findCheckpoint(reference, options);
-  if (!checkpoint) throw new PretrainError(`${reference} is not a checkpoint or an experiment folder. Check the path.`);
-  const model = options.select === 'ema' ? openAverage(checkpoint) : openOwnModel(checkpoint);
+  const model = checkpoint ? openCheckpoint(checkpoint, options) : await openOther(reference, options, monitor);
   model.encoder = { ...model.encoder, normalize: options.normalize ?? model.encoder.normalize };
   monitor.report({ type: 'detail', message: `Opened ${model.source}: ${JSON.stringify(model.encoder)}` });
   return model;
 }
 
-function openAverage(checkpoint: string): StoredModel {
+function openCheckpoint(checkpoint: string, { select }: OpenOptions): StoredModel {
+  if (select !== 'ema') return openOwnModel(checkpoint);
   if (existsSync(join(checkpoint, CHECKPOINT_FILES.average))) return openOwnModel(checkpoint, CHECKPOINT_FILES.average);
   throw new PretrainError(`${checkpoint} has no averaged weights. Train with --ema-decay, or leave out --select ema.`);
+}
+
+async function openOther(reference: string, options: OpenOptions, monitor: Monitor): Promise<StoredModel> {
+  if (!isHubName(reference) && !existsSync(reference)) {
+    const hubName = HUB_NAME.test(reference) && !FILE_ENDING.test(reference) ? `${reference}@main` : 'OWNER/NAME';
+    throw new PretrainError(`${reference} does not exist. Check the path, or name a Hugging Face model as ${hubName}.`);
+  }
+  if (options.select && options.select !== 'latest') {
+    throw new UsageError(`--select ${options.select} needs an experiment folder, and ${reference} is not one.`);
+  }
+  if (isHubName(reference)) {
+    const { fetchFromHub } = await import('./hub.js');
+    return importHuggingFace(await fetchFromHub(reference, monitor), reference, options.normalize, monitor);
+  }
+
+  const isFolder = statSync(reference).isDirectory();
+  const [folder, name] = isFolder ? [reference] : [dirname(reference), basename(reference)];
+  if (name?.endsWith('.safetensors') && isOwnCheckpoint(folder)) return openOwnModel(folder, name);
+  if (existsSync(join(folder, 'config.json')) && (name === undefined || WEIGHT_FILES.includes(name))) {
+    return importHuggingFace(folder, folder, options.normalize, monitor);
+  }
+  if (!isFolder) return importWeightFile(reference, monitor);
+  throw new PretrainError(
+    `${reference} is not an experiment, a checkpoint or a Hugging Face folder: it has no checkpoints and no ` +
+      'config.json. Name one of those, or a file of weights.',
+  );
+}
+
+async function importWeightFile(path: string, monitor: Monitor): Promise<StoredModel> {
+  const file = await openWeightFile(path, monitor);
+  try {
+    const names = file.tensors.map(({ name }) => name);
+    if (names.some(isFairseqName)) return importFairseq(path, file, monitor);
+    if (names.some((name) => /^(hubert\.|wav2vec2\.)?feature_projection\./.test(name))) {
+      throw new PretrainError(`${path} holds Hugging Face weights. Name the folder that has them and config.json.`);
+    }
+    return importTorchaudio(path, file, monitor);
+  } catch (error) {
+    file.close();
+    throw error;
+  }
 }

@@ -1,0 +1,218 @@
+// Import of a folder that transformers saved: HuBERT or wav2vec 2.0, bare, pretrained or with a CTC head.
+import { existsSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { NORM_EPSILON } from '../engine/layers.js';
+import { damaged } from '../formats/tensor-file.js';
+import { huggingFaceNames } from '../formats/weight-names.js';
+import type { EncoderConfig } from '../model/config.js';
+import { PretrainError } from '../support/errors.js';
+import type { Monitor } from '../support/events.js';
+import { SAMPLE_RATE } from '../support/frames.js';
+import { isCount, isObject, type JsonObject, parseObject } from '../support/json.js';
+import { readText } from '../support/text.js';
+import {
+  CONV_KERNELS,
+  CONV_STRIDES,
+  CTC_HEAD_PREFIX,
+  ForeignWeights,
+  requireSettings,
+  unsupported,
+  vocabularyOf,
+} from './foreign.js';
+import type { CtcHead, StoredModel } from './stored-model.js';
+import { openWeightFile, type WeightFile } from './weight-file.js';
+
+/** In order of preference. An index lists the shards of a model that is saved in several files. */
+export const WEIGHT_FILES = [
+  'model.safetensors',
+  'model.safetensors.index.json',
+  'pytorch_model.bin',
+  'pytorch_model.bin.index.json',
+];
+
+export const SETTINGS_FILES = [
+  'config.json',
+  'preprocessor_config.json',
+  'processor_config.json',
+  'vocab.json',
+  'added_tokens.json',
+  'tokenizer_config.json',
+  'special_tokens_map.json',
+];
+
+/** The settings of which one value is implemented. */
+export const FIXED_SETTINGS = {
+  conv_kernel: CONV_KERNELS,
+  conv_stride: CONV_STRIDES,
+  feat_extract_activation: 'gelu',
+  hidden_act: 'gelu',
+  feat_proj_layer_norm: true,
+  conv_pos_batch_norm: false,
+  layer_norm_eps: NORM_EPSILON,
+};
+
+/** The key in config.json by which an export of ours is known. */
+export const EXPORT_MARK = 'hubert_pretrain';
+
+/** wav2vec 2.0's contrastive objective, which nothing here uses. */
+const CONTRASTIVE = /^(quantizer|project_q|project_hid)\./;
+
+/** `source` names the model in messages, and `normalize` overrides its settings. */
+export async function importHuggingFace(
+  folder: string,
+  source: string,
+  normalize: boolean | undefined,
+  monitor: Monitor,
+): Promise<StoredModel> {
+  const config = readConfig(folder, source);
+  const encoder = describeEncoder(source, config, normalize ?? normalizes(folder, source, config, monitor));
+  const files: WeightFile[] = [];
+  const close = (): void => {
+    for (const file of files) file.close();
+  };
+  try {
+    for (const name of weightFilesOf(folder, source)) files.push(await openWeightFile(join(folder, name), monitor));
+    const tensors = files.flatMap((file) => file.tensors).filter(({ name }) => !CONTRASTIVE.test(name));
+    const prefix = ['hubert.', 'wav2vec2.'].find((start) => tensors.some(({ name }) => name.startsWith(start))) ?? '';
+    const weights = new ForeignWeights(source, tensors, huggingFaceNames(prefix));
+    const head = weights.has(`${CTC_HEAD_PREFIX}weight`) ? ctcHead(folder, config, weights, monitor) : undefined;
+    return weights.toModel({ encoder, head }, close);
+  } catch (error) {
+    close();
+    throw error;
+  }
+}
+
+export function readJsonObject(folder: string, name: string): JsonObject | undefined {
+  const path = join(folder, name);
+  if (!existsSync(path)) return undefined;
+  const content = parseObject(readText(path));
+  if (!content) throw damaged(path, 'it is not a JSON object');
+  return content;
+}
+
+/** config.json, if it describes a design that is implemented. */
+export function readConfig(folder: string, source: string): JsonObject {
+  const config = readJsonObject(folder, 'config.json') ?? {};
+  if (config.model_type !== 'hubert' && config.model_type !== 'wav2vec2') {
+    throw unsupported(source, [
+      `the model_type in its config.json is ${JSON.stringify(config.model_type) ?? 'missing'}`,
+    ]);
+  }
+  requireSettings(source, (key) => config[key], { ...FIXED_SETTINGS, add_adapter: false, adapter_attn_dim: null });
+  return config;
+}
+
+/** The files that hold the tensors. */
+export function weightFilesOf(
+  folder: string,
+  source: string,
+  exists = (name: string): boolean => existsSync(join(folder, name)),
+): string[] {
+  const name = WEIGHT_FILES.find(exists);
+  if (!name) throw new PretrainError(`${source} has no model.safetensors or pytorch_model.bin. Use a model that has.`);
+  if (!name.endsWith('.json')) return [name];
+  const places = readJsonObject(folder, name)?.weight_map;
+  const shards = isObject(places) ? [...new Set(Object.values(places))] : [];
+  if (shards.length === 0 || !shards.every((shard) => typeof shard === 'string' && shard === basename(shard))) {
+    throw damaged(join(folder, name), 'its weight_map does not list files of the same folder');
+  }
+  return shards as string[];
+}
+
+/** Whatever config.json leaves out has transformers' default. Wrong types are refused later, with the description. */
+function describeEncoder(source: string, config: JsonObject, normalize: boolean): EncoderConfig {
+  const channels = Array.isArray(config.conv_dim) ? config.conv_dim[0] : 512;
+  requireSettings(source, (key) => config[key], { conv_dim: CONV_KERNELS.map(() => channels) });
+  return {
+    convChannels: channels,
+    convNorm: config.feat_extract_norm ?? 'group',
+    convBias: config.conv_bias ?? false,
+    width: config.hidden_size ?? 768,
+    layers: config.num_hidden_layers ?? 12,
+    heads: config.num_attention_heads ?? 12,
+    feedForward: config.intermediate_size ?? 3072,
+    normFirst: config.do_stable_layer_norm ?? false,
+    positionKernel: config.num_conv_pos_embeddings ?? 128,
+    positionGroups: config.num_conv_pos_embedding_groups ?? 16,
+    normalize,
+    normalizeEpsilon: 1e-7,
+  } as EncoderConfig;
+}
+
+/** What the feature extractor's settings say, with a warning where they are absent or in doubt. */
+function normalizes(folder: string, source: string, config: JsonObject, monitor: Monitor): boolean {
+  const warn = (message: string): void => monitor.report({ type: 'warning', message: `${source} ${message}` });
+  const usual = config.feat_extract_norm === 'layer';
+  const extractor =
+    readJsonObject(folder, 'processor_config.json')?.feature_extractor ??
+    readJsonObject(folder, 'preprocessor_config.json');
+  if (!isObject(extractor)) {
+    warn(
+      'has no preprocessor_config.json to say whether its waveforms are normalised. For models of its kind they ' +
+        `usually ${usual ? 'are' : 'are not'}, which holds unless you pass ${usual ? '--no-normalize' : '--normalize'}.`,
+    );
+    return usual;
+  }
+  requireSettings(source, (key) => extractor[key], { sampling_rate: SAMPLE_RATE });
+  const declared = extractor.do_normalize !== false;
+  if (declared && !usual && !(EXPORT_MARK in config)) {
+    warn(
+      'declares waveform normalisation, and that is obeyed. Group-norm models were mostly trained without it, and ' +
+        'some published configs are wrong there: --no-normalize turns it off, and --normalize confirms it.',
+    );
+  }
+  return declared;
+}
+
+function ctcHead(folder: string, config: JsonObject, weights: ForeignWeights, monitor: Monitor): CtcHead | undefined {
+  const { source } = weights;
+  const vocab = readJsonObject(folder, 'vocab.json');
+  if (!vocab) {
+    monitor.report({ type: 'warning', message: `${source} has no vocab.json, so only its encoder is imported.` });
+    weights.drop(CTC_HEAD_PREFIX);
+    return undefined;
+  }
+  const settings = {
+    ...{ pad_token: '<pad>', unk_token: '<unk>', bos_token: '<s>', eos_token: '</s>', word_delimiter_token: '|' },
+    ...readJsonObject(folder, 'tokenizer_config.json'),
+    ...readJsonObject(folder, 'special_tokens_map.json'),
+  } as JsonObject;
+  const added = isObject(settings.added_tokens_decoder) ? Object.entries(settings.added_tokens_decoder) : [];
+  const ids = Object.entries({ ...vocab, ...readJsonObject(folder, 'added_tokens.json') });
+  if (!ids.every(([, id]) => isCount(id))) throw unsupported(source, ['its vocab.json is not one table of token ids']);
+  const byId = new Map([
+    ...added.map(([id, token]) => [Number(id), textOf(token)] as const),
+    ...ids.map(([token, id]) => [id as number, token] as const),
+  ]);
+
+  // transformers decodes with the tokenizer's padding token as the blank, wherever that lies. Ours is always 0.
+  const [classes] = weights.shape(`${CTC_HEAD_PREFIX}weight`);
+  const blank = [...byId].find(([, token]) => token === textOf(settings.pad_token))?.[0] ?? config.pad_token_id ?? 0;
+  if (!isCount(blank) || blank >= classes) throw unsupported(source, ['its padding token, the blank, is not a class']);
+  const rows = [blank, ...Array.from({ length: classes }, (_, id) => id).filter((id) => id !== blank)];
+  if (weights.shape(`${CTC_HEAD_PREFIX}bias`)[0] === classes) {
+    for (const name of ['weight', 'bias']) weights.selectRows(CTC_HEAD_PREFIX + name, rows);
+  }
+
+  const extra = [settings.additional_special_tokens, settings.extra_special_tokens].filter(Array.isArray).flat();
+  const unnamed = rows.filter((id) => byId.get(id) === undefined).map((id) => `<${id}>`);
+  const special = [settings.unk_token, settings.bos_token, settings.eos_token, ...extra, ...unnamed].map(textOf);
+  const tokens = rows.map((id) => byId.get(id) ?? `<${id}>`);
+  const cased = tokens.map((token) =>
+    settings.do_lower_case && !special.includes(token) ? token.toLowerCase() : token,
+  );
+  const separator = textOf(settings.word_delimiter_token) ?? ' ';
+  const vocabulary = vocabularyOf(
+    cased,
+    separator,
+    special.filter((token) => token !== undefined),
+  );
+  return { kind: 'ctc', vocabulary };
+}
+
+/** A token is saved as its text, or as an object that holds the text. */
+function textOf(token: unknown): string | undefined {
+  const text = isObject(token) ? token.content : token;
+  return typeof text === 'string' ? text : undefined;
+}
