@@ -7,18 +7,18 @@ import type { Monitor } from '../support/events.js';
 const MAX_BAD_FILES_IN_A_ROW = 32;
 
 /** What a manifest offers. */
-export interface Dataset {
+export interface Utterances {
   readonly lengths: ArrayLike<number>;
   span(utterance: number): AudioSpan;
 }
 
 /** A part of an utterance, which may itself be a segment of a recording. */
-export function spanOf(dataset: Dataset, utterance: number, part: { offset: number; samples: number }): AudioSpan {
+export function spanOf(dataset: Utterances, utterance: number, part: { offset: number; samples: number }): AudioSpan {
   const whole = dataset.span(utterance);
   return { ...whole, offset: whole.offset + part.offset, samples: part.samples };
 }
 
-const reportedFiles = new WeakMap<Dataset, Set<string>>();
+const reportedFiles = new WeakMap<Utterances, Set<string>>();
 
 /** Reports each file of a dataset once, however many passes meet it. A file is tried again in each pass. */
 export class BadFiles {
@@ -27,7 +27,7 @@ export class BadFiles {
   private lastProblem = '';
 
   constructor(
-    private readonly dataset: Dataset,
+    private readonly dataset: Utterances,
     private readonly monitor: Monitor,
   ) {
     this.reported = reportedFiles.get(dataset) ?? new Set();

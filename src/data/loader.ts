@@ -2,7 +2,7 @@
 import { availableParallelism } from 'node:os';
 import type { Monitor } from '../support/events.js';
 import { type Collated, collate, type LabelSource, type Row } from './collate.js';
-import { BadFiles, type Dataset, spanOf } from './dataset.js';
+import { BadFiles, spanOf, type Utterances } from './dataset.js';
 import { DecodePool } from './loader-pool.js';
 import type { BatchPlan, Crop } from './stream.js';
 
@@ -14,7 +14,7 @@ export interface Batch extends Collated {
 }
 
 export interface LoaderOptions {
-  manifest: Dataset;
+  manifest: Utterances;
   labels?: LabelSource;
   /** Decoding threads. By default one for every two cores, up to four, which is enough for a GPU. */
   workers?: number;

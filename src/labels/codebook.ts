@@ -1,5 +1,4 @@
 // The centroids that turn features into units, and what those features must be.
-import { createHash } from 'node:crypto';
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { openSafetensors, writeSafetensors } from '../formats/safetensors.js';
@@ -7,6 +6,7 @@ import { bytesOf, damaged } from '../formats/tensor-file.js';
 import { PretrainError } from '../support/errors.js';
 import { isObject, parseObject } from '../support/json.js';
 import { NewerFormatError } from '../support/stored-json.js';
+import { fingerprintOf } from './record.js';
 
 export const CODEBOOK_FILE = 'codebook.safetensors';
 
@@ -53,7 +53,7 @@ export interface StoredCodebook extends Codebook {
 }
 
 export function makeCodebook(centroids: Float32Array, dim: number): Codebook {
-  const fingerprint = createHash('sha256').update(`${dim}\n`).update(bytesOf(centroids)).digest('hex').slice(0, 16);
+  const fingerprint = fingerprintOf(`${dim}\n`, bytesOf(centroids));
   return { classes: centroids.length / dim, dim, centroids, fingerprint };
 }
 

@@ -7,8 +7,9 @@ import { PretrainError } from '../support/errors.js';
 import { explained } from '../support/files.js';
 import type { Split } from '../support/layout.js';
 import { CODEBOOK_FILE, readCodebook } from './codebook.js';
-import { BLOCK_LABELS, indexFingerprint } from './label-writer.js';
+import { BLOCK_LABELS } from './label-writer.js';
 import {
+  fingerprintOf,
   type LabelRate,
   type LabelRecord,
   labelCount,
@@ -111,7 +112,7 @@ class Blocks {
   ) {
     const path = labelPaths.index(folder, split);
     const index = new Uint8Array(explained(path, () => readFileSync(path)));
-    if (indexFingerprint(index) !== fingerprint) throw this.changed(path);
+    if (fingerprintOf(index) !== fingerprint) throw this.changed(path);
     this.entries = new Uint32Array(index.buffer);
     const count = this.entries.length / 2;
     this.offsets = new Float64Array(count + 1);

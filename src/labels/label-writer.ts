@@ -1,10 +1,9 @@
 // Writes a split's labels as fairseq's text, with the index that lets them be read by offset and checked.
-import { createHash } from 'node:crypto';
 import { crc32 } from 'node:zlib';
 import { bytesOf } from '../formats/tensor-file.js';
 import { AtomicFile, writeAtomically } from '../support/files.js';
 import type { Split } from '../support/layout.js';
-import { labelPaths, type SplitRecord } from './record.js';
+import { fingerprintOf, labelPaths, type SplitRecord } from './record.js';
 
 /** The index has an entry for each run of this many labels of a line, so that an hours-long line is never read whole. */
 export const BLOCK_LABELS = 4096;
@@ -12,10 +11,6 @@ export const BLOCK_LABELS = 4096;
 const BUFFER_BYTES = 1 << 20;
 const MAX_BLOCK_BYTES = 6 * BLOCK_LABELS + 8;
 const [SPACE, NEWLINE] = [0x20, 0x0a];
-
-export function indexFingerprint(index: Uint8Array): string {
-  return createHash('sha256').update(index).digest('hex').slice(0, 16);
-}
 
 /** Call `discard` in a `finally`. */
 export class LabelWriter {
@@ -64,7 +59,7 @@ export class LabelWriter {
     this.file.commit();
     const index = bytesOf(Uint32Array.from(this.entries));
     writeAtomically(labelPaths.index(this.folder, this.split), index);
-    return { manifest, index: indexFingerprint(index), counts: [...this.counts], unlabelled: this.unlabelled };
+    return { manifest, index: fingerprintOf(index), counts: [...this.counts], unlabelled: this.unlabelled };
   }
 
   discard(): void {

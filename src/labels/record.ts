@@ -1,7 +1,8 @@
 // labels.json: where a folder's labels came from. It is written last, so labels without it are unfinished.
+import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { PretrainError } from '../support/errors.js';
+import { PretrainError, UsageError } from '../support/errors.js';
 import { writeAtomically } from '../support/files.js';
 import { FRAME_HOP, frameCount, SAMPLE_RATE } from '../support/frames.js';
 import { isCount } from '../support/json.js';
@@ -47,6 +48,8 @@ export interface SplitRecord {
   counts: number[];
   /** The utterances that could not be read. Their lines are placeholders, which nothing trains on. */
   unlabelled: number[];
+  /** For imported labels, a fingerprint of the file that they were copied from. */
+  source?: string;
 }
 
 export const labelPaths = {
@@ -56,6 +59,17 @@ export const labelPaths = {
   dictionary: (folder: string): string => join(folder, 'dict.km.txt'),
   parts: (folder: string): string => join(folder, 'parts'),
 };
+
+export function fingerprintOf(...parts: (string | Uint8Array)[]): string {
+  const hash = createHash('sha256');
+  for (const part of parts) hash.update(part);
+  return hash.digest('hex').slice(0, 16);
+}
+
+export function checkClassCount(classes: number): void {
+  if (Number.isInteger(classes) && classes >= 2 && classes <= MAX_CLASSES) return;
+  throw new UsageError(`--num-classes must be a whole number from 2 to ${MAX_CLASSES}.`);
+}
 
 export function labelCount(samples: number, rate: LabelRate): number {
   return frameCount(samples, SAMPLE_RATE / rate);

@@ -1,0 +1,70 @@
+// The bounded random sample of frames that k-means is fitted on. More would add little: Hsu et al. (2021, table IV)
+// reach a PNMI of 0.680 from one hour, and 0.686 from a hundred.
+import { type Monitor, stopIfAsked } from '../support/events.js';
+import { SAMPLE_RATE } from '../support/frames.js';
+import { Random } from '../support/random.js';
+import type { FeatureReader, Piece } from './features.js';
+
+export interface SampleLimits {
+  /** About this much audio is read, as random windows. */
+  seconds: number;
+  /** Of its frames, a random share is kept that stays within both of these. */
+  frames: number;
+  bytes: number;
+}
+
+const LIMITS: SampleLimits = { seconds: 3 * 3600, frames: 720_000, bytes: 2 ** 30 };
+
+export interface FrameSample {
+  /** [frames, dim] */
+  frames: Float32Array;
+  /** A piece's frames, if the sample holds them all. A small corpus is then read only once. */
+  framesOf(piece: Piece): Float32Array | undefined;
+}
+
+export async function sampleFrames(
+  reader: FeatureReader,
+  seed: number,
+  monitor: Monitor,
+  limits = LIMITS,
+): Promise<FrameSample> {
+  const { dim, rate } = reader.features;
+  const random = new Random(seed, 'k-means sample');
+  const pieces = choosePieces(reader, limits.seconds, random);
+  const total = pieces.reduce((sum, piece) => sum + piece.keepTo - piece.keepFrom, 0);
+  const wanted = Math.min(total, limits.frames, Math.floor(limits.bytes / (4 * dim)));
+  const sample = new Float32Array(wanted * dim);
+  const whole = new Map<string, Float32Array>();
+  const keyOf = ({ utterance, offset }: Piece): string => `${utterance} ${offset}`;
+  let [seen, kept] = [0, 0];
+  for await (const [piece, frames] of reader.read(pieces)) {
+    const count = piece.keepTo - piece.keepFrom;
+    if (frames && wanted === total) {
+      sample.set(frames, kept * dim);
+      whole.set(keyOf(piece), sample.subarray(kept * dim, (kept + count) * dim));
+      kept += count;
+    } else if (frames) {
+      // Selection sampling (Knuth's algorithm S): every set of `wanted` frames is equally likely.
+      for (let t = 0; t < count; t++) {
+        if (random.below(total - seen - t) >= wanted - kept) continue;
+        sample.set(frames.subarray(t * dim, (t + 1) * dim), kept++ * dim);
+      }
+    }
+    seen += count;
+    monitor.report({ type: 'progress', task: 'Sampling features', done: seen / rate, total: total / rate, unit: 's' });
+    await stopIfAsked(monitor);
+  }
+  if (kept === 0 && total > 0) throw reader.badFiles.corpusLost();
+  return { frames: sample.subarray(0, kept * dim), framesOf: (piece) => whole.get(keyOf(piece)) };
+}
+
+/** Every window has the same chance, so the sample spreads over long recordings as it does over short ones. */
+function choosePieces(reader: FeatureReader, seconds: number, random: Random): Piece[] {
+  const { lengths } = reader.dataset;
+  let samples = 0;
+  for (let i = 0; i < lengths.length; i++) samples += lengths[i];
+  const chance = (seconds * SAMPLE_RATE) / samples;
+  const chosen: Piece[] = [];
+  for (const piece of reader.pieces()) if (random.uniform() < chance) chosen.push(piece);
+  return chosen;
+}
