@@ -57,11 +57,14 @@ export class Alignments {
     return (this.tracks.get(name) as () => PhoneTrack)();
   }
 
-  /** Refuses a track that does not fit its recording, since a wrong rate would give low scores and no other sign. */
-  trackOfLength(name: string, seconds: number): PhoneTrack {
+  /**
+   * Refuses a track that does not fit a recording of this length, or of at least this length, since a wrong rate
+   * would give low scores and no other sign.
+   */
+  trackOfLength(name: string, seconds: number, atLeast = false): PhoneTrack {
     const track = this.track(name);
     const covered = (track.at(-1)?.end ?? 0) / PHONE_STEPS_PER_SECOND;
-    if (covered > 0.6 * seconds - 0.1 && covered < 1.1 * seconds + 0.5) return track;
+    if (covered > 0.6 * seconds - 0.1 && (atLeast || covered < 1.1 * seconds + 0.5)) return track;
     throw new PretrainError(
       `${this.source}: the phones of "${name}" last ${covered.toFixed(2)} s, and its recording ${seconds.toFixed(2)} s. ` +
         'Check that they belong together, with a phone for each 10 ms and a unit for each 20 ms.',
@@ -84,6 +87,17 @@ export function readAlignments(path: string): Alignments {
     path,
     new Map(paths.map(([file, full]) => [file.replace(TEXTGRID, ''), () => gridTrack(full)])),
   );
+}
+
+/** The phones of `frames` frames of the model from `firstStep` on, with times counted from there. */
+export function excerpt(track: PhoneTrack, firstStep: number, frames: number): PhoneTrack {
+  return track
+    .filter(({ start, end }) => end > firstStep && start < firstStep + 2 * frames)
+    .map(({ phone, start, end }) => ({
+      phone,
+      start: Math.max(0, start - firstStep),
+      end: Math.min(2 * frames, end - firstStep),
+    }));
 }
 
 /** From the file's name up to the outermost folder. */

@@ -58,6 +58,12 @@ export function clusterUse(frames: readonly number[]): ClusterUse {
   return { clusters: frames.length, used, perplexity: Math.exp(entropy(frames)) };
 }
 
+/** Of scores listed from layer 0, the layer with the highest PNMI. Labels cannot come from layer 0, so it never wins. */
+export function bestLayerOf(layers: readonly UnitScores[]): number {
+  const pnmis = layers.slice(1).map(({ pnmi = 0 }) => pnmi);
+  return 1 + pnmis.indexOf(largest(pnmis));
+}
+
 function phoneScores(table: PhoneTable): PhoneScores {
   const rows = table.map(({ counts }) => counts);
   const columns = rows[0].map((_, cluster) => rows.map((row) => row[cluster]));
