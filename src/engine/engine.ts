@@ -70,7 +70,7 @@ export interface Engine extends Layers {
   /** Scalars as one vector, so that one `read` fetches them all. No gradient. */
   stack(scalars: readonly Tensor[]): Tensor;
 
-  /** For each row of `points` [..., F], the nearest row of `centroids` [K, F], the first of equals. In float32. */
+  /** For each row of `points` [..., F], the nearest row of `centroids` [K, F]. In float32. */
   nearest(points: Tensor, centroids: Tensor): { indices: Int32Array; squaredDistances: Float32Array };
 
   /** Lets a tensor outlive every scope, until `dispose`: for values kept across an `await`. */

@@ -1,4 +1,5 @@
 // The processes of one run, as each of them sees the rest. All must make the same calls in the same order.
+import { PretrainError } from '../support/errors.js';
 import type { Tensor } from './layers.js';
 import type { Parameters } from './parameters.js';
 
@@ -20,8 +21,30 @@ export interface GradientSum {
   /** Says that this gradient is final here, so that sending can overlap with the rest of the backward pass. */
   finished(parameter: Tensor): void;
 
-  /** Sends what remains. Work given to the device after this sees the sums. */
-  complete(): Promise<void>;
+  /** Sends what remains, and sums `totals` in place too. Work given to the device after this sees the sums. */
+  complete(totals: Tensor): Promise<void>;
+}
+
+/** Who this process is among the ranks, and where they meet. */
+export interface Meeting {
+  rank: number;
+  size: number;
+  /** Among the ranks of this machine. */
+  localRank: number;
+  localSize: number;
+  host: string;
+  port: number;
+  /** False when a launcher already serves the store at that address. */
+  hostsStore: boolean;
+  /** Differs each time a launcher restarts the ranks. */
+  attempt: number;
+  /** How long to wait for a rank that does not answer. */
+  timeoutSeconds: number;
+}
+
+/** Another rank ended or stopped answering. The cause, if there is one to tell, is in that rank's own error. */
+export class RankLostError extends PretrainError {
+  override name = 'RankLostError';
 }
 
 export const SINGLE_RANK: Ranks = {

@@ -2,7 +2,7 @@
 import type { Affine, Attention, Layers, Lengths, Norm, PositionalConv, Tensor } from '../engine/layers.js';
 import type { EncoderConfig } from './config.js';
 import type { LayerNoise, Noise } from './noise.js';
-import { type Initializer, uniform, type Weights, zeros } from './weights.js';
+import { type Initializer, normal, uniform, type Weights, zeros } from './weights.js';
 
 const BERT_DEVIATION = 0.02;
 
@@ -19,10 +19,15 @@ class TransformerLayer {
     weights: Weights,
   ) {
     const { width, heads, feedForward } = config;
-    const projection = (name: string): Required<Affine> =>
-      weights.linear(`attention.${name}_proj`, width, width, BERT_DEVIATION);
-    this.attention = { query: projection('q'), key: projection('k'), value: projection('v'), heads };
-    this.attentionOutput = projection('out');
+    // Declared as neighbours, so that an engine can make one product of the three.
+    const names = ['q', 'k', 'v'].map((name) => `attention.${name}_proj`);
+    const matrices = names.map((name) => weights.tensor(`${name}.weight`, [width, width], normal(BERT_DEVIATION)));
+    const [query, key, value] = names.map((name, i) => ({
+      weight: matrices[i],
+      bias: weights.tensor(`${name}.bias`, [width], zeros),
+    }));
+    this.attention = { query, key, value, heads };
+    this.attentionOutput = weights.linear('attention.out_proj', width, width, BERT_DEVIATION);
     this.attentionNorm = weights.norm('layer_norm', width);
     this.expand = weights.linear('feed_forward.intermediate_dense', width, feedForward, BERT_DEVIATION);
     this.contract = weights.linear('feed_forward.output_dense', feedForward, width, BERT_DEVIATION);

@@ -7,7 +7,18 @@ export type ProgressEvent =
   /** Kept in the log file, and shown only with --debug. */
   | { type: 'detail'; message: string }
   /** Cheap to send for every item. `total` is absent while unknown; `done === total` ends the task. */
-  | { type: 'progress'; task: string; done: number; total?: number; unit: string; status?: string };
+  | {
+      type: 'progress';
+      task: string;
+      done: number;
+      total?: number;
+      unit: string;
+      status?: string;
+      secondsLeft?: number;
+    };
+
+/** Schedulers warn with SIGUSR1, which unhandled would open Node's debugger. */
+export const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGUSR1'] as const;
 
 export interface Monitor {
   report(event: ProgressEvent): void;

@@ -1,0 +1,138 @@
+// The module's entry, and the state of the process: libraries, device, threads and random seed.
+#include "addon.h"
+
+#include <ATen/Context.h>
+#include <ATen/DeviceAccelerator.h>
+#include <ATen/Parallel.h>
+#include <c10/core/CachingDeviceAllocator.h>
+#include <dlfcn.h>
+
+#ifdef __linux__
+#include <signal.h>
+#include <sys/prctl.h>
+#endif
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+namespace hubert {
+
+Napi::Error currentError(Napi::Env env) {
+  try {
+    throw;
+  } catch (const Napi::Error& error) {
+    return error;
+  } catch (const c10::Error& error) {
+    const std::string message = error.what_without_backtrace();
+    auto result = Napi::Error::New(env, message);
+    const bool outOfMemory = dynamic_cast<const c10::OutOfMemoryError*>(&error) ||
+                             message.find("can't allocate memory") != std::string::npos ||
+                             message.find("_ALLOC_FAILED") != std::string::npos;
+    if (outOfMemory) result.Set("code", "OUT_OF_MEMORY");
+    return result;
+  } catch (const std::bad_alloc&) {
+    auto result = Napi::Error::New(env, "libtorch could not allocate memory");
+    result.Set("code", "OUT_OF_MEMORY");
+    return result;
+  } catch (const std::exception& error) {
+    return Napi::Error::New(env, error.what());
+  } catch (...) {
+    return Napi::Error::New(env, "libtorch failed without saying why");
+  }
+}
+
+void define(Napi::Object exports, const char* name, Napi::Value (*function)(const Napi::CallbackInfo&)) {
+  auto guarded = [function](const Napi::CallbackInfo& info) -> Napi::Value {
+    try {
+      return function(info);
+    } catch (...) {
+      throw currentError(info.Env());
+    }
+  };
+  exports.Set(name, Napi::Function::New(exports.Env(), guarded, name));
+}
+
+namespace {
+
+c10::Device deviceOf(const Napi::Value& name) {
+  return c10::Device(name.As<Napi::String>().Utf8Value());
+}
+
+// The linker drops libtorch_cuda, since nothing here names its symbols: its kernels register when it is loaded.
+Napi::Value loadLibrary(const Napi::CallbackInfo& info) {
+  const std::string path = info[0].As<Napi::String>();
+  TORCH_CHECK(dlopen(path.c_str(), RTLD_LAZY | RTLD_GLOBAL), dlerror());
+  return info.Env().Undefined();
+}
+
+Napi::Value cudaDeviceCount(const Napi::CallbackInfo& info) {
+  return Napi::Number::New(info.Env(), at::detail::getCUDAHooks().deviceCount());
+}
+
+Napi::Value useDevice(const Napi::CallbackInfo& info) {
+  const auto device = deviceOf(info[0]);
+  if (device.is_cuda()) {
+    at::globalContext().lazyInitDevice(c10::kCUDA);
+    at::accelerator::setDeviceIndex(device.index());
+    // cuDNN's attention builds a plan for each new shape, and nearly every batch has a new length.
+    at::globalContext().setSDPUseCuDNN(false);
+  }
+  return info.Env().Undefined();
+}
+
+Napi::Value peakDeviceBytes(const Napi::CallbackInfo& info) {
+  const auto device = deviceOf(info[0]);
+  const auto stats = c10::getDeviceAllocator(device.type())->getDeviceStats(device.index());
+  return Napi::Number::New(info.Env(), stats.allocated_bytes[0].peak);
+}
+
+Napi::Value seed(const Napi::CallbackInfo& info) {
+  auto generator = at::globalContext().defaultGenerator(deviceOf(info[0]));
+  std::lock_guard<std::mutex> lock(generator.mutex());
+  generator.set_current_seed(info[1].As<Napi::Number>().Uint32Value());
+  return info.Env().Undefined();
+}
+
+// Sets the thread count if one is given, and returns the count in use.
+Napi::Value threads(const Napi::CallbackInfo& info) {
+  if (info[0].IsNumber()) at::set_num_threads(info[0].As<Napi::Number>().Int32Value());
+  return Napi::Number::New(info.Env(), at::get_num_threads());
+}
+
+// Large blocks that go back to the kernel when freed must be faulted in again at every step.
+Napi::Value keepFreedMemory(const Napi::CallbackInfo& info) {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, -1);
+#endif
+  return info.Env().Undefined();
+}
+
+// Works even while this thread is inside a long operation, which the event loop's 'disconnect' does not.
+Napi::Value dieWithParent(const Napi::CallbackInfo& info) {
+#ifdef __linux__
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+#endif
+  return info.Env().Undefined();
+}
+
+Napi::Object initialize(Napi::Env, Napi::Object exports) {
+  define(exports, "loadLibrary", loadLibrary);
+  define(exports, "cudaDeviceCount", cudaDeviceCount);
+  define(exports, "useDevice", useDevice);
+  define(exports, "peakDeviceBytes", peakDeviceBytes);
+  define(exports, "seed", seed);
+  define(exports, "threads", threads);
+  define(exports, "keepFreedMemory", keepFreedMemory);
+  define(exports, "dieWithParent", dieWithParent);
+  defineTensors(exports);
+  defineOperators(exports);
+  defineCollectives(exports);
+  return exports;
+}
+
+}  // namespace
+
+NODE_API_MODULE(hubert_pretrain, initialize)
+
+}  // namespace hubert

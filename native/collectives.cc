@@ -1,0 +1,153 @@
+// c10d: the store where ranks meet, a Gloo group for host tensors, and an NCCL group for CUDA tensors.
+#define USE_C10D_GLOO
+#include <arpa/inet.h>
+#include <dlfcn.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+#include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
+#include <torch/csrc/distributed/c10d/TCPStore.hpp>
+
+#include "addon.h"
+#include "nccl/open.h"
+
+namespace hubert {
+namespace {
+
+using Milliseconds = std::chrono::milliseconds;
+
+struct Group {
+  c10::intrusive_ptr<c10d::Store> store;
+  c10::intrusive_ptr<c10d::Backend> gloo, nccl;
+};
+// Never destroyed: at exit a backend would wait for peers that may be gone.
+auto& group = *new Group();
+auto& pending = *new std::vector<c10::intrusive_ptr<c10d::Work>>();
+
+// Runs blocking work off the JavaScript thread, which must stay free for signals.
+class Background : public Napi::AsyncWorker {
+ public:
+  static Napi::Value run(Napi::Env env, std::function<void()> work) {
+    auto* worker = new Background(env, std::move(work));
+    worker->Queue();
+    return worker->deferred_.Promise();
+  }
+
+ private:
+  Background(Napi::Env env, std::function<void()> work) : AsyncWorker(env), deferred_(env), work_(std::move(work)) {}
+
+  void Execute() override {
+    try {
+      work_();
+    } catch (...) {
+      failure_ = std::current_exception();
+    }
+  }
+
+  void OnOK() override {
+    try {
+      if (failure_) std::rethrow_exception(failure_);
+      deferred_.Resolve(Env().Undefined());
+    } catch (...) {
+      deferred_.Reject(currentError(Env()).Value());
+    }
+  }
+
+  Napi::Promise::Deferred deferred_;
+  std::function<void()> work_;
+  std::exception_ptr failure_;
+};
+
+// TCPStore would listen on every interface, whatever host it is given.
+int listenOnLoopback(uint16_t port) {
+  const int descriptor = socket(AF_INET, SOCK_STREAM, 0), yes = 1;
+  setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+  sockaddr_in address{};
+  address.sin_family = AF_INET;
+  address.sin_port = htons(port);
+  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+  TORCH_CHECK(bind(descriptor, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0, std::strerror(errno));
+  return descriptor;
+}
+
+Napi::Value joinGroup(const Napi::CallbackInfo& info) {
+  const auto options = info[0].As<Napi::Object>();
+  auto text = [&](const char* name) { return options.Get(name).As<Napi::String>().Utf8Value(); };
+  auto number = [&](const char* name) { return options.Get(name).As<Napi::Number>().Int32Value(); };
+  const int rank = number("rank"), size = number("size");
+  const auto host = text("host"), prefix = text("prefix"), address = text("address"), interface = text("interface");
+  const bool loopback = options.Get("loopback").ToBoolean();
+
+  c10d::TCPStoreOptions meeting;
+  meeting.port = number("port");
+  meeting.isServer = options.Get("hostsStore").ToBoolean();
+  meeting.waitWorkers = false;
+  meeting.timeout = Milliseconds(number("timeout"));
+  meeting.useLibUV = false;  // libtorch's libuv symbols clash with Node's.
+
+  return Background::run(info.Env(), [=]() mutable {
+    if (meeting.isServer && loopback) meeting.masterListenFd = listenOnLoopback(meeting.port);
+    group.store = c10::make_intrusive<c10d::PrefixStore>(prefix, c10::make_intrusive<c10d::TCPStore>(host, meeting));
+    auto gloo = c10d::ProcessGroupGloo::Options::create(meeting.timeout);
+    gloo->devices.push_back(interface.empty() ? c10d::ProcessGroupGloo::createDeviceForHostname(address)
+                                              : c10d::ProcessGroupGloo::createDeviceForInterface(interface));
+    const auto store = c10::make_intrusive<c10d::PrefixStore>("gloo", group.store);
+    group.gloo = c10::make_intrusive<c10d::ProcessGroupGloo>(store, rank, size, gloo);
+  });
+}
+
+OpenNccl ncclOpener(const Napi::Value& path) {
+  void* module = dlopen(path.As<Napi::String>().Utf8Value().c_str(), RTLD_NOW);
+  TORCH_CHECK(module, dlerror());
+  const auto open = reinterpret_cast<OpenNccl>(dlsym(module, "hubertOpenNccl"));
+  TORCH_CHECK(open, dlerror());
+  return open;
+}
+
+// Binds every symbol of the NCCL module, which needs no GPU.
+Napi::Value loadNccl(const Napi::CallbackInfo& info) {
+  ncclOpener(info[0]);
+  return info.Env().Undefined();
+}
+
+// joinNccl(module path, timeout), after joinGroup
+Napi::Value joinNccl(const Napi::CallbackInfo& info) {
+  TORCH_CHECK(group.gloo, "The ranks have not met.");
+  ncclOpener(info[0])(c10::make_intrusive<c10d::PrefixStore>("nccl", group.store), group.gloo->getRank(),
+                      group.gloo->getSize(), Milliseconds(info[1].As<Napi::Number>().Int64Value()), group.nccl);
+  return info.Env().Undefined();
+}
+
+// startSum(tensor, timeout): in place
+Napi::Value startSum(const Napi::CallbackInfo& info) {
+  std::vector<at::Tensor> tensors{held(info[0])};
+  const auto& backend = tensors[0].is_cuda() ? group.nccl : group.gloo;
+  TORCH_CHECK(backend, "The ranks have not met on ", tensors[0].device(), ".");
+  c10d::AllreduceOptions options;
+  options.timeout = Milliseconds(info[1].As<Napi::Number>().Int64Value());
+  pending.push_back(backend->allreduce(tensors, options));
+  return info.Env().Undefined();
+}
+
+// finishSums(onCuda) → a promise. Waiting for NCCL only orders this thread's CUDA stream after the sums.
+Napi::Value finishSums(const Napi::CallbackInfo& info) {
+  auto wait = [works = std::exchange(pending, {})] {
+    for (const auto& work : works) work->wait();
+  };
+  if (!info[0].ToBoolean()) return Background::run(info.Env(), wait);
+  wait();
+  return info.Env().Undefined();
+}
+
+}  // namespace
+
+void defineCollectives(Napi::Object exports) {
+  define(exports, "joinGroup", joinGroup);
+  define(exports, "loadNccl", loadNccl);
+  define(exports, "joinNccl", joinNccl);
+  define(exports, "startSum", startSum);
+  define(exports, "finishSums", finishSums);
+}
+
+}  // namespace hubert

@@ -1,0 +1,33 @@
+// Flags and value parsers that several commands share.
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { DEVICES, ENGINE_NAMES } from '../engine/choose.js';
+
+/** A parser of whole numbers from `least` to `most`. */
+export function integer(least = 0, most = Number.MAX_SAFE_INTEGER): (text: string) => number {
+  return (text) => {
+    const value = /^\d+$/.test(text) ? Number(text) : Number.NaN;
+    if (value >= least && value <= most) return value;
+    const range = most === Number.MAX_SAFE_INTEGER ? `of at least ${least}` : `from ${least} to ${most}`;
+    throw new InvalidArgumentError(`It must be a whole number ${range}.`);
+  };
+}
+
+export function addCacheOptions(command: Command): Command {
+  return command
+    .option('--cache-dir <dir>', 'where libtorch and its binding are kept (default: ~/.cache/hubert-pretrain)')
+    .option('--libtorch <dir>', 'a copy of libtorch to use, instead of finding or installing one');
+}
+
+/** The flags behind EngineOptions. */
+export function addEngineOptions(command: Command): Command {
+  command
+    .optionsGroup('Computing:')
+    .addOption(new Option('--device <name>', 'where to compute (default: auto)').choices(DEVICES))
+    .addOption(new Option('--engine <name>', 'what to compute with (default: auto)').choices(ENGINE_NAMES))
+    .option('--threads <n>', 'CPU threads (default: one for each core)', integer(1, 4096));
+  return addCacheOptions(command).optionsGroup('Options:');
+}
+
+export function examples(...lines: string[]): string {
+  return `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`;
+}

@@ -1,0 +1,111 @@
+// Which engine, device and precision will compute. This loads none of them, so it can run in any process.
+import { UsageError } from '../support/errors.js';
+import type { Monitor } from '../support/events.js';
+import type { Precision } from './engine.js';
+import { SetupError } from './torch/setup/error.js';
+import { buildsFor, findGpus, type Gpu } from './torch/setup/gpus.js';
+import { ensureInstallation, type Installation } from './torch/setup/installation.js';
+
+export const ENGINE_NAMES = ['auto', 'torch', 'tfjs'] as const;
+export const DEVICES = ['auto', 'cpu', 'cuda'] as const;
+
+export interface EngineOptions {
+  engine?: (typeof ENGINE_NAMES)[number];
+  device?: (typeof DEVICES)[number];
+  /** 'auto' is fp32 on a CPU, bf16 on a card that has it, and else fp16. The default is fp32. */
+  precision?: Precision | 'auto';
+  activationCheckpointing?: boolean;
+  /** CPU threads for each rank. */
+  threads?: number;
+  /** Where libtorch and the compiled binding are kept. */
+  cacheDir?: string;
+  /** A copy of libtorch to use instead of finding or installing one. */
+  libtorch?: string;
+}
+
+export interface Needs {
+  ranks?: number;
+  /** False when TensorFlow.js would be too slow for 'auto' to fall back to it unasked. */
+  mayFallBack?: boolean;
+}
+
+export interface TorchChoice {
+  engine: 'torch';
+  installation: Installation;
+  device: 'cpu' | 'cuda';
+  gpus: Gpu[];
+  precision: Precision;
+  activationCheckpointing: boolean;
+  threads?: number;
+}
+
+export type EngineChoice = TorchChoice | { engine: 'tfjs'; activationCheckpointing: boolean };
+
+/** Sets libtorch up if this is its first use. */
+export async function chooseEngine(options: EngineOptions, needs: Needs, monitor: Monitor): Promise<EngineChoice> {
+  const tfjs = { engine: 'tfjs', activationCheckpointing: options.activationCheckpointing ?? false } as const;
+  const obstacle = tfjsObstacle(options, needs);
+  if (options.engine === 'tfjs') {
+    if (obstacle) throw new UsageError(`The tfjs engine ${obstacle}. Leave that flag out, or use --engine torch.`);
+    return tfjs;
+  }
+  try {
+    return await chooseTorch(options, needs, monitor);
+  } catch (error) {
+    if (!(error instanceof SetupError) || options.engine === 'torch' || obstacle) throw error;
+    if (needs.mayFallBack === false) {
+      throw new SetupError(`${error.message} Or pass --engine tfjs, which needs none of this and is much slower.`);
+    }
+    monitor.report({ type: 'warning', message: `Falling back to the slower tfjs engine. ${error.message}` });
+    return tfjs;
+  }
+}
+
+async function chooseTorch(options: EngineOptions, { ranks = 1 }: Needs, monitor: Monitor): Promise<TorchChoice> {
+  const { cacheDir, libtorch, threads, activationCheckpointing = false } = options;
+  const gpus = options.device === 'cpu' ? [] : await findGpus();
+  if (options.device === 'cuda' && gpus.length === 0) {
+    throw new UsageError(
+      '--device cuda was asked for, but no NVIDIA GPU is visible. ' +
+        'Check nvidia-smi and CUDA_VISIBLE_DEVICES, or pass --device cpu.',
+    );
+  }
+  const onCuda = gpus.length > 0;
+  const precision = choosePrecision(options.precision ?? 'fp32', gpus);
+  const cuda = onCuda ? () => buildsFor(gpus) : undefined;
+  const installation = await ensureInstallation({ cacheDir, libtorch, cuda, nccl: onCuda && ranks > 1 }, monitor);
+  const device = onCuda ? 'cuda' : 'cpu';
+  return { engine: 'torch', installation, device, gpus, precision, activationCheckpointing, threads };
+}
+
+function choosePrecision(asked: Precision | 'auto', gpus: readonly Gpu[]): Precision {
+  const withoutBf16 = gpus.find((gpu) => gpu.capability < 8);
+  if (asked === 'bf16' && withoutBf16)
+    throw new UsageError(`The ${withoutBf16.name} has no bf16. Use --precision fp16.`);
+  if (asked !== 'auto') return asked;
+  if (gpus.length === 0) return 'fp32';
+  return withoutBf16 ? 'fp16' : 'bf16';
+}
+
+function tfjsObstacle({ precision, device }: EngineOptions, { ranks = 1 }: Needs): string | undefined {
+  if (precision === 'bf16' || precision === 'fp16') return `has no 16-bit floats for --precision ${precision}`;
+  if (ranks > 1) return 'runs in one process, and cannot take --ranks, --gpus or --num-nodes';
+  if (device === 'cuda') return 'cannot promise --device cuda, since TensorFlow chooses its own device';
+  return undefined;
+}
+
+/** What the computing process needs in its environment from its start. */
+export function environmentFor(choice: EngineChoice): Record<string, string> {
+  if (choice.engine === 'tfjs') return {};
+  const defaults = {
+    // OpenMP's threads would spin for 200 ms after each operation, on the cores that decode audio.
+    KMP_BLOCKTIME: '1',
+    // Nearly every batch has a new shape: cached plans only grow, and fixed-size segments fragment.
+    ONEDNN_PRIMITIVE_CACHE_CAPACITY: '16',
+    ...(choice.device === 'cuda' ? { PYTORCH_ALLOC_CONF: 'expandable_segments:True' } : {}),
+    // Transparent huge pages for the heap, which holds the tensors.
+    ...(choice.device === 'cpu' ? { GLIBC_TUNABLES: 'glibc.malloc.hugetlb=1' } : {}),
+  };
+  const unset = Object.entries(defaults).filter(([name]) => process.env[name] === undefined);
+  return { ...Object.fromEntries(unset), ...choice.installation.environment };
+}

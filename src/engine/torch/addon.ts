@@ -1,0 +1,67 @@
+// The functions of native/, and loading them into this process.
+import { existsSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { join } from 'node:path';
+import { messageOf, PretrainError } from '../../support/errors.js';
+import type { Installation } from './setup/installation.js';
+
+export interface GroupOptions {
+  rank: number;
+  size: number;
+  host: string;
+  port: number;
+  hostsStore: boolean;
+  loopback: boolean;
+  /** Keeps this attempt's keys apart in a store that a launcher shares between attempts. */
+  prefix: string;
+  /** Where Gloo listens: on the interface if one is named, else on the address. */
+  address: string;
+  interface: string;
+  /** Milliseconds, as every timeout here. */
+  timeout: number;
+}
+
+/** Tensors go by number. Devices go by name: "cpu", "cuda:0". */
+export interface Addon {
+  findOperator(name: string, overload: string): { index: number; parameters: string[]; onCuda: boolean };
+  call(operator: number, values: unknown[]): (number | string | null)[];
+  release(tensor: number): void;
+  describe(tensor: number): [scalarType: number, ...shape: number[]];
+  copyBytes(tensor: number, bytes: Uint8Array, intoTensor: boolean): void;
+  gradients(output: number, gradient: number, leaves: number[]): (number | null)[];
+
+  loadLibrary(path: string): void;
+  cudaDeviceCount(): number;
+  useDevice(device: string): void;
+  peakDeviceBytes(device: string): number;
+  seed(device: string, seed: number): void;
+  threads(count?: number): number;
+  keepFreedMemory(): void;
+  dieWithParent(): void;
+
+  joinGroup(options: GroupOptions): Promise<void>;
+  loadNccl(module: string): void;
+  joinNccl(module: string, timeout: number): void;
+  startSum(tensor: number, timeout: number): void;
+  finishSums(onCuda: boolean): Promise<void> | undefined;
+}
+
+export function loadAddon({ addon: path, libtorch }: Installation, withCuda: boolean): Addon {
+  let addon: Addon;
+  try {
+    addon = createRequire(import.meta.url)(path);
+    if (withCuda) {
+      const libraries = ['libtorch_global_deps.so', 'libtorch_cuda.so'].map((name) => join(libtorch.libraries, name));
+      for (const library of libraries.filter(existsSync)) addon.loadLibrary(library);
+    }
+  } catch (error) {
+    const remedy = /GLIBCXX|CXXABI|GCC_/.test(messageOf(error))
+      ? 'Start your script with `hubert-pretrain exec node SCRIPT`, which loads the C++ library that libtorch needs.'
+      : 'Run `hubert-pretrain setup` to check the installation.';
+    throw new PretrainError(`libtorch cannot be loaded (${messageOf(error)}). ${remedy}`, { cause: error });
+  }
+  if (withCuda && !addon.findOperator('aten::mm', '').onCuda) {
+    throw new PretrainError(`The libtorch in ${libtorch.root} has no CUDA kernels. Run \`hubert-pretrain setup\`.`);
+  }
+  return addon;
+}

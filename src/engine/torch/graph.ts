@@ -1,0 +1,79 @@
+// What every operation of this engine works with: ATen, the tape and the precision.
+//
+// Precision is by explicit casts, since autocast's rules differ by device. An operation casts what it is given, in
+// either direction, to the type it computes in: products and convolutions to `computeType`; norms, logits and
+// losses to float32. Sums take the wider type, so the residual stream stays in float32.
+import { elementCount } from '../parameters.js';
+import { Tape } from '../tape.js';
+import { type Aten, DType, type TorchTensor } from './aten.js';
+import { type Placement, placementOf } from './parameters.js';
+
+export class Graph {
+  readonly tape: Tape<TorchTensor>;
+
+  constructor(
+    readonly aten: Aten,
+    readonly computeType: DType,
+  ) {
+    this.tape = new Tape<TorchTensor>({
+      scopes: aten.scopes,
+      isTrainable: (tensor) => placementOf(tensor)?.trainable ?? false,
+      add: (a, b) => aten.op('add.Tensor', a, b),
+      addToParameterGradient: (parameter, gradient) =>
+        void aten.op('add_.Tensor', this.gradientSlot([parameter]), gradient),
+    });
+  }
+
+  /** Weights stacked along their first axis, in the compute type. Neighbouring parameters need no copy. */
+  forCompute(...tensors: TorchTensor[]): TorchTensor {
+    const run = runOf(tensors);
+    if (run) return run.owner.view('compute', run.start, run.shape);
+    return this.aten.cast(tensors.length === 1 ? tensors[0] : this.aten.op('cat', tensors), this.computeType);
+  }
+
+  /** The stacked gradients of trainable, neighbouring parameters, to add to in place. Undefined for other tensors. */
+  gradientSlot(tensors: TorchTensor[]): TorchTensor | undefined {
+    const run = tensors.every((tensor) => placementOf(tensor)?.trainable) ? runOf(tensors) : undefined;
+    return run?.owner.view('gradient', run.start, run.shape);
+  }
+
+  /** An operation whose derivative libtorch's autograd gives, for where a rule of our own would gain nothing. */
+  withAutograd(inputs: TorchTensor[], compute: (...inputs: TorchTensor[]) => TorchTensor): TorchTensor {
+    const { aten, tape } = this;
+    const wanted = inputs.map((input) => tape.wants(input));
+    if (!wanted.includes(true)) return compute(...inputs);
+    const given = inputs.map((input, i) => (wanted[i] ? aten.op('requires_grad_', aten.op('detach', input)) : input));
+    const leaves = given.filter((_, i) => wanted[i]);
+    const result = compute(...given);
+    return tape.record(aten.op('detach', result), inputs, [result, ...leaves], (gradient) => {
+      const found = aten.gradients(result, aten.cast(gradient, result.dtype), leaves);
+      return wanted.map((isWanted) => (isWanted ? found.shift() : undefined));
+    });
+  }
+
+  float(x: TorchTensor): TorchTensor {
+    return this.aten.cast(x, DType.fp32);
+  }
+
+  indices(values: Int32Array): TorchTensor {
+    return this.aten.cast(this.aten.upload(values, [values.length]), DType.int64);
+  }
+
+  mask(values: Uint8Array, shape: readonly number[]): TorchTensor {
+    return this.aten.op('view.dtype', this.aten.upload(values, shape), DType.bool);
+  }
+}
+
+function runOf(tensors: TorchTensor[]): Pick<Placement, 'owner' | 'start' | 'shape'> | undefined {
+  for (const tensor of tensors) tensor.assertAlive();
+  const first = placementOf(tensors[0]);
+  if (!first || tensors.length === 1) return first;
+  let [next, rows] = [first.start, 0];
+  for (const tensor of tensors) {
+    const placement = placementOf(tensor);
+    if (placement?.owner !== first.owner || placement.start !== next) return undefined;
+    next += elementCount(placement.shape);
+    rows += placement.shape[0];
+  }
+  return { owner: first.owner, start: first.start, shape: [rows, ...first.shape.slice(1)] };
+}

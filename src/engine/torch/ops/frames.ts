@@ -1,0 +1,26 @@
+// Choosing and masking frames. The choices come from the host, so no shape depends on a value on the device.
+import type { TorchTensor } from '../aten.js';
+import type { Graph } from '../graph.js';
+import { keepWhere } from './padding.js';
+
+export function replaceFrames(graph: Graph, input: TorchTensor, mask: Uint8Array, vector: TorchTensor): TorchTensor {
+  const replaced = graph.mask(mask, [input.shape[0], input.shape[1], 1]);
+  return graph.withAutograd([input, vector], (x, embedding) =>
+    graph.aten.op('where.self', replaced, embedding, graph.float(x)),
+  );
+}
+
+export function zeroChannels(graph: Graph, x: TorchTensor, mask: Uint8Array): TorchTensor {
+  return keepWhere(graph, x, graph.aten.op('logical_not', graph.mask(mask, [x.shape[0], 1, x.shape[2]])));
+}
+
+export function selectFrames(graph: Graph, x: TorchTensor, frames: Int32Array): TorchTensor {
+  const { aten, tape } = graph;
+  const [rows, steps, width] = x.shape;
+  const chosen = graph.indices(frames);
+  const output = aten.op('index_select', aten.op('reshape', x, [rows * steps, width]), 0, chosen);
+  return tape.record(output, [x], [chosen], (gradient) => {
+    const zeros = aten.create('zeros', [rows * steps, width], gradient.dtype);
+    return [aten.op('view', aten.op('index_copy_', zeros, 0, chosen, gradient), [rows, steps, width])];
+  });
+}

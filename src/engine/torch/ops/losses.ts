@@ -1,0 +1,62 @@
+// Logits, losses and the scalars made of them, all in float32.
+import { DType, type TorchTensor } from '../aten.js';
+import type { Graph } from '../graph.js';
+
+/** at::Reduction */
+const SUM = 2;
+
+export function cosineLogits(graph: Graph, input: TorchTensor, table: TorchTensor, temperature: number): TorchTensor {
+  const { aten } = graph;
+  const unit = (rows: TorchTensor): TorchTensor =>
+    aten.op('div.Tensor', rows, aten.op('clamp_min', aten.op('linalg_vector_norm', rows, 2, [1], true), 1e-8));
+  return graph.withAutograd([input, table], (x, embeddings) =>
+    aten.op('linear', unit(graph.float(x)), aten.op('div.Scalar', unit(embeddings), temperature)),
+  );
+}
+
+export function crossEntropy(graph: Graph, input: TorchTensor, labels: Int32Array): TorchTensor {
+  const targets = graph.indices(labels);
+  return graph.withAutograd([input], (logits) =>
+    graph.aten.op('cross_entropy_loss', graph.float(logits), targets, { reduction: SUM }),
+  );
+}
+
+export function countCorrect(graph: Graph, logits: TorchTensor, labels: Int32Array): TorchTensor {
+  const { aten } = graph;
+  const targets = aten.op('unsqueeze', graph.indices(labels), 1);
+  const rivals = aten.op('amax', aten.op('scatter.value', logits, 1, targets, Number.NEGATIVE_INFINITY), [1], true);
+  return aten.op('sum', aten.op('gt.Tensor', aten.op('gather', logits, 1, targets), rivals), { dtype: DType.fp32 });
+}
+
+export function ctcLoss(
+  graph: Graph,
+  input: TorchTensor,
+  frames: readonly number[],
+  targets: readonly Int32Array[],
+): TorchTensor {
+  const { aten } = graph;
+  const joined = graph.indices(Int32Array.from(targets.flatMap((target) => [...target])));
+  const lengths = targets.map((target) => target.length);
+  return graph.withAutograd([input], (logits) => {
+    const logProbabilities = aten.op('transpose.int', aten.op('log_softmax.int', logits, 2, DType.fp32), 0, 1);
+    return aten.op('ctc_loss.IntList', logProbabilities, joined, frames, lengths, {
+      reduction: SUM,
+      zero_infinity: true,
+    });
+  });
+}
+
+export function sumOfSquares(graph: Graph, x: TorchTensor): TorchTensor {
+  const { aten, tape } = graph;
+  return tape.record(aten.op('sum', aten.op('square', graph.float(x))), [x], [x], (gradient) => [
+    aten.op('mul.Tensor', graph.float(x), aten.op('mul.Scalar', gradient, 2)),
+  ]);
+}
+
+export function weightedSum({ aten, tape }: Graph, all: readonly (readonly [number, TorchTensor])[]): TorchTensor {
+  const terms = all.filter(([weight]) => weight !== 0);
+  const sum = aten.create('zeros', [], DType.fp32);
+  for (const [weight, scalar] of terms) aten.op('add_.Tensor', sum, scalar, { alpha: weight });
+  const scalars = terms.map(([, scalar]) => scalar);
+  return tape.record(sum, scalars, [], (gradient) => terms.map(([weight]) => aten.op('mul.Scalar', gradient, weight)));
+}

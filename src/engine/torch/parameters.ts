@@ -1,0 +1,201 @@
+// Parameters as views into one flat array for each slot. Whole-model work is then one kernel, neighbours can be
+// used as one matrix, and ranks send gradients without copying them.
+import { type AdamStep, elementCount, type ParameterShape, type Parameters, type Slot } from '../parameters.js';
+import { type Aten, DType, type TorchTensor } from './aten.js';
+
+/** 'compute' is the weights in the 16-bit type of mixed precision, cast once after each change. */
+type Store = Slot | 'compute';
+
+/** In elements. Tensor cores want 16-byte boundaries. */
+const ALIGNMENT = 8;
+/** Long float32 sums lose digits, so norms are taken over rows of this length first. */
+const ROW = 4096;
+/** Bounds the temporaries of whole-model arithmetic. */
+const CHUNK = 4096 * ROW;
+
+export interface Placement {
+  readonly owner: TorchParameters;
+  readonly name: string;
+  readonly shape: readonly number[];
+  readonly start: number;
+  /** Where the next parameter starts. */
+  readonly end: number;
+  trainable: boolean;
+}
+
+const placements = new WeakMap<object, Placement>();
+
+/** Where a parameter lies; undefined for any other tensor. */
+export function placementOf(tensor: object): Placement | undefined {
+  return placements.get(tensor);
+}
+
+export class TorchParameters implements Parameters {
+  readonly placements: Placement[] = [];
+  private readonly byName = new Map<string, Placement>();
+  private readonly length: number;
+  private readonly held = new Map<string, TorchTensor>();
+  private computeIsStale = true;
+
+  constructor(
+    private readonly aten: Aten,
+    readonly shapes: readonly ParameterShape[],
+    private readonly computeType: DType,
+  ) {
+    let start = 0;
+    for (const { name, shape } of shapes) {
+      const end = start + roundUp(elementCount(shape), ALIGNMENT);
+      this.placements.push({ owner: this, name, shape, start, end, trainable: true });
+      start = end;
+    }
+    this.length = roundUp(start, ROW);
+    for (const placement of this.placements) {
+      this.byName.set(placement.name, placement);
+      placements.set(this.tensor(placement.name), placement);
+    }
+  }
+
+  tensor(name: string): TorchTensor {
+    const { start, shape } = this.placement(name);
+    return this.view('weight', start, shape);
+  }
+
+  /** A lasting view of any run of a slot. */
+  view(store: Store, start: number, shape: readonly number[]): TorchTensor {
+    if (store === 'compute' && this.computeType === DType.fp32) return this.view('weight', start, shape);
+    if (store === 'compute' && this.computeIsStale) {
+      this.aten.scopes.run(() => void this.aten.op('copy_', this.flat('compute'), this.flat('weight')));
+      this.computeIsStale = false;
+    }
+    return this.hold(`${store} ${start} ${shape}`, () =>
+      this.aten.op('view', this.slice(store, start, start + elementCount(shape)), shape),
+    );
+  }
+
+  read(name: string, slot: Slot = 'weight'): Float32Array {
+    const { start, shape } = this.placement(name);
+    return this.aten.read(this.view(slot, start, shape), Float32Array);
+  }
+
+  write(name: string, values: Float32Array, slot: Slot = 'weight'): void {
+    const { start, shape } = this.placement(name);
+    this.change(() => this.aten.op('copy_', this.view(slot, start, shape), this.aten.upload(values, shape)));
+  }
+
+  setTrainable(isTrainable: (name: string) => boolean): void {
+    for (const placement of this.placements) placement.trainable = isTrainable(placement.name);
+  }
+
+  zeroGradients(): void {
+    this.aten.scopes.run(() => void this.aten.op('zero_', this.flat('gradient')));
+  }
+
+  gradientNorm(): TorchTensor {
+    const { aten } = this;
+    return aten.scopes.run(() => {
+      const rows = aten.op('linalg_vector_norm', aten.op('view', this.flat('gradient'), [-1, ROW]), 2, [1]);
+      return aten.cast(aten.op('linalg_vector_norm', rows, 2, { dtype: DType.fp64 }), DType.fp32);
+    });
+  }
+
+  adamStep({ steps, learningRate, betas, epsilon, weightDecay, decoupled, gradientScale }: AdamStep): void {
+    const runs: { start: number; end: number; step: number }[] = [];
+    for (const { name, start, end } of this.placements) {
+      const [step, last] = [steps.get(name), runs.at(-1)];
+      if (step === undefined) continue;
+      if (last?.end === start && last.step === step) last.end = end;
+      else runs.push({ start, end, step });
+    }
+    if (runs.length === 0) return;
+
+    const { aten } = this;
+    this.change(() => {
+      // The kernel reads the step counts on the device and does not advance them. It divides by grad_scale.
+      const scalars = Float32Array.of(1 / gradientScale, ...runs.map(({ step }) => step));
+      const [divisor, ...counts] = aten.ops('unbind.int', aten.upload(scalars, [scalars.length]));
+      const slots = (['weight', 'gradient', 'firstMoment', 'secondMoment'] as const).map((slot) =>
+        runs.map(({ start, end }) => this.slice(slot, start, end)),
+      );
+      aten.ops(decoupled ? '_fused_adamw_' : '_fused_adam_', ...slots, [], counts, {
+        lr: learningRate,
+        beta1: betas[0],
+        beta2: betas[1],
+        weight_decay: weightDecay,
+        eps: epsilon,
+        amsgrad: false,
+        maximize: false,
+        grad_scale: divisor,
+      });
+    });
+  }
+
+  updateAverage(decay: number): void {
+    this.aten.scopes.run(() => {
+      const [average, weight] = [this.flat('average'), this.flat('weight')];
+      if (decay === 0) this.aten.op('copy_', average, weight);
+      else this.aten.op('lerp_.Scalar', average, weight, 1 - decay);
+    });
+  }
+
+  swapAverage(): void {
+    this.change(() =>
+      this.forEachChunk((weight, average) => {
+        const copy = this.aten.op('clone', weight);
+        this.aten.op('copy_', weight, average);
+        this.aten.op('copy_', average, copy);
+      }),
+    );
+  }
+
+  averageDistance(): TorchTensor {
+    const { aten } = this;
+    return aten.scopes.run(() => {
+      const sums = this.forEachChunk((weight, average) =>
+        aten.op('sum', aten.op('abs_', aten.op('sub.Tensor', weight, average))),
+      );
+      const count = this.shapes.reduce((sum, { shape }) => sum + elementCount(shape), 0);
+      return aten.op('div.Scalar', aten.op('sum', aten.op('stack', sums)), count);
+    });
+  }
+
+  dispose(): void {
+    for (const tensor of this.held.values()) tensor.release();
+    this.held.clear();
+  }
+
+  private placement(name: string): Placement {
+    const found = this.byName.get(name);
+    if (!found) throw new Error(`There is no parameter named ${name}.`);
+    return found;
+  }
+
+  private change(work: () => unknown): void {
+    this.aten.scopes.run(() => void work());
+    this.computeIsStale = true;
+  }
+
+  private forEachChunk<T>(work: (weight: TorchTensor, average: TorchTensor) => T): T[] {
+    return Array.from({ length: Math.ceil(this.length / CHUNK) }, (_, i) => {
+      const [start, end] = [i * CHUNK, Math.min((i + 1) * CHUNK, this.length)];
+      return this.aten.scopes.run(() => work(this.slice('weight', start, end), this.slice('average', start, end)));
+    });
+  }
+
+  private slice(store: Store, start: number, end: number): TorchTensor {
+    return this.aten.op('narrow', this.flat(store), 0, start, end - start);
+  }
+
+  private flat(store: Store): TorchTensor {
+    const dtype = store === 'compute' ? this.computeType : DType.fp32;
+    return this.hold(store, () => this.aten.create('zeros', [this.length], dtype));
+  }
+
+  private hold(key: string, make: () => TorchTensor): TorchTensor {
+    if (!this.held.has(key)) this.aten.scopes.run(() => void this.held.set(key, make().retain()));
+    return this.held.get(key) as TorchTensor;
+  }
+}
+
+function roundUp(value: number, multiple: number): number {
+  return Math.ceil(value / multiple) * multiple;
+}

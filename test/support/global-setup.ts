@@ -1,0 +1,16 @@
+import { chooseEngine, environmentFor } from '../../src/engine/choose.js';
+
+/** Sets libtorch up once, and gives the test processes the environment in which it loads. */
+export default async function setup() {
+  const choice = await chooseEngine(
+    { engine: 'torch', device: 'cpu' },
+    {},
+    {
+      signal: new AbortController().signal,
+      report: (event) => 'message' in event && console.error(event.message),
+    },
+  );
+  Object.assign(process.env, environmentFor(choice));
+  // Test files run side by side, and tiny models gain nothing from more threads.
+  process.env.OMP_NUM_THREADS ??= '1';
+}
