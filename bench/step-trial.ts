@@ -1,0 +1,83 @@
+// Our side of bench/step.ts, in a process of its own: step-trial.js TRIAL_JSON ENGINE. Prints one line of JSON.
+import type { Precision } from '../dist/engine/engine.js';
+import { openEngine } from '../dist/engine/open.js';
+import { hubertLoss } from '../dist/loss/hubert-loss.js';
+import type { CONVOLUTIONS, MODEL_SIZES, ModelName } from '../dist/model/config.js';
+import { drawSpanMask, PRETRAINING_MASK } from '../dist/model/masking.js';
+import { drawNoise } from '../dist/model/noise.js';
+import { HubertPretrainModel } from '../dist/model/pretrain-model.js';
+import { initialValues, instantiate } from '../dist/model/weights.js';
+import { Random } from '../dist/support/random.js';
+
+export interface Trial {
+  size: (typeof MODEL_SIZES)[ModelName];
+  convolutions: typeof CONVOLUTIONS;
+  classes: number;
+  rows: number;
+  samples: number;
+  frames: number;
+  device: 'cpu' | 'cuda';
+  precision: Precision;
+  lossScale: number;
+  threads: number;
+  warmup: number;
+  updates: number;
+}
+
+export interface Measurement {
+  /** Of each timed update. */
+  seconds: number[];
+  /** Resident memory on a CPU, allocated memory on a GPU. */
+  peakBytes: number;
+  loss: number;
+  about: string;
+}
+
+const trial: Trial = JSON.parse(process.argv[2]);
+const { size, classes, rows, samples, frames, device, precision, lossScale, threads } = trial;
+const ops = await openEngine({ engine: process.argv[3] as 'torch' | 'tfjs', device, precision, threads });
+const { model, specs, parameters } = instantiate(
+  ops,
+  (weights) => new HubertPretrainModel(size.encoder, { classes, finalDim: size.finalDim }, weights),
+);
+for (const { name } of specs) parameters.write(name, initialValues(specs, name, 0));
+
+const random = new Random('bench');
+const waveforms = random.fillNormal(new Float32Array(rows * samples), 0.1);
+const labels = Int32Array.from({ length: rows * frames }, () => random.uint32() % classes);
+
+function update(step: number): number {
+  const mask = drawSpanMask(Array(rows).fill(frames), frames, PRETRAINING_MASK, random);
+  const noise = drawNoise(Array(size.encoder.layers).fill(false), size.regularization, random);
+  const batch = { waveforms, lengths: Array(rows).fill(samples), labels, mask };
+  const maskedFrames = mask.reduce((count, masked) => count + masked, 0);
+  parameters.zeroGradients();
+  const [loss, norm] = ops.scope(() => {
+    const scaled = ops.differentiate(() => {
+      const terms = hubertLoss(ops, model.forward(ops, batch, noise, size.regularization.featureGradMult));
+      return { loss: ops.weightedSum([[lossScale / maskedFrames, terms.loss]]) };
+    });
+    return ops.read(ops.stack([scaled.loss, parameters.gradientNorm()]));
+  });
+  parameters.adamStep({
+    steps: new Map(specs.map(({ name }) => [name, step])),
+    learningRate: 1e-5,
+    betas: [0.9, 0.98],
+    epsilon: 1e-6,
+    weightDecay: 0.01,
+    decoupled: true,
+    gradientScale: Math.min(1 / lossScale, 10 / norm),
+  });
+  return loss / lossScale;
+}
+
+const seconds: number[] = [];
+let loss = Number.NaN;
+for (let step = 1; step <= trial.warmup + trial.updates; step++) {
+  const start = performance.now();
+  loss = update(step);
+  if (step > trial.warmup) seconds.push((performance.now() - start) / 1000);
+}
+const peakBytes = ops.memory().peakDeviceBytes ?? process.resourceUsage().maxRSS * 1024;
+const measurement: Measurement = { seconds, peakBytes, loss, about: `${ops.info.library}; ${ops.info.hardware}` };
+console.log(JSON.stringify(measurement));
