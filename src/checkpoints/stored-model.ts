@@ -9,7 +9,7 @@ import { ENCODER_PREFIX, Encoder } from '../model/encoder.js';
 import { HubertPretrainModel, MASK_EMBEDDING } from '../model/pretrain-model.js';
 import type { Vocabulary } from '../model/vocabulary.js';
 import { declaredWeights, type Weights } from '../model/weights.js';
-import { PretrainError } from '../support/errors.js';
+import { PretrainError, UsageError } from '../support/errors.js';
 
 export interface UnitHead extends UnitHeadConfig {
   kind: 'units';
@@ -87,6 +87,21 @@ export function storedModel(
     },
     close: () => file.close(),
   };
+}
+
+/** The encoder and the mask embedding alone. It shares its files with `model`. */
+export function withoutHead(model: StoredModel): StoredModel {
+  const kept = model.tensors.filter(({ name }) => name.startsWith(ENCODER_PREFIX) || name === MASK_EMBEDDING);
+  const tensors = new Map(kept.map((tensor) => [tensor.name, tensor]));
+  return storedModel(model.source, { encoder: model.encoder }, { tensors, close: model.close });
+}
+
+/** Refuses a --layer-index that the model does not have. */
+export function checkLayer({ encoder, source }: StoredModel, layer: number | undefined): void {
+  if (layer === undefined || (Number.isInteger(layer) && layer >= 0 && layer <= encoder.layers)) return;
+  throw new UsageError(
+    `--layer-index is ${layer}, and ${source} has layers 1 to ${encoder.layers}. 0 is the input of the first.`,
+  );
 }
 
 function mismatches(

@@ -1,0 +1,39 @@
+import { Command, Option } from 'commander';
+import { compute } from '../../pipeline/compute.js';
+import {
+  checkExportOptions,
+  EXPORT_FORMATS,
+  type ExportOptions,
+  type ExportResult,
+} from '../../pipeline/export-options.js';
+import { addModelOptions } from '../model-options.js';
+import { addEngineOptions, examples, integer } from '../options.js';
+import { withTerminal } from '../terminal.js';
+
+export function command(): Command {
+  const exporting = addModelOptions(new Command('export'))
+    .description('write a model as ONNX, as a Hugging Face folder, or for torchaudio')
+    .addOption(new Option('--format <name>', 'what to write').choices(EXPORT_FORMATS).default('onnx'))
+    .requiredOption('--output <path>', 'the file to write, or the folder for huggingface')
+    .option('--no-head', 'write the encoder alone, without its CTC or unit head')
+    .optionsGroup('ONNX:')
+    .option('--layer-index <n>', 'stop after this layer, counted from 1', integer())
+    .option('--codebook <path>', "add a `units` output from this codebook, or this labels folder's")
+    .option('--no-mask', 'leave out the attention_mask input');
+  return addEngineOptions(exporting)
+    .addHelpText(
+      'after',
+      examples(
+        'hubert-pretrain export --checkpoint exp --format onnx --output hubert.onnx',
+        'hubert-pretrain export --checkpoint exp --format huggingface --output my-hubert',
+        'hubert-pretrain export --checkpoint exp/iteration-1 --codebook exp/iteration-2/labels --output units.onnx',
+      ),
+    )
+    .action(async (options: ExportOptions) => {
+      checkExportOptions(options);
+      const { path } = await withTerminal((control) =>
+        compute<ExportResult>('pipeline/export', 'exportModel', { ...options, precision: 'fp32' }, control),
+      );
+      console.log(path);
+    });
+}

@@ -1,0 +1,16 @@
+// The flags of every command that opens a model.
+import { type Command, Option } from 'commander';
+import { SELECTIONS } from '../checkpoints/find.js';
+
+export function addModelOptions(command: Command): Command {
+  return command
+    .requiredOption(
+      '--checkpoint <model>',
+      'an experiment or checkpoint folder, a Hugging Face name or folder, or a torchaudio or fairseq file',
+    )
+    .addOption(
+      new Option('--select <which>', "which of an experiment's checkpoints (default: latest)").choices(SELECTIONS),
+    )
+    .option('--normalize', 'normalise each waveform, whatever the checkpoint says')
+    .option('--no-normalize', 'do not normalise waveforms, whatever the checkpoint says');
+}

@@ -1,0 +1,108 @@
+// The files from which transformers builds a HubertModel or a HubertForCTC, with its feature extractor and tokenizer.
+import { join } from 'node:path';
+import { EXPORT_MARK, FIXED_SETTINGS } from '../checkpoints/huggingface.js';
+import type { StoredModel } from '../checkpoints/stored-model.js';
+import { writeSafetensors } from '../formats/safetensors.js';
+import { huggingFaceNames } from '../formats/weight-names.js';
+import { CONVOLUTIONS } from '../model/config.js';
+import { MASK_EMBEDDING } from '../model/pretrain-model.js';
+import type { Vocabulary } from '../model/vocabulary.js';
+import { writeAtomically } from '../support/files.js';
+import { SAMPLE_RATE } from '../support/frames.js';
+
+export const TOKENIZER_FILES = ['vocab.json', 'tokenizer_config.json', 'tokenizer.json'];
+
+/** A unit head is left out: transformers has no class for it. */
+export function writeHuggingFace(folder: string, model: StoredModel, hasExternalOnnxData: boolean): void {
+  const vocabulary = model.head?.kind === 'ctc' ? model.head.vocabulary : undefined;
+  const names = huggingFaceNames(vocabulary ? 'hubert.' : '');
+  writeSafetensors(join(folder, 'model.safetensors'), names.rename(model.tensors));
+  const files = {
+    'config.json': {
+      ...configOf(model, vocabulary),
+      ...(hasExternalOnnxData && { 'transformers.js_config': { use_external_data_format: true } }),
+    },
+    'preprocessor_config.json': featureExtractorOf(model, vocabulary),
+    ...(vocabulary && tokenizerOf(vocabulary)),
+  };
+  for (const [name, content] of Object.entries(files)) {
+    writeAtomically(join(folder, name), `${JSON.stringify(content, null, 2)}\n`);
+  }
+}
+
+function configOf(model: StoredModel, vocabulary: Vocabulary | undefined): object {
+  const { encoder } = model;
+  return {
+    architectures: [vocabulary ? 'HubertForCTC' : 'HubertModel'],
+    model_type: 'hubert',
+    ...FIXED_SETTINGS,
+    conv_dim: CONVOLUTIONS.map(() => encoder.convChannels),
+    conv_bias: encoder.convBias,
+    feat_extract_norm: encoder.convNorm,
+    hidden_size: encoder.width,
+    num_hidden_layers: encoder.layers,
+    num_attention_heads: encoder.heads,
+    intermediate_size: encoder.feedForward,
+    do_stable_layer_norm: encoder.normFirst,
+    num_conv_pos_embeddings: encoder.positionKernel,
+    num_conv_pos_embedding_groups: encoder.positionGroups,
+    // transformers has a mask embedding exactly when this is positive. 0.05 is its default.
+    mask_time_prob: model.has(MASK_EMBEDDING) ? 0.05 : 0,
+    ...(vocabulary && {
+      vocab_size: vocabulary.tokens.length,
+      pad_token_id: 0,
+      bos_token_id: null,
+      eos_token_id: null,
+    }),
+    [EXPORT_MARK]: { version: 1, model: model.fingerprint },
+  };
+}
+
+function featureExtractorOf({ encoder }: StoredModel, vocabulary: Vocabulary | undefined): object {
+  return {
+    feature_extractor_type: 'Wav2Vec2FeatureExtractor',
+    ...(vocabulary && { processor_class: 'Wav2Vec2Processor' }),
+    feature_size: 1,
+    sampling_rate: SAMPLE_RATE,
+    do_normalize: encoder.normalize,
+    padding_side: 'right',
+    padding_value: 0,
+    // transformers' group norm counts padding, with a mask or without, and its own advice is then to pass none.
+    return_attention_mask: encoder.convNorm === 'layer',
+  };
+}
+
+function tokenizerOf({ tokens, wordSeparator, special = [] }: Vocabulary): Record<string, object> {
+  const vocab = Object.fromEntries(tokens.map((token, id) => [token, id]));
+  const blank = tokens[0];
+  const among = (...names: string[]): string | null => names.find((name) => special.includes(name)) ?? null;
+  const roles = {
+    pad_token: blank,
+    // A token that is not a class would be given a new id, past the end of the head.
+    unk_token: among('<unk>', '[UNK]') ?? blank,
+    bos_token: among('<s>'),
+    eos_token: among('</s>'),
+  };
+  const flags = { single_word: false, lstrip: false, rstrip: false, normalized: false, special: true };
+  return {
+    'vocab.json': vocab,
+    'tokenizer_config.json': {
+      tokenizer_class: 'Wav2Vec2CTCTokenizer',
+      ...roles,
+      additional_special_tokens: special.filter((token) => !Object.values(roles).includes(token)),
+      word_delimiter_token: wordSeparator,
+      do_lower_case: false,
+      clean_up_tokenization_spaces: false,
+    },
+    // The only form that transformers.js reads.
+    'tokenizer.json': {
+      version: '1.0',
+      added_tokens: [blank, ...special].map((content) => ({ id: vocab[content], content, ...flags })),
+      normalizer: { type: 'Replace', pattern: { String: ' ' }, content: wordSeparator },
+      pre_tokenizer: { type: 'Split', pattern: { Regex: '.' }, behavior: 'Isolated', invert: false },
+      post_processor: null,
+      decoder: { type: 'CTC', pad_token: blank, word_delimiter_token: wordSeparator, cleanup: true },
+      model: { vocab, unk_token: roles.unk_token },
+    },
+  };
+}

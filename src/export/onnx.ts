@@ -1,0 +1,71 @@
+// A stored model as an ONNX file, recorded from the one definition in src/model.
+import { declareCtcHead, type StoredModel } from '../checkpoints/stored-model.js';
+import type { Layers, Lengths, Tensor } from '../engine/layers.js';
+import { OnnxRecorder } from '../engine/onnx/recorder.js';
+import { writeOnnx } from '../formats/onnx-file.js';
+import type { LayerCodebook } from '../labels/layer-codebook.js';
+import { Encoder } from '../model/encoder.js';
+import { Weights } from '../model/weights.js';
+import { type ModelInfo, metadataOf, PORTS } from '../runtime/model-info.js';
+import { FRAME_HOP, FRAME_WINDOW, SAMPLE_RATE } from '../support/frames.js';
+
+export interface OnnxOptions {
+  /** Stop after this layer. A model with a CTC head cannot. */
+  layer?: number;
+  /** Adds the `units` output. */
+  codebook?: LayerCodebook;
+  /** False leaves out the `attention_mask` input. */
+  mask?: boolean;
+  /** Past this, weights go into a file of their own. */
+  maxInlineBytes?: number;
+}
+
+export interface Outputs {
+  features: Tensor;
+  logits?: Tensor;
+  /** The layer that the codebook quantises. */
+  quantised?: Tensor;
+}
+
+export type Forward = (ops: Layers, waveforms: Tensor, lengths: Lengths | undefined) => Outputs;
+
+/** What is exported. The recorder writes it down, and an engine computes it for comparison. */
+export function exportedForward(model: StoredModel, { layer, codebook }: OnnxOptions, weights: Weights): Forward {
+  const encoder = new Encoder(model.encoder, weights);
+  const head = model.head?.kind === 'ctc' ? declareCtcHead(model.encoder, model.head, weights) : undefined;
+  return (ops, waveforms, lengths) => {
+    const features = encoder.forward(ops, waveforms, lengths, { layer });
+    // The graph holds what the two passes share only once.
+    const quantised = codebook && encoder.forward(ops, waveforms, lengths, { layer: codebook.layer });
+    return { features, quantised, logits: head && ops.linear(features, head) };
+  };
+}
+
+export function writeOnnxModel(path: string, model: StoredModel, options: OnnxOptions = {}): void {
+  const { layer, codebook, mask = true } = options;
+  const recorder = new OnnxRecorder();
+  const weights = new Weights(({ name, shape }) => ({ name, shape, read: () => model.read(name) }));
+  const waveforms = recorder.waveformInput(PORTS.waveforms);
+  const lengths = mask ? recorder.maskInput(PORTS.mask) : undefined;
+  const { features, logits, quantised } = exportedForward(model, options, weights)(recorder, waveforms, lengths);
+
+  if (logits) recorder.framesOutput(PORTS.logits, logits);
+  recorder.framesOutput(PORTS.features, features);
+  if (codebook && quantised) {
+    const { classes, dim, centroids } = codebook;
+    recorder.nearestOutput(PORTS.units, quantised, { name: 'centroids', shape: [classes, dim], read: () => centroids });
+  }
+
+  const info: ModelInfo = {
+    sampleRate: SAMPLE_RATE,
+    frameWindow: FRAME_WINDOW,
+    frameHop: FRAME_HOP,
+    normalize: model.encoder.normalize,
+    width: model.encoder.width,
+    layer,
+    model: model.fingerprint,
+    units: codebook && { classes: codebook.classes, layer: codebook.layer, codebook: codebook.fingerprint },
+    vocabulary: model.head?.kind === 'ctc' ? model.head.vocabulary : undefined,
+  };
+  writeOnnx(path, recorder.graph.finish(), metadataOf(info), options.maxInlineBytes);
+}
