@@ -9,4 +9,8 @@ export async function testContext() {
   return { ...recorder(), engine: await testEngine(), ranks: SINGLE_RANK } satisfies Context;
 }
 
-export const ENGINES = [{ name: 'torch', open: testEngine }];
+/** tfjs runs on its native binding where that can be resolved (see .ci/install-tfjs-node), else on WebAssembly. */
+export const ENGINES = [
+  { name: 'torch', open: testEngine },
+  { name: 'tfjs', open: (options: EngineOptions = {}) => testEngine({ ...options, engine: 'tfjs' }) },
+];

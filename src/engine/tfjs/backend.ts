@@ -30,6 +30,12 @@ export interface Kernels {
   dropout(x: NDArray, dropout: Dropout): NDArray;
 }
 
+export interface BackendOptions {
+  device?: 'auto' | 'cpu' | 'cuda';
+  /** For the binding. WebAssembly has one. */
+  threads?: number;
+}
+
 export interface Backend extends Pick<EngineInfo, 'library' | 'device' | 'hardware'> {
   kernels: Kernels;
   /** The most that tensors can take, where the back end sets a limit of its own. */

@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { availableParallelism, cpus } from 'node:os';
 import util from 'node:util';
 import { convolvedLength } from '../../support/frames.js';
-import type { Backend, Kernels } from './backend.js';
+import type { Backend, BackendOptions, Kernels } from './backend.js';
 import { asRows, type Library, type NDArray, tf, useLibrary } from './library.js';
 
 export const BINDING_PACKAGE = '@tensorflow/tfjs-node-gpu';
@@ -25,14 +25,14 @@ export function isBindingInstalled(): boolean {
   }
 }
 
-export function loadBinding(hideGpus: boolean): Backend {
-  if (hideGpus) process.env.CUDA_VISIBLE_DEVICES = '-1';
+export function loadBinding({ device, threads = availableParallelism() }: BackendOptions): Backend {
+  if (device === 'cpu') process.env.CUDA_VISIBLE_DEVICES = '-1';
+  process.env.TF_NUM_INTRAOP_THREADS = String(threads);
   process.env.TF_CPP_MIN_LOG_LEVEL ??= '3';
   // TensorFlow would round float32 products to TF32 on newer cards, and the binding has no switch for it.
   process.env.NVIDIA_TF32_OVERRIDE ??= '0';
-  // The package calls two functions that Node 23 and later no longer have.
-  if (!('isNullOrUndefined' in util)) Object.assign(util, { isNullOrUndefined: (value: unknown) => value == null });
-  if (!('isArray' in util)) Object.assign(util, { isArray: Array.isArray });
+  // The package calls two functions that Node 22 warns of, and later versions remove.
+  Object.assign(util, { isArray: Array.isArray, isNullOrUndefined: (value: unknown) => value == null });
 
   useLibrary(require(BINDING_PACKAGE) as Library);
   const native = tf.backend() as unknown as NativeBackend;
@@ -40,7 +40,7 @@ export function loadBinding(hideGpus: boolean): Backend {
   return {
     library: `tfjs-node-gpu ${version} (TensorFlow ${native.binding.TF_Version})`,
     device: native.isUsingGpuDevice ? 'cuda' : 'cpu',
-    hardware: native.isUsingGpuDevice ? 'GPU 0' : `${cpus()[0]?.model ?? 'CPU'}, ${availableParallelism()} threads`,
+    hardware: native.isUsingGpuDevice ? 'GPU 0' : `${cpus()[0]?.model ?? 'CPU'}, ${threads} threads`,
     kernels: bindingKernels(native),
   };
 }

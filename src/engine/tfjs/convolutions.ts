@@ -50,8 +50,8 @@ function convolution(graph: Graph, x: Tensor, { weight, bias }: Affine, stride: 
         return tf.reshape(kernels.overlapAdd(ofWindows, kernel, stride, frames), [...x.shape]);
       },
       () => {
-        const ofFilters = kernels.product(asRows(gradient), windows(), { transposeA: true });
-        return tf.transpose(tf.reshape(ofFilters, [outputs, kernel, inputs]), [0, 2, 1]);
+        const ofFilters = kernels.product(windows(), asRows(gradient), { transposeA: true });
+        return tf.transpose(tf.reshape(ofFilters, [kernel, inputs, outputs]), [2, 1, 0]);
       },
       () => kernels.columnSums(gradient),
     ],
@@ -130,6 +130,9 @@ export function positionalConv(graph: Graph, x: Tensor, { magnitude, direction, 
       kernel,
     ]);
 
+  /** [..., D] → [frames, D / groups] for each group. A split along the last axis is far slower on WebAssembly. */
+  const byGroup = (values: NDArray): NDArray[] =>
+    tf.split(asRows(tf.transpose(tf.reshape(values, [-1, groups, groupWidth]), [1, 0, 2])), groups);
   /** One group at a time, since windows take `kernel` times the room of their frames: [B · T, kernel · in] each. */
   const mapWindows = (input: NDArray, zeros: number, use: (windows: NDArray, group: number) => NDArray): NDArray[] => {
     const padded = tf.pad(input, [
@@ -137,9 +140,9 @@ export function positionalConv(graph: Graph, x: Tensor, { magnitude, direction, 
       [zeros, kernel - 1 - zeros],
       [0, 0],
     ]);
-    return tf
-      .split(padded, groups, 2)
-      .map((part, group) => tf.tidy(() => use(asRows(kernels.windows(part, kernel, 1)), group)));
+    return byGroup(padded).map((part, group) =>
+      tf.tidy(() => use(asRows(kernels.windows(tf.reshape(part, [rows, -1, groupWidth]), kernel, 1)), group)),
+    );
   };
   /** `filters` are [groups, kernel, in, out]. */
   const convolve = (input: NDArray, zeros: number, filters: NDArray): NDArray => {
@@ -153,7 +156,7 @@ export function positionalConv(graph: Graph, x: Tensor, { magnitude, direction, 
     saved: [x, magnitude, direction],
     forward: () => plusBias(convolve(arrayOf(x), before, tf.transpose(weights(), [0, 3, 2, 1])), bias),
     backward: (gradient) => {
-      const ofGroup = tf.split(asRows(gradient), groups, 1);
+      const ofGroup = byGroup(gradient);
       const ofFilters = mapWindows(arrayOf(x), before, (windows, group) =>
         kernels.product(ofGroup[group], windows, { transposeA: true }),
       );

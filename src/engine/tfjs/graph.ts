@@ -6,7 +6,7 @@ import type { Tensor } from '../layers.js';
 import { Handle, Scopes } from '../lifetime.js';
 import { Tape } from '../tape.js';
 import type { Kernels } from './backend.js';
-import { type NDArray, tf } from './library.js';
+import { alias, type NDArray, tf } from './library.js';
 
 export class TfjsTensor extends Handle {
   readonly shape: readonly number[];
@@ -52,9 +52,12 @@ export function tidy<T extends NDArray | undefined>(work: () => T): T {
   }
 }
 
-/** The result is never one of the inputs, and so can be disposed of by itself. No values are copied. */
+/** The result is never an array that something else keeps, and so can be disposed of by itself. */
 export function computed(compute: () => NDArray): NDArray {
-  return tidy(() => tf.clone(compute()));
+  return tidy(() => {
+    const result = compute();
+    return result.kept ? alias(result) : result;
+  });
 }
 
 /** A copy: the binding hands out the very array that a tensor was made from. */

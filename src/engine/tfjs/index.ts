@@ -1,10 +1,10 @@
 // The engine on TensorFlow.js. Importing this file loads none of TensorFlow.js: opening the engine does.
-import { messageOf, PretrainError } from '../../support/errors.js';
+import { messageOf, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import type { Engine } from '../engine.js';
 import type { Tensor } from '../layers.js';
 import { selfAttention } from './attention.js';
-import type { Backend } from './backend.js';
+import type { Backend, BackendOptions } from './backend.js';
 import { BINDING_PACKAGE, isBindingInstalled, loadBinding } from './binding.js';
 import { convBlock, positionalConv } from './convolutions.js';
 import { dropped, gelu, layerNorm, linear, rescaled, residual } from './dense.js';
@@ -15,8 +15,7 @@ import { cosineLogits, countCorrect, crossEntropy, ctcLoss, nearest, sumOfSquare
 import { TfjsParameters } from './parameters.js';
 import { loadWasm } from './wasm.js';
 
-export interface TfjsOptions {
-  device?: 'auto' | 'cpu' | 'cuda';
+interface TfjsOptions extends BackendOptions {
   activationCheckpointing?: boolean;
 }
 
@@ -24,22 +23,21 @@ export interface TfjsOptions {
 let loaded: Promise<Backend> | undefined;
 
 export async function openTfjsEngine(options: TfjsOptions = {}, monitor?: Pick<Monitor, 'report'>): Promise<Engine> {
-  const { device = 'auto', activationCheckpointing = false } = options;
-  loaded ??= loadBackend(device === 'cpu', monitor);
+  loaded ??= loadBackend(options, monitor);
   const backend = await loaded;
-  if (device === 'cuda' && backend.device !== 'cuda') {
-    throw new PretrainError(
+  if (options.device === 'cuda' && backend.device !== 'cuda') {
+    throw new UsageError(
       `--device cuda was asked for, but ${backend.library} sees no GPU. ` +
         `The tfjs engine needs ${BINDING_PACKAGE} and CUDA 11.2 for that. Use --engine torch, or --device cpu.`,
     );
   }
-  return engineOn(backend, activationCheckpointing);
+  return engineOn(backend, options.activationCheckpointing ?? false);
 }
 
-async function loadBackend(hideGpus: boolean, monitor?: Pick<Monitor, 'report'>): Promise<Backend> {
+async function loadBackend(options: BackendOptions, monitor?: Pick<Monitor, 'report'>): Promise<Backend> {
   if (isBindingInstalled()) {
     try {
-      return loadBinding(hideGpus);
+      return loadBinding(options);
     } catch (error) {
       const [reason] = messageOf(error).split('\n');
       const message = `${BINDING_PACKAGE} is installed but does not load, so the slower WebAssembly back end is used: ${reason}`;

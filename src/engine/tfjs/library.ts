@@ -12,6 +12,11 @@ export function useLibrary(library: Library): void {
   tf = library;
 }
 
+/** A second reference to the same values. `tf.clone` would copy them on WebAssembly. */
+export function alias(x: NDArray): NDArray {
+  return tf.reshape(x, x.shape);
+}
+
 /** [..., C] → [rows, C] */
 export function asRows(x: NDArray): NDArray {
   const width = x.shape[x.rank - 1];

@@ -3,7 +3,7 @@ import { PretrainError } from '../../support/errors.js';
 import type { Tensor } from '../layers.js';
 import { type AdamStep, elementCount, type ParameterShape, type Parameters, type Slot } from '../parameters.js';
 import { computed, fromValues, type Graph, type TfjsTensor, tidy, valuesOf } from './graph.js';
-import { type NDArray, tf, total } from './library.js';
+import { alias, type NDArray, tf, total } from './library.js';
 
 class Parameter {
   /** A slot that is absent holds zeros. */
@@ -126,7 +126,7 @@ export class TfjsParameters implements Parameters {
   swapAverage(): void {
     for (const parameter of this.byName.values()) {
       tidy((): undefined => {
-        const weight = tf.clone(parameter.get('weight'));
+        const weight = alias(parameter.get('weight'));
         parameter.set('weight', () => parameter.get('average'));
         parameter.set('average', () => weight);
       });

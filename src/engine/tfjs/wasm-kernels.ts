@@ -45,10 +45,11 @@ export class WasmKernels implements Kernels {
         const leftStart = index * left.rows * left.columns + from * left.columnStep;
         const rightStart = index * right.rows * right.columns + from * right.rowStep;
         const isWhole = a.rank === 2 && !transposeA && depth === left.columns;
-        return tf.matMul(
-          isWhole ? a : this.copyOf(a, { ...left, start: leftStart, columns: depth }),
-          this.copyOf(b, { ...right, start: rightStart, rows: depth }),
-        );
+        const leftPart = isWhole ? a : this.copyOf(a, { ...left, start: leftStart, columns: depth });
+        const rightPart = this.copyOf(b, { ...right, start: rightStart, rows: depth });
+        // If the result does not fit, fail here: matMul would never let go of its operands.
+        this.allocate([left.rows, right.columns]).dispose();
+        return tf.matMul(leftPart, rightPart);
       });
     if (a.rank === 2 && left.columns <= PRODUCT_DEPTH) return multiply(0, 0);
 
@@ -87,20 +88,28 @@ export class WasmKernels implements Kernels {
     const channels = width / kernel;
     const output = this.allocate([rows, frames, channels]);
     const [sums, values] = [this.view(output).fill(0), this.view(windows)];
+    // Copying is far quicker than adding, so only the taps that reach into the next window are added.
+    const step = stride * channels;
     for (let b = 0; b < rows; b++) {
-      for (let t = 0; t < count; t++) {
-        addInto(sums, (b * frames + t * stride) * channels, values, (b * count + t) * width, width);
-      }
+      const [from, to] = [b * count * width, b * frames * channels];
+      const own = { start: from, rows: count, columns: Math.min(step, width), rowStep: width, columnStep: 1 };
+      this.copyRows(windows, own, output, to, step);
+      for (let t = 0; t < count; t++) addInto(sums, to + (t + 1) * step, values, from + t * width + step, width - step);
     }
     return output;
   }
 
   columnSums(x: NDArray): NDArray {
     const values = this.view(x);
-    const sums = new Float64Array(x.shape[x.rank - 1]);
-    for (let start = 0; start < values.length; start += sums.length) {
-      for (let j = 0; j < sums.length; j++) sums[j] += values[start + j];
+    const width = x.shape[x.rank - 1];
+    const sums = new Float64Array(width);
+    let start = 0;
+    for (; start + 4 * width <= values.length; start += 4 * width) {
+      for (let j = 0, i = start; j < width; j++, i++) {
+        sums[j] += values[i] + values[i + width] + values[i + 2 * width] + values[i + 3 * width];
+      }
     }
+    for (let i = start; i < values.length; i++) sums[i % width] += values[i];
     return tf.tensor1d(Float32Array.from(sums));
   }
 
@@ -144,13 +153,13 @@ export class WasmKernels implements Kernels {
     return output;
   }
 
-  private copyRows(x: NDArray, { start, rows, columns, rowStep }: Block, output: NDArray, at: number): void {
+  private copyRows(x: NDArray, block: Block, output: NDArray, at: number, outputStep = block.columns): void {
+    const { start, rows, columns, rowStep } = block;
     const heap = new Float32Array(this.view(x).buffer);
-    const [from, to] = [this.view(x).byteOffset / 4 + start, this.view(output).byteOffset / 4 + at];
-    if (rowStep === columns) heap.copyWithin(to, from, from + rows * columns);
-    else
-      for (let i = 0; i < rows; i++)
-        heap.copyWithin(to + i * columns, from + i * rowStep, from + i * rowStep + columns);
+    const [first, to] = [this.view(x).byteOffset / 4 + start, this.view(output).byteOffset / 4 + at];
+    const [runs, length] = rowStep === columns && outputStep === columns ? [1, rows * columns] : [rows, columns];
+    for (let i = 0, from = first; i < runs; i++, from += rowStep)
+      heap.copyWithin(to + i * outputStep, from, from + length);
   }
 }
 
