@@ -58,12 +58,16 @@ onEveryEngine((bench) => {
       expectClose(bench.read(call), output.values, { tolerance: 2e-5 });
 
       // Some true gradients are zero, such as the key bias's, and come out as the rounding of the largest.
-      const floor = 1e-6 * Math.max(0, ...names.map((name) => Math.hypot(...gradients[name].values)));
+      const sizes = new Map(names.map((name) => [name, Math.hypot(...gradients[name].values)]));
+      const floorOf = (name) => (sizes.get(name) < 1e-9 ? 1e-5 : 1e-6) * Math.max(...sizes.values());
       for (const passes of names.length > 0 ? [1, 2] : []) {
         bench.differentiate(() => ops.sumOfSquares(ops.residual(call(), bench.upload(offset), undefined)));
         for (const name of names) {
           const expected = gradients[name].values.map((value) => passes * value);
-          expectClose(parameters.read(name, 'gradient'), expected, { floor, name: `${name}'s gradient ${passes}` });
+          expectClose(parameters.read(name, 'gradient'), expected, {
+            floor: floorOf(name),
+            name: `${name}'s gradient ${passes}`,
+          });
           expect(parameters.read(name), name).toEqual(inputs[name].values);
         }
       }

@@ -9,6 +9,7 @@ import {
   type PositionalConv,
   type Tensor,
 } from '../layers.js';
+import { cosineBasis } from '../onnx/folding.js';
 import type { Kernels } from './backend.js';
 import { gelu, layerNorm, plusBias } from './dense.js';
 import { withinLengths } from './frames.js';
@@ -62,6 +63,9 @@ function convolution(graph: Graph, x: Tensor, { weight, bias }: Affine, stride: 
  * The first convolution and its group norm as one product, so that the model's largest tensor is written once.
  * With the windows centred, a channel has mean 0 and variance wᵀΣw, where Σ is the covariance of the row's unpadded
  * windows. The convolution's bias cancels. Waveforms get no gradient.
+ *
+ * Windows and filters are both rotated into frequencies, where Σ is nearly diagonal. Otherwise wᵀΣw of a high-pass
+ * filter on speech is a small difference of large terms, and float32 gets it wrong by about 1%.
  */
 function groupNormConvolution(
   graph: Graph,
@@ -73,12 +77,14 @@ function groupNormConvolution(
 ): Tensor {
   const { kernels } = graph;
   const [channels, , kernel] = conv.weight.shape;
+  const basis = (): NDArray => tf.tensor(cosineBasis(kernel).read(), [kernel, kernel]);
   const statistics = (): Record<'centred' | 'filters' | 'spread' | 'inverseDeviation', NDArray> => {
-    const windows = windowsOf(kernels, x, kernel, stride); // [B, T, kernel]
+    const samples = windowsOf(kernels, x, kernel, stride); // [B, T, kernel]
+    const windows = tf.reshape(kernels.product(asRows(samples), basis()), samples.shape);
     const shares = withinLengths(windows.shape, lengths?.afterConvolution(kernel, stride), (length) => 1 / length);
     const centred = tf.sub(windows, kernels.product(shares, windows, { transposeA: true }));
     const covariance = kernels.product(tf.mul(centred, shares), centred, { transposeA: true }); // [B, kernel, kernel]
-    const filters = tf.transpose(tf.reshape(arrayOf(conv.weight), [channels, kernel])); // [kernel, C]
+    const filters = tf.transpose(kernels.product(asRows(arrayOf(conv.weight)), basis())); // [kernel, C]
     const spread = tf.reshape(kernels.product(asRows(covariance), filters), [-1, kernel, channels]); // Σw
     // Rounding can take the variance of a channel that hears nothing below 0.
     const variance = tf.abs(tf.sum(tf.mul(spread, filters), 1, true)); // [B, 1, C]
@@ -103,7 +109,7 @@ function groupNormConvolution(
             tf.sub(ofScaledFilters, throughVariance),
             tf.mul(inverseDeviation, arrayOf(norm.weight)),
           );
-          return tf.reshape(tf.transpose(tf.sum(ofFilters, 0)), [channels, 1, kernel]);
+          return tf.reshape(tf.transpose(kernels.product(basis(), tf.sum(ofFilters, 0))), [channels, 1, kernel]);
         },
         () => tf.zeros([channels]),
         () => kernels.columnSums(tf.mul(ofScale, inverseDeviation)),
