@@ -46,6 +46,8 @@ export interface Snapshot {
   segments?: string;
   /** The label files of a prepared folder, relative to `rootPath`. */
   labels?: PreparedLabels;
+  /** The absolute paths in the .tsv files, which are written again when one of these changes. */
+  fairseqPaths?: string[];
 }
 
 const FORMAT = { name: 'corpus', version: 1 };

@@ -1,0 +1,26 @@
+// A thread that checks and converts one file at a time.
+import { parentPort } from 'node:worker_threads';
+import { BadAudioError } from '../../audio/audio-file.js';
+import { checkAudio, type Findings } from '../../audio/check.js';
+import { PretrainError } from '../../support/errors.js';
+
+export interface CheckRequest {
+  path: string;
+  copy: string;
+  alwaysCopy: boolean;
+}
+
+/** `reason` is the file's fault; `failure` is not, and ends the work. */
+export type CheckReply = { findings: Findings } | { reason: string } | { failure: string };
+
+async function check({ path, copy, alwaysCopy }: CheckRequest): Promise<CheckReply> {
+  try {
+    return { findings: await checkAudio(path, copy, alwaysCopy) };
+  } catch (error) {
+    if (error instanceof BadAudioError) return { reason: error.reason };
+    if (error instanceof PretrainError) return { failure: error.message };
+    throw new Error(`Checking ${path} failed: ${error}`, { cause: error });
+  }
+}
+
+parentPort?.on('message', async (request: CheckRequest) => parentPort?.postMessage(await check(request)));

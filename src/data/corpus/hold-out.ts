@@ -1,0 +1,50 @@
+// The validation set of a corpus that has none.
+import { FRAME_HOP, FRAME_WINDOW, SAMPLE_RATE } from '../../support/frames.js';
+import { Random } from '../../support/random.js';
+import type { Cut } from './cuts.js';
+
+/** The recipe's share of the recordings. */
+const SHARE = 0.01;
+/** A small corpus gives more than that: a twentieth of its recordings, up to ten. */
+const SMALL = { share: 0.05, recordings: 10 };
+const MOST = { share: 0.25, samples: 10 * 3600 * SAMPLE_RATE };
+/** Training passes over shorter utterances by default, so validation should have one this long. */
+const USEFUL_SAMPLES = 2 * SAMPLE_RATE;
+
+/**
+ * Marks the recordings to hold out, of two or more. Each has a lot drawn from its name alone, so the choice does not
+ * depend on the seed, the order or where the corpus lies, and hardly on which other recordings there are.
+ */
+export function holdOut(names: readonly string[], lengths: ArrayLike<number>): Uint8Array {
+  const lots = Float64Array.from(names, (name) => new Random('hold-out', name).uniform());
+  const order = Uint32Array.from(names.keys()).sort((a, b) => lots[a] - lots[b]);
+  const budget = Math.min(MOST.samples, MOST.share * order.reduce((sum, index) => sum + lengths[index], 0));
+  const fewest = Math.min(SMALL.recordings, Math.ceil(SMALL.share * names.length));
+  const held = new Uint8Array(names.length);
+  let [count, samples, useful] = [0, 0, false];
+  for (const index of order) {
+    const isUseful = lengths[index] >= USEFUL_SAMPLES;
+    const wanted = lots[index] < SHARE || count < fewest || (isUseful && !useful);
+    if (!wanted || samples + lengths[index] > budget) continue;
+    held[index] = 1;
+    count++;
+    samples += lengths[index];
+    useful ||= isUseful;
+  }
+  if (count === 0) held[order.reduce((best, index) => (lengths[index] < lengths[best] ? index : best))] = 1;
+  return held;
+}
+
+/** Divides a corpus of one recording: its last twentieth, up to ten minutes, validates. Undefined if it is too short. */
+export function holdOutEnd(cuts: Cut[]): { train: Cut[]; valid: Cut[] } | undefined {
+  const total = cuts.reduce((sum, [start, end]) => sum + end - start, 0);
+  const wanted = Math.min(total / 2, 600 * SAMPLE_RATE, Math.max(USEFUL_SAMPLES, SMALL.share * total));
+  if (cuts.length === 1) {
+    const [[start, end]] = cuts;
+    const middle = start + Math.floor((total - wanted) / FRAME_HOP) * FRAME_HOP;
+    return middle - start < FRAME_WINDOW ? undefined : { train: [[start, middle]], valid: [[middle, end]] };
+  }
+  let first = cuts.length;
+  for (let samples = 0; first > 1 && samples < wanted; samples += cuts[first][1] - cuts[first][0]) first--;
+  return { train: cuts.slice(0, first), valid: cuts.slice(first) };
+}

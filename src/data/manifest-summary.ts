@@ -1,0 +1,111 @@
+// What a corpus holds and what was left out of it, for the terminal and the report.
+import fs from 'node:fs';
+import type { Monitor } from '../support/events.js';
+import { formatCount, formatDuration, formatPercent } from '../support/format.js';
+import { layout, SPLITS, type Split } from '../support/layout.js';
+import { readLines } from '../support/text.js';
+import type { LeftOut } from './corpus/checked-files.js';
+import { quoteName, unquoteName } from './manifest.js';
+import {
+  type Dataset,
+  locate,
+  manifestFiles,
+  readSnapshot,
+  type Snapshot,
+  type SplitTotals,
+} from './manifest-snapshot.js';
+
+export interface CorpusSummary {
+  dataset: Dataset;
+  rootPath: string;
+  /** The demo's speech is made by a program. */
+  synthetic: boolean;
+  /** Where the validation set comes from. */
+  validation: Snapshot['validation'];
+  splits: Record<Split, SplitTotals>;
+  silentShare?: number;
+  /** Names are relative to the corpus root, or start with `/valid/` for files below --valid-path. */
+  leftOut: LeftOut[];
+}
+
+/** Read speech with its pauses stays well below this. */
+const MUCH_SILENCE = 0.4;
+const LEFT_OUT_SHOWN = 3;
+
+const VALIDATION: Record<Snapshot['validation'], string> = {
+  'dev-split': 'the dev split',
+  'valid-path': 'from --valid-path',
+  'held-out': 'held out',
+  prepared: 'as prepared',
+};
+
+export function readCorpusSummary(expDir: string): CorpusSummary {
+  const { dataset, rootPath, validation, splits, silentShare } = readSnapshot(expDir);
+  const [train, valid] = SPLITS.map((split) => {
+    const { root: _root, fingerprint: _fingerprint, ...totals } = splits[split];
+    return totals;
+  });
+  return {
+    dataset,
+    rootPath: locate(expDir, rootPath),
+    synthetic: dataset === 'demo',
+    validation,
+    splits: { train, valid },
+    silentShare,
+    leftOut: readLeftOut(expDir),
+  };
+}
+
+export function readLeftOut(expDir: string): LeftOut[] {
+  const path = manifestFiles(expDir).leftOut;
+  if (!fs.existsSync(path)) return [];
+  return Array.from(readLines(path), ({ text }) => {
+    const [name, reason = ''] = text.split('\t');
+    return { name: unquoteName(name), reason };
+  }).slice(1);
+}
+
+export function reportCorpus(summary: CorpusSummary, expDir: string, monitor: Monitor): void {
+  const { splits, leftOut, silentShare = 0 } = summary;
+  const converted = splits.train.converted + splits.valid.converted;
+  const lines = [
+    summary.synthetic
+      ? 'Corpus: synthetic speech, made for the demo. A model trained on it is of no use on real speech.'
+      : `Corpus: ${summary.rootPath}`,
+    `  train  ${describe(splits.train)}`,
+    `  valid  ${describe(splits.valid)} (${VALIDATION[summary.validation]})`,
+    ...(converted > 0
+      ? [`  Converted to 16 kHz mono in ${layout.audioCache(expDir)}: ${formatCount(converted, 'file')}`]
+      : []),
+  ];
+  monitor.report({ type: 'note', message: lines.join('\n') });
+  if (leftOut.length > 0) monitor.report({ type: 'warning', message: describeLeftOut(leftOut, expDir) });
+  if (silentShare >= MUCH_SILENCE) {
+    const message =
+      `${formatPercent(silentShare)} of this audio is silent (under -60 dBFS), and the model will spend its time and ` +
+      'classes on that. Cut the recordings with a voice-activity detector, and pass its output to --segments.';
+    monitor.report({ type: 'warning', message });
+  }
+}
+
+function describe({ seconds, utterances, files, shortestSeconds, medianSeconds, longestSeconds }: SplitTotals): string {
+  const segments = utterances > files ? `${formatCount(utterances, 'segment')} of ` : '';
+  const [shortest, median, longest] = [shortestSeconds, medianSeconds, longestSeconds].map(formatDuration);
+  const lengths = utterances > 1 ? `, from ${shortest} to ${longest}, median ${median}` : '';
+  return `${formatDuration(seconds)} in ${segments}${formatCount(files, 'file')}${lengths}`;
+}
+
+function describeLeftOut(leftOut: LeftOut[], expDir: string): string {
+  const counts = new Map<string, number>();
+  for (const { reason } of leftOut) {
+    const kind = reason.includes('NaN')
+      ? 'with NaN samples'
+      : /^its? |^the |^permission/.test(reason)
+        ? 'unreadable'
+        : reason.split(':')[0];
+    counts.set(kind, (counts.get(kind) ?? 0) + 1);
+  }
+  const kinds = Array.from(counts, ([kind, count]) => `${formatCount(count)} ${kind}`).join(', ');
+  const examples = leftOut.slice(0, LEFT_OUT_SHOWN).map(({ name, reason }) => `\n  ${quoteName(name)}: ${reason}`);
+  return `Left out: ${kinds}. ${manifestFiles(expDir).leftOut} lists each with its reason.${examples.join('')}`;
+}
