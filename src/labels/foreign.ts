@@ -1,7 +1,7 @@
 // Label files that users bring: a line of class numbers for each utterance, as fairseq and torchaudio write them.
 import { PretrainError } from '../support/errors.js';
 import { formatCount } from '../support/format.js';
-import { SAMPLE_RATE } from '../support/frames.js';
+import { FRAME_WINDOW, SAMPLE_RATE } from '../support/frames.js';
 import { type Line, lineError, readLines } from '../support/text.js';
 import { LABEL_RATES, type LabelRate, labelCount, MAX_CLASSES } from './record.js';
 
@@ -30,17 +30,41 @@ export const NO_CLASS_LIMIT: ClassLimit = {
 };
 
 /** The rate that more of the first lines are nearer to. Whether they do fit it is checked when they are read. */
-export function inferRate({ path, lengths }: ForeignFile): LabelRate {
+export function inferRate(file: ForeignFile): LabelRate {
   const [slow, fast] = LABEL_RATES;
-  let [utterance, votesForFast] = [0, 0];
-  for (const { text } of readLines(path)) {
-    if (utterance === Math.min(LINES_FOR_RATE, lengths.length)) break;
-    const [count, samples] = [text.trim().split(/\s+/).length, lengths[utterance++]];
-    votesForFast += Math.sign(
-      Math.abs(count - labelCount(samples, slow)) - Math.abs(count - labelCount(samples, fast)),
-    );
+  let votesForFast = 0;
+  for (const [utterance, line] of pairedLines(file)) {
+    const count = line?.text.trim().split(/\s+/).length ?? 0;
+    const misfit = (rate: LabelRate): number => Math.abs(count - labelCount(file.lengths[utterance], rate));
+    votesForFast += Math.sign(misfit(slow) - misfit(fast));
+    if (utterance + 1 === Math.min(LINES_FOR_RATE, file.lengths.length)) break;
   }
   return votesForFast > 0 ? fast : slow;
+}
+
+/** Each utterance with its line. One that is shorter than a frame has none if such lines are blank in this file. */
+function* pairedLines(file: ForeignFile): Generator<[number, Line | undefined]> {
+  const { path, lengths } = file;
+  const lines = readLines(path);
+  let shortAreBlank: boolean | undefined;
+  try {
+    for (let utterance = 0; utterance < lengths.length; utterance++) {
+      const short = lengths[utterance] < FRAME_WINDOW;
+      if (short) shortAreBlank ??= lineCount(path) < lengths.length;
+      const next = short && shortAreBlank ? undefined : lines.next();
+      if (next?.done) throw wrongLineCount(file);
+      yield [utterance, next?.value];
+    }
+    if (!lines.next().done) throw wrongLineCount(file);
+  } finally {
+    lines.return(undefined);
+  }
+}
+
+function lineCount(path: string): number {
+  let lines = 0;
+  for (const _ of readLines(path)) lines++;
+  return lines;
 }
 
 /** The number of classes in a fairseq dictionary, whose lines hold a class and a count. */
@@ -68,23 +92,17 @@ export function* readForeignLabels(file: ForeignFile, rate: LabelRate, limit: Cl
   const { path, lengths } = file;
   const tolerance = TOLERANCE_SECONDS * rate;
   let labels = new Uint16Array();
-  let utterance = 0;
-  for (const line of readLines(path)) {
-    if (utterance === lengths.length) throw wrongLineCount(file);
+  for (const [utterance, line = { number: 0, text: '' }] of pairedLines(file)) {
     if (labels.length < line.text.length + tolerance) labels = new Uint16Array(2 * (line.text.length + tolerance));
     const [count, expected] = [parseLine(path, line, limit, labels), labelCount(lengths[utterance], rate)];
     if (Math.abs(count - expected) > tolerance) {
       // A missing or extra line shifts all that follow, and is the likelier cause.
-      const shifted = wrongLineCount(file, line.number);
-      throw shifted ?? wrongLength(file, line, utterance, count, rate);
+      const shifted = lineCount(path) !== lengths.length;
+      throw shifted ? wrongLineCount(file, line.number) : wrongLength(file, line, utterance, count, rate);
     }
-    yield {
-      labels: labels.fill(labels[count - 1], count, expected).subarray(0, expected),
-      adjusted: count !== expected,
-    };
-    utterance++;
+    labels.fill(labels[count - 1], count, expected);
+    yield { labels: labels.subarray(0, expected), adjusted: count !== expected };
   }
-  if (utterance < lengths.length) throw wrongLineCount(file);
 }
 
 function parseLine(path: string, line: Line, limit: ClassLimit, labels: Uint16Array): number {
@@ -116,10 +134,8 @@ function badLabel(path: string, { number, text }: Line, place: number, limit: Cl
   return lineError(path, number, problem);
 }
 
-function wrongLineCount({ path, lengths }: ForeignFile, firstMisfit?: number): PretrainError | undefined {
-  let lines = 0;
-  for (const _ of readLines(path)) lines++;
-  if (lines === lengths.length) return undefined;
+function wrongLineCount({ path, lengths }: ForeignFile, firstMisfit?: number): PretrainError {
+  const lines = lineCount(path);
   const hint = firstMisfit ? ` The first that does not fit its audio is line ${firstMisfit}.` : '';
   return new PretrainError(
     `${path} has ${formatCount(lines, 'line')} of labels, and its manifest has ${formatCount(lengths.length, 'utterance')}.` +

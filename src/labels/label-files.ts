@@ -7,7 +7,7 @@ import { PretrainError } from '../support/errors.js';
 import { explained } from '../support/files.js';
 import type { Split } from '../support/layout.js';
 import { CODEBOOK_FILE, readCodebook } from './codebook.js';
-import { BLOCK_LABELS } from './label-writer.js';
+import { BLOCK_LABELS, blockCount } from './label-writer.js';
 import {
   fingerprintOf,
   type LabelRate,
@@ -54,7 +54,7 @@ export function openLabels(folder: string, split: Split, manifest: LabelledManif
   const lineLength = (utterance: number): number => labelCount(manifest.lengths[utterance], rate);
   const firstBlocks = new Uint32Array(manifest.lengths.length + 1);
   for (let i = 0; i < manifest.lengths.length; i++) {
-    firstBlocks[i + 1] = firstBlocks[i] + Math.ceil(lineLength(i) / BLOCK_LABELS);
+    firstBlocks[i + 1] = firstBlocks[i] + blockCount(lineLength(i));
   }
   const blocks = new Blocks(folder, split, splits[split].index);
 

@@ -12,6 +12,11 @@ const BUFFER_BYTES = 1 << 20;
 const MAX_BLOCK_BYTES = 6 * BLOCK_LABELS + 8;
 const [SPACE, NEWLINE] = [0x20, 0x0a];
 
+/** The empty line of an utterance shorter than a frame is a block too. */
+export function blockCount(labels: number): number {
+  return Math.max(1, Math.ceil(labels / BLOCK_LABELS));
+}
+
 /** Call `discard` in a `finally`. */
 export class LabelWriter {
   private readonly file: AtomicFile;
@@ -39,10 +44,11 @@ export class LabelWriter {
     this.file = new AtomicFile(labelPaths.text(folder, split));
   }
 
-  /** The next utterance's labels. There is at least one. */
+  /** The next utterance's labels. */
   append(labels: Uint16Array): void {
-    for (let start = 0; start < labels.length; start += BLOCK_LABELS) {
-      this.appendBlock(labels.subarray(start, start + BLOCK_LABELS), start + BLOCK_LABELS >= labels.length);
+    const blocks = blockCount(labels.length);
+    for (let block = 0; block < blocks; block++) {
+      this.appendBlock(labels.subarray(block * BLOCK_LABELS, (block + 1) * BLOCK_LABELS), block === blocks - 1);
     }
     this.lines++;
   }
@@ -77,6 +83,7 @@ export class LabelWriter {
       end += widths[label];
       counts[label]++;
     }
+    if (labels.length === 0) end++;
     if (endsLine) this.buffer[end - 1] = NEWLINE;
     this.entries.push(end - this.used, crc32(this.buffer.subarray(this.used, end)));
     this.used = end;

@@ -112,6 +112,7 @@ export class ShardedSplit {
   }
 
   private read({ path, flawedPath, labels }: Shard): Uint16Array {
+    if (labels === 0) return new Uint16Array();
     const found = [path, flawedPath].find(existsSync);
     if (!found) throw unusableLabels(this.folder, `${path} is missing. All ranks must share the experiment folder.`);
     const file = new BinaryFile(found);

@@ -67,6 +67,12 @@ test('a line that is up to 0.1 s off is cut, or its last label repeated', () => 
   expect(read(foreign)).toEqual([line(30), [...line(25), 24, 24, 24, 24, 24]]);
 });
 
+test('audio shorter than a frame may have a blank line, or a line of its own', () => {
+  for (const text of ['\n1 2\n\n3 4\n', '7\n1 2\n7\n3 4\n']) {
+    expect(read(file(text, [399, 720, 10, 720]))).toEqual([[], [1, 2], [], [3, 4]]);
+  }
+});
+
 const [twenty, forty] = ['1 '.repeat(20), '1 '.repeat(40)];
 test.each([
   [`${twenty}\n`, /has 1 line of labels, and its manifest has 2 utterances/],

@@ -34,7 +34,7 @@ function written(lines, { classes = 10, rate = 50, folder = scratch() } = {}) {
 
 test("any stretch of any line reads back, from files in fairseq's format", () => {
   const folder = scratch();
-  const length = fc.oneof(fc.integer({ min: 1, max: 9000 }), fc.constantFrom(1, 4095, 4096, 4097, 8192));
+  const length = fc.oneof(fc.integer({ min: 1, max: 9000 }), fc.constantFrom(0, 1, 4095, 4096, 4097, 8192));
   const shape = [
     fc.array(length, { minLength: 1, maxLength: 3 }),
     fc.constantFrom(2, 500, 65_535),
@@ -46,7 +46,7 @@ test("any stretch of any line reads back, from files in fairseq's format", () =>
       const lines = counts.map((count) => Array.from({ length: count }, () => random.below(classes)));
       const labels = openLabels(folder, 'train', written(lines, { classes, rate, folder }).manifest);
       expect(readFileSync(join(folder, 'train.km'), 'utf8')).toBe(lines.map((line) => `${line.join(' ')}\n`).join(''));
-      expect(labels.counts[lines[0][0]]).toBe(lines.flat().filter((label) => label === lines[0][0]).length);
+      expect(labels.counts[1]).toBe(lines.flat().filter((label) => label === 1).length);
       lines.forEach((line, i) => {
         const frames = line.filter((_, t) => rate === 50 || t % 2 === 0);
         const first = random.below(frames.length);
