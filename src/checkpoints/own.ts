@@ -51,5 +51,7 @@ export function readDescription(folder: string): ModelDescription {
 export function openOwnModel(folder: string, weights: string = CHECKPOINT_FILES.weights): StoredModel {
   const description = readDescription(folder);
   const path = join(folder, weights);
-  return storedModel(weights === CHECKPOINT_FILES.weights ? folder : path, description, openSafetensors(path));
+  const model = storedModel(weights === CHECKPOINT_FILES.weights ? folder : path, description, openSafetensors(path));
+  model.checkpoint = folder;
+  return model;
 }

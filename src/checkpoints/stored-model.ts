@@ -30,6 +30,8 @@ export interface ModelDescription {
 export interface StoredModel extends ModelDescription {
   /** For messages. */
   readonly source: string;
+  /** Its folder, if it is one of our checkpoints. */
+  checkpoint?: string;
   /** Of the encoder's weights, the same in every format. Files that record no checksums are read to get it. */
   readonly fingerprint: string;
   /** Every weight of the encoder and of the head, and the mask embedding if there is one. */
