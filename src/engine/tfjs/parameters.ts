@@ -5,6 +5,9 @@ import { type AdamStep, elementCount, type ParameterShape, type Parameters, type
 import { computed, fromValues, type Graph, type TfjsTensor, tidy, valuesOf } from './graph.js';
 import { alias, type NDArray, tf, total } from './library.js';
 
+/** Room for the activations and temporaries of a short batch. */
+const LEAST_WORKING_BYTES = 4e8;
+
 class Parameter {
   /** A slot that is absent holds zeros. */
   private readonly state = new Map<Slot, NDArray>();
@@ -166,10 +169,11 @@ export class TfjsParameters implements Parameters {
 
   private assertRoom(stateElements: number): void {
     const bytes = 4 * (this.elements() + stateElements);
-    if (bytes <= this.capacityBytes) return;
+    if (bytes + LEAST_WORKING_BYTES <= this.capacityBytes) return;
     throw new PretrainError(
       `This model needs ${(bytes / 1e9).toFixed(1)} GB for its weights${stateElements > 0 ? ' and training state' : ''}, ` +
-        "and TensorFlow.js's WebAssembly back end has 4 GB. Use --engine torch, or install @tensorflow/tfjs-node-gpu.",
+        "which leaves too little of the 4 GB that TensorFlow.js's WebAssembly back end has. " +
+        'Use --engine torch, or install @tensorflow/tfjs-node-gpu.',
     );
   }
 }
