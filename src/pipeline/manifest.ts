@@ -1,6 +1,9 @@
 // The first stage: from a user's files to manifests. It needs no engine.
 import fs from 'node:fs';
 import { resolve } from 'node:path';
+import { readCatalog } from '../data/corpus/catalog.js';
+import { demoAlignments, demoCorpus, generateDemo } from '../data/corpus/demo.js';
+import { downloadSplits } from '../data/corpus/download.js';
 import { findPrepared, snapshotPrepared } from '../data/corpus/prepared.js';
 import { snapshotRaw } from '../data/corpus/raw.js';
 import type { Where } from '../data/corpus/sources.js';
@@ -20,7 +23,7 @@ import { removeLeftovers } from '../support/files.js';
 import { layout } from '../support/layout.js';
 import { followCorpus, publish } from './manifest-upkeep.js';
 
-export { type CorpusSummary, DATASETS, type Dataset, readCorpusSummary };
+export { type CorpusSummary, DATASETS, type Dataset, demoAlignments, readCorpusSummary };
 
 export interface ManifestOptions {
   dataset: Dataset;
@@ -44,16 +47,28 @@ export async function prepareManifests(options: ManifestOptions, monitor: Monito
   if (stored && stored.dataset !== dataset) {
     throw new UsageError(`${expDir} was made with --dataset ${stored.dataset}. Use a new --exp-dir for ${dataset}.`);
   }
-  const rootPath = resolve(options.rootPath ?? (stored ? locate(expDir, stored.rootPath) : 'data'));
+  const given = dataset === 'demo' ? demoCorpus(expDir) : options.rootPath;
+  const rootPath = resolve(given ?? (stored ? locate(expDir, stored.rootPath) : 'data'));
   const where = { dataset, expDir, rootPath, validPath: options.validPath && resolve(options.validPath), segments };
 
   if (fs.existsSync(layout.manifests(expDir))) removeLeftovers(layout.manifests(expDir));
+  await obtainCorpus(where, options.download ?? [], monitor);
   const snapshot = stored ? followCorpus(stored, where, monitor) : await snapshotCorpus(where, monitor);
   await publish(snapshot, stored, where, monitor);
   fs.rmSync(manifestFiles(expDir).journal, { force: true });
   const summary = readCorpusSummary(expDir);
   reportCorpus(summary, expDir, monitor);
   return summary;
+}
+
+async function obtainCorpus({ dataset, expDir, rootPath }: Where, splits: string[], monitor: Monitor): Promise<void> {
+  if (splits.length > 0) {
+    if (dataset !== 'librispeech' && dataset !== 'librilight') {
+      throw new UsageError(`--download is for --dataset librispeech or librilight, not ${dataset}.`);
+    }
+    await downloadSplits(readCatalog(dataset), splits, rootPath, monitor);
+  }
+  if (dataset === 'demo') await generateDemo(expDir, monitor);
 }
 
 function snapshotCorpus(where: Where, monitor: Monitor): Promise<Snapshot> {

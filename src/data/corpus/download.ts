@@ -1,0 +1,138 @@
+// --download: fetches, checks and unpacks splits of a known corpus. A split's folder appears only when it is whole.
+import { createHash } from 'node:crypto';
+import fs from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { explainFileError, messageOf, PretrainError, UsageError } from '../../support/errors.js';
+import { type Monitor, stopIfAsked } from '../../support/events.js';
+import { explained } from '../../support/files.js';
+import type { Archive, Catalog } from './catalog.js';
+import { fetchFile, type Patience } from './fetch-file.js';
+
+/** Hidden, so that the search for audio passes over it. */
+const WORK_FOLDER = '.download';
+
+export async function downloadSplits(
+  catalog: Catalog,
+  splits: string[],
+  rootPath: string,
+  monitor: Monitor,
+  patience?: Patience,
+): Promise<void> {
+  const unknown = splits.find((split) => !Object.hasOwn(catalog.splits, split));
+  if (unknown !== undefined) {
+    const known = Object.keys(catalog.splits).join(', ');
+    throw new UsageError(`--download: ${catalog.name} has no split "${unknown}". Its splits are ${known}.`);
+  }
+  for (const split of splits) {
+    const archive = catalog.splits[split];
+    const target = placeFor(archive, rootPath);
+    const work = join(rootPath, WORK_FOLDER, split);
+    if (!fs.existsSync(target) || fs.readdirSync(target).length === 0) {
+      explained(rootPath, () => fs.mkdirSync(work, { recursive: true }));
+      await unpack(await obtain(archive, rootPath, work, monitor, patience), archive.folder, work, target, monitor);
+      monitor.report({ type: 'note', message: `Unpacked ${split} in ${target}.` });
+    }
+    if (!fs.existsSync(work)) continue;
+    fs.rmSync(work, { recursive: true });
+    if (fs.readdirSync(dirname(work)).length === 0) fs.rmdirSync(dirname(work));
+  }
+}
+
+/** --root-path may be the corpus's own folder, or the one above it. */
+function placeFor({ folder }: Archive, rootPath: string): string {
+  const direct = join(rootPath, basename(folder));
+  const isCorpus = basename(rootPath).toLowerCase() === dirname(folder).toLowerCase();
+  const hasSplits =
+    fs.existsSync(rootPath) && fs.readdirSync(rootPath).some((name) => /^(train|dev)-[^.]*$/.test(name));
+  return (isCorpus || hasSplits) && !fs.existsSync(join(rootPath, dirname(folder))) ? direct : join(rootPath, folder);
+}
+
+/** The path of the archive, checked: the user's own copy, or a download. */
+async function obtain(
+  archive: Archive,
+  rootPath: string,
+  work: string,
+  monitor: Monitor,
+  patience?: Patience,
+): Promise<string> {
+  const name = basename(archive.url);
+  const brought = join(rootPath, name);
+  if (fs.existsSync(brought)) {
+    if (await matches(brought, archive.checksum, monitor)) return brought;
+    throw new PretrainError(
+      `${brought} fails its checksum: it is incomplete or damaged. Remove it to download it anew.`,
+    );
+  }
+  const mirror = process.env.HUBERT_PRETRAIN_MIRROR?.replace(/\/+$/, '');
+  const url = mirror ? `${mirror}/${name}` : archive.url;
+  const path = join(work, name);
+  for (let tries = 0; tries < 2; tries++) {
+    if (tries > 0) monitor.report({ type: 'warning', message: `${name} fails its checksum. Downloading it again.` });
+    await fetchFile(url, path, monitor, patience);
+    if (await matches(path, archive.checksum, monitor)) return path;
+    fs.rmSync(path);
+  }
+  throw new PretrainError(
+    `${url} failed its checksum (${archive.checksum}) twice, and nothing was unpacked. The server, or a proxy on the ` +
+      'way, sends another file than the published one. Try later, or from another network.',
+  );
+}
+
+async function* chunksOf(path: string, task: string, monitor: Monitor): AsyncGenerator<Buffer> {
+  const total = fs.statSync(path).size;
+  let done = 0;
+  for await (const chunk of fs.createReadStream(path, { highWaterMark: 1 << 20 })) {
+    yield chunk;
+    done += chunk.length;
+    monitor.report({ type: 'progress', task: `${task} ${basename(path)}`, done, total, unit: 'bytes' });
+    await stopIfAsked(monitor);
+  }
+}
+
+async function matches(path: string, checksum: string, monitor: Monitor): Promise<boolean> {
+  const [algorithm, expected] = checksum.split(':');
+  const hash = createHash(algorithm);
+  for await (const chunk of chunksOf(path, 'Checking', monitor)) hash.update(chunk);
+  return hash.digest('hex') === expected;
+}
+
+/** Takes only ordinary files and folders, and only by relative paths that stay below the work folder. */
+async function unpack(path: string, folder: string, work: string, target: string, monitor: Monitor): Promise<void> {
+  const { UnpackSync } = await import('tar');
+  const staging = join(work, 'unpacked');
+  fs.rmSync(staging, { recursive: true, force: true });
+  fs.mkdirSync(staging);
+  let failure: unknown;
+  const unpacker = new UnpackSync({
+    cwd: staging,
+    strict: true,
+    preserveOwner: false,
+    filter: (name, entry) =>
+      'type' in entry &&
+      ['File', 'OldFile', 'Directory'].includes(entry.type) &&
+      !/^[/\\]|(^|[/\\])\.\.([/\\]|$)/.test(name),
+  });
+  unpacker.on('error', (error) => {
+    failure ??= error;
+  });
+  for await (const chunk of chunksOf(path, 'Unpacking', monitor)) {
+    unpacker.write(chunk);
+    if (failure) break;
+  }
+  unpacker.end();
+  if (failure) {
+    const explanation = explainFileError(failure, dirname(target));
+    throw explanation === failure ? new PretrainError(`Cannot unpack ${path}: ${messageOf(failure)}.`) : explanation;
+  }
+  const unpacked = join(staging, folder);
+  if (!fs.existsSync(unpacked)) throw new PretrainError(`${path} has no folder ${folder}. Unpack it yourself.`);
+  explained(target, () => {
+    fs.mkdirSync(dirname(target), { recursive: true });
+    // The licence and the lists of speakers and books lie beside the split.
+    for (const entry of fs.readdirSync(dirname(unpacked), { withFileTypes: true })) {
+      const beside = join(dirname(target), entry.name);
+      if (entry.isFile() && !fs.existsSync(beside)) fs.renameSync(join(dirname(unpacked), entry.name), beside);
+    }
+    fs.renameSync(unpacked, target);
+  });
+}
