@@ -2,6 +2,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { PretrainError } from '../support/errors.js';
+import { formatCount, formatDuration } from '../support/format.js';
 import type { Split } from '../support/layout.js';
 import { readStored, writeStored } from '../support/stored-json.js';
 import type { PhoneTrack } from './alignments.js';
@@ -60,8 +61,10 @@ export function writeEvaluation(runFolder: string, evaluation: StoredEvaluation)
   writeStored(pathIn(runFolder), FORMAT, evaluation);
 }
 
+type Scores = Pick<Evaluation, 'labels' | 'layers' | 'bestLayer'>;
+
 /** The scores as a table of text, with its heading first. */
-export function scoreRows({ labels, layers, bestLayer }: Evaluation): string[][] {
+export function scoreRows({ labels, layers, bestLayer }: Scores): string[][] {
   const aligned = (labels ?? layers[0]).pnmi !== undefined;
   const row = (
     name: string,
@@ -77,4 +80,17 @@ export function scoreRows({ labels, layers, bestLayer }: Evaluation): string[][]
     ...(labels ? [row('labels', labels)] : []),
     ...layers.map((scores) => row(`layer ${scores.layer}${scores.layer === bestLayer ? ' (best)' : ''}`, scores)),
   ];
+}
+
+export function formatScores(scores: Scores): string {
+  const rows = scoreRows(scores);
+  const widths = rows[0].map((_, column) => Math.max(...rows.map((row) => row[column].length)));
+  const padded = (cell: string, column: number): string => cell[column ? 'padStart' : 'padEnd'](widths[column]);
+  return rows.map((row) => row.map(padded).join('  ')).join('\n');
+}
+
+export function formatEvaluation(evaluation: Evaluation): string {
+  const { iteration, checkpoint, utterances, seconds } = evaluation;
+  const scored = `${formatCount(utterances, 'utterance')} (${formatDuration(seconds)})`;
+  return `Iteration ${iteration}${checkpoint ? `, ${checkpoint.name}` : ''}, on ${scored}:\n${formatScores(evaluation)}`;
 }

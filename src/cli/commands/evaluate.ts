@@ -1,0 +1,89 @@
+import { Command, Option } from 'commander';
+import { SELECTIONS } from '../../checkpoints/find.js';
+import type { EngineOptions } from '../../engine/choose.js';
+import { readAlignments } from '../../evaluate/alignments.js';
+import { type Evaluation, formatEvaluation, formatScores } from '../../evaluate/evaluation.js';
+import { scoreUnitsFile } from '../../evaluate/units-file.js';
+import { MAX_CLASSES } from '../../labels/record.js';
+import { compute, monitorOf } from '../../pipeline/compute.js';
+import {
+  EVALUATE_DEFAULTS,
+  type EvaluateOptions,
+  evaluateExperiment,
+  hasModelToEvaluate,
+} from '../../pipeline/evaluate.js';
+import { writeReport } from '../../pipeline/report.js';
+import { messageOf, UsageError } from '../../support/errors.js';
+import { formatCount } from '../../support/format.js';
+import { addEngineOptions, examples, integer } from '../options.js';
+import { printable, withTerminal } from '../terminal.js';
+
+type Flags = EvaluateOptions & EngineOptions & { labelsOnly?: boolean; units?: string; json?: boolean };
+
+const LAYER_FLAGS = ['checkpoint', 'select', 'numClasses'];
+
+export function command(): Command {
+  const evaluate = new Command('evaluate')
+    .description("score an iteration's labels and each layer of its model: cluster use, and PNMI given alignments")
+    .option('--exp-dir <dir>', 'the experiment folder', 'exp')
+    .option('--iteration <n>', 'which iteration (default: the last that has labels)', integer(1))
+    .option('--phones <path>', 'phone alignments: a JSON Lines file, or a folder of Praat TextGrids')
+    .option('--checkpoint <model>', "score this model's layers on the experiment's audio, in place of its own")
+    .addOption(new Option('--select <which>', 'which of the checkpoints (default: latest)').choices(SELECTIONS))
+    .option(
+      '--num-classes <n>',
+      'clusters for each layer (default: as many as the labels have)',
+      integer(2, MAX_CLASSES),
+    )
+    .addOption(new Option('--labels-only', 'leave out the layers, which take longer').conflicts(LAYER_FLAGS))
+    .option('--max-minutes <n>', `the most audio to score (default: ${EVALUATE_DEFAULTS.maxMinutes})`, integer(1))
+    .option('--seed <n>', `for the choice of audio and for k-means (default: ${EVALUATE_DEFAULTS.seed})`, integer())
+    .addOption(
+      new Option('--units <file>', 'score these 50 Hz units, in JSON Lines, in place of an experiment').conflicts([
+        ...LAYER_FLAGS,
+        'expDir',
+        'iteration',
+        'labelsOnly',
+        'maxMinutes',
+      ]),
+    )
+    .option('--json', 'print the scores as JSON');
+  return addEngineOptions(evaluate)
+    .addHelpText(
+      'after',
+      examples(
+        'hubert-pretrain evaluate --exp-dir exp',
+        'hubert-pretrain evaluate --exp-dir exp --iteration 1 --phones alignments/ --json',
+        'hubert-pretrain evaluate --units units.jsonl --phones phones.jsonl',
+      ),
+    )
+    .action(async (flags: Flags) => {
+      const { scores, text } = flags.units === undefined ? await ofExperiment(flags) : ofUnits(flags.units, flags);
+      console.log(flags.json ? JSON.stringify(scores, null, 2) : printable(text));
+    });
+}
+
+function ofExperiment(flags: Flags): Promise<{ scores: object; text: string }> {
+  return withTerminal(async (control) => {
+    const monitor = monitorOf(control);
+    const withLayers = !flags.labelsOnly && hasModelToEvaluate(flags);
+    const scores = withLayers
+      ? await compute<Evaluation>('pipeline/evaluate', 'evaluateExperiment', flags, control)
+      : await evaluateExperiment(flags, monitor);
+    if (!withLayers && !flags.labelsOnly) {
+      monitor.report({ type: 'note', message: 'There is no checkpoint yet, so only the labels are scored.' });
+    }
+    await writeReport(flags.expDir).catch((error) => {
+      monitor.report({ type: 'warning', message: `The report is not brought up to date. ${messageOf(error)}` });
+    });
+    return { scores, text: formatEvaluation(scores) };
+  });
+}
+
+function ofUnits(units: string, { phones }: Flags): { scores: object; text: string } {
+  if (phones === undefined) throw new UsageError('--units are scored against alignments. Give them with --phones.');
+  const scores = scoreUnitsFile(units, readAlignments(phones));
+  const rest = scores.unaligned > 0 ? `, without ${formatCount(scores.unaligned)} that have no alignment` : '';
+  const table = formatScores({ labels: scores, layers: [] });
+  return { scores, text: `On ${formatCount(scores.utterances, 'utterance')}${rest}:\n${table}` };
+}

@@ -1,0 +1,87 @@
+// A run's metrics as charts, each beside the baseline that gives it meaning.
+import type { MetricsRecord } from '../../formats/metrics-log.js';
+import type { Split } from '../../support/layout.js';
+import { metric } from '../alarms.js';
+import { exactAxis, shortNumber, shortPercent } from './axes.js';
+import { type LineOptions, lineChart, type Point, type Series } from './charts.js';
+import { figure, type Html } from './html.js';
+
+interface Curve extends LineOptions {
+  title: string;
+  metric: string;
+  /** The validation metric that a model scores without listening, and its name in the legend. */
+  baseline?: [metric: string, name: string];
+  caption?: string;
+}
+
+const SHARE: LineOptions = { scale: 'from-zero', label: shortPercent };
+
+/** A curve whose metric the run does not log is left out. */
+const CURVES: Curve[] = [
+  {
+    title: 'Masked loss',
+    metric: 'masked_loss',
+    baseline: ['label_entropy', 'label entropy'],
+    caption: 'Nats per masked frame. Below the dashed line, the model is using the speech around the mask.',
+  },
+  {
+    title: 'Masked accuracy',
+    metric: 'masked_accuracy',
+    baseline: ['majority_accuracy', 'commonest'],
+    caption: 'The dashed line is the score for always guessing the commonest label.',
+    ...SHARE,
+  },
+  {
+    title: 'Unmasked accuracy',
+    metric: 'unmasked_accuracy',
+    baseline: ['majority_accuracy', 'commonest'],
+    caption: 'It may fall in a healthy run: the recipe puts no loss on these frames.',
+    ...SHARE,
+  },
+  {
+    title: 'Character error rate',
+    metric: 'cer',
+    caption: 'It stays near 100% while the model writes only blanks.',
+    ...SHARE,
+  },
+  { title: 'Word error rate', metric: 'wer', caption: 'Greedy decoding, with no language model.', ...SHARE },
+  {
+    title: 'PNMI during training',
+    metric: 'pnmi',
+    scale: 'from-zero',
+    caption: 'Of the best layer, on a small sample.',
+  },
+  { title: 'Loss', metric: 'loss', caption: 'What the optimiser lowers: every term, with its weight.' },
+  { title: 'Feature penalty', metric: 'feature_penalty', caption: 'The mean square of what the convolutions give.' },
+  {
+    title: 'Feature spread',
+    metric: 'feature_spread',
+    caption: 'The share of the output that changes over time. A collapsed model stays near 0.',
+    ...SHARE,
+  },
+  { title: 'Learning rate', metric: 'lr', scale: 'from-zero' },
+  { title: 'Gradient norm', metric: 'grad_norm' },
+  { title: 'Seconds of audio per second', metric: 'audio_per_second', scale: 'from-zero' },
+  { title: 'Distance of the EMA from the weights', metric: 'ema_distance', scale: 'from-zero' },
+  { title: 'Loss scale', metric: 'loss_scale' },
+];
+
+export function curveFigures(records: readonly MetricsRecord[], warmupUpdates: number): Html[] {
+  const pointsOf = (split: Split, name: string): Point[] => {
+    const points: Point[] = [];
+    for (const record of records) {
+      if (record.split === split && record[name] !== undefined) points.push([record.step, metric(record, name)]);
+    }
+    return points;
+  };
+  const x = exactAxis(0, Math.max(1, records.at(-1)?.step ?? 0), shortNumber, 1);
+  return CURVES.flatMap(({ title, metric: name, baseline, caption, ...options }) => {
+    const series: Series[] = [
+      { name: 'train', style: 'train', points: pointsOf('train', name) },
+      { name: 'valid', style: 'valid', points: pointsOf('valid', name) },
+    ];
+    if (baseline) series.push({ name: baseline[1], style: 'baseline', points: pointsOf('valid', baseline[0]) });
+    const chart = lineChart(title, series, { ...options, x, shadedUpTo: warmupUpdates });
+    return chart ? [figure(title, chart, caption)] : [];
+  });
+}

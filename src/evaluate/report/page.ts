@@ -1,0 +1,149 @@
+// The report: one page with no script and no outside file, the verdict first and the newest run first.
+import type { MetricsRecord } from '../../formats/metrics-log.js';
+import type { LabelRecord } from '../../labels/record.js';
+import { formatCount, formatDuration, formatPercent } from '../../support/format.js';
+import type { RunName } from '../../support/layout.js';
+import { packageVersion } from '../../support/package.js';
+import { gain, metric } from '../alarms.js';
+import type { StoredEvaluation } from '../evaluation.js';
+import type { Schedule, Verdict } from '../verdict.js';
+import { type Corpus, corpusSection, describeCorpus } from './corpus.js';
+import { curveFigures } from './curves.js';
+import { type Content, type Html, html, table, withCode } from './html.js';
+import { STYLE } from './style.js';
+import { clusterUseFigure, evaluationFigures } from './units.js';
+import { type Utterance, utteranceFigure } from './utterance.js';
+
+export interface RunView {
+  name: RunName;
+  /** By flag name. Empty before training starts. */
+  settings: Record<string, unknown>;
+  schedule: Schedule;
+  records: readonly MetricsRecord[];
+  /** Absent before training starts. */
+  verdict?: Verdict;
+  labels?: LabelRecord;
+  evaluation?: StoredEvaluation;
+  utterance?: Utterance;
+}
+
+export interface ReportView {
+  title: string;
+  corpus?: Corpus;
+  /** In the order in which they ran. */
+  runs: RunView[];
+  /** Files that could not be read. The page shows the rest. */
+  problems: string[];
+}
+
+const POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'";
+
+export function reportPage({ title, corpus, runs, problems }: ReportView): string {
+  const judged = runs.filter(({ verdict }) => verdict);
+  const latest = judged.at(-1);
+  const about = [corpus && describeCorpus(corpus), latest && `${titleOf(latest)} ${progressOf(latest)}`];
+  return html`<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="${POLICY}">
+<meta name="viewport" content="width=device-width, initial-scale=1"><title>${title}: is it learning?</title>
+<style>${STYLE}</style></head><body>
+<header><h1>${title}</h1><p class="about">${about.filter(Boolean).join(' · ')}</p></header>
+<main>${verdictBox(latest?.verdict ?? { status: 'too-early', lines: ['Training has not started.'], alarms: [] })}
+${problems.map((problem) => html`<p class="card problem"><b>Left off this page:</b> ${withCode(problem)}</p>`)}
+${judged.length > 1 && html`<div class="card">${overview(judged)}</div>`}
+${runs.toReversed().map((run) => runSection(run, run !== latest))}
+${corpus && corpusSection(corpus)}</main>
+<footer>Written by hubert-pretrain ${packageVersion()}. During training, reload the page for newer figures.</footer>
+</body></html>
+`.markup;
+}
+
+function verdictBox({ status, lines: [answer, ...figures], alarms }: Verdict): Html {
+  const warnings = alarms.map(
+    ({ message, advice }) =>
+      html`<div class="alarm"><p><b>${message}</b></p><p class="advice">${withCode(advice)}</p></div>`,
+  );
+  return html`<div class="verdict ${status}"><p class="status">${answer}</p>${figures.map((line) => html`<p>${line}</p>`)}${warnings}</div>`;
+}
+
+/** Each column is left out when no run has its figure. */
+function overview(runs: RunView[]): Html {
+  const fixed = (digits: number) => (value: number) => value.toFixed(digits);
+  const last = (run: RunView): MetricsRecord | undefined => run.records.findLast(({ split }) => split === 'valid');
+  const columns: [string, (run: RunView) => number | undefined, (value: number) => string][] = [
+    ['Updates', ({ records }) => records.at(-1)?.step, formatCount],
+    ['Masked loss', (run) => metric(last(run), 'masked_loss'), fixed(2)],
+    ['Below the entropy by', (run) => gain(last(run)), fixed(2)],
+    ['Masked accuracy', (run) => metric(last(run), 'masked_accuracy'), formatPercent],
+    ['PNMI of the labels', ({ evaluation }) => evaluation?.labels?.pnmi, fixed(3)],
+    ['PNMI of the best layer', ({ evaluation }) => evaluation?.layers[evaluation.bestLayer ?? 0]?.pnmi, fixed(3)],
+    ['CER', (run) => metric(last(run), 'cer'), formatPercent],
+    ['WER', (run) => metric(last(run), 'wer'), formatPercent],
+  ];
+  const shown = columns.filter(([, value]) => runs.some((run) => Number.isFinite(value(run))));
+  const rows = runs.map((run) => [
+    html`<a href="#run-${run.name}">${titleOf(run)}</a>`,
+    html`<span class="status ${run.verdict?.status}">${run.verdict?.status.replace('-', ' ')}</span>`,
+    ...shown.map(([, value, format]) => (Number.isFinite(value(run)) ? format(value(run) as number) : '–')),
+  ]);
+  return table(['Run', 'Verdict', ...shown.map(([name]) => name)], rows, 2);
+}
+
+function runSection(run: RunView, withVerdict: boolean): Html {
+  const { settings, records, schedule, verdict, labels, evaluation, utterance } = run;
+  const curves = curveFigures(records, schedule.warmupUpdates);
+  const units = [
+    labels && clusterUseFigure(labels.splits.train.counts),
+    evaluation && evaluationFigures(evaluation),
+    utterance && utteranceFigure(utterance),
+  ];
+  const hint =
+    labels &&
+    !evaluation?.tables.labels &&
+    withCode('For PNMI by layer and the phones of each cluster, run `hubert-pretrain evaluate --phones ALIGNMENTS`.');
+  return html`<section id="run-${run.name}"><h2>${titleOf(run)}</h2><p class="about">${describeRun(run)}</p>
+${withVerdict && verdict && verdictBox(verdict)}
+${curves.length > 0 && html`<h3>By update${schedule.warmupUpdates > 0 && ', with warm-up shaded'}</h3><div class="figures">${curves}</div>`}
+${units.some(Boolean) && html`<h3>Units</h3><div class="figures">${units}</div>`}
+${hint && html`<p class="card">${hint}</p>`}${settingsTable(settings)}</section>\n`;
+}
+
+function titleOf({ name }: RunView): string {
+  return name === 'finetune' ? 'Fine-tuning' : `Iteration ${name}`;
+}
+
+function progressOf({ records, schedule: { maxUpdates } }: RunView): string {
+  const step = records.at(-1)?.step ?? 0;
+  if (step >= maxUpdates) return `finished, after ${formatCount(step, 'update')}`;
+  return `at update ${formatCount(step)}${Number.isFinite(maxUpdates) ? ` of ${formatCount(maxUpdates)}` : ''}`;
+}
+
+function describeRun(run: RunView): string {
+  const { settings, labels, records, verdict } = run;
+  const train = records.filter(({ split }) => split === 'train');
+  const epochs = metric(train.at(-1), 'epoch');
+  const audio = metric(train.at(-1), 'audio_seconds');
+  const time = metric(records.at(-1), 'time');
+  return [
+    settings['model-name'] && `${settings['model-name']} model`,
+    labels && describeLabels(labels),
+    verdict ? progressOf(run) : 'not started',
+    audio > 0 && `${formatDuration(audio)} of audio heard${epochs > 0 ? ` (epoch ${Number(epochs.toFixed(1))})` : ''}`,
+    time > 0 && time < 1e11 && `last logged ${new Date(1000 * time).toISOString().slice(0, 16).replace('T', ' ')} UTC`,
+  ]
+    .filter(Boolean)
+    .join(' · ');
+}
+
+function describeLabels({ classes, origin }: LabelRecord): string {
+  if (origin.featureType === 'imported') return `${formatCount(classes)} imported classes`;
+  if (origin.featureType === 'hubert') return `${formatCount(classes, 'cluster')} of layer ${origin.layer}`;
+  return `${formatCount(classes, 'cluster')} of ${origin.meanNorm ? 'mean-normalised ' : ''}MFCC`;
+}
+
+function settingsTable(settings: Record<string, unknown>): Content {
+  const rows = Object.entries(settings).map(([name, value]) => [
+    html`<code>--${name}</code>`,
+    typeof value === 'string' ? value : JSON.stringify(value),
+  ]);
+  return rows.length > 0 && html`<details><summary>Settings</summary>${table(['Flag', 'Value'], rows, 2)}</details>`;
+}

@@ -1,0 +1,97 @@
+// The figures of an iteration's units: cluster use, scores by layer, and which phones each cluster holds.
+import { formatCount, formatDuration, formatPercent } from '../../support/format.js';
+import { type StoredEvaluation, scoreRows } from '../evaluation.js';
+import { clusterUse, largest, type PhoneTable, sum, type UnitScores } from '../unit-scores.js';
+import { exactAxis, shortNumber, shortPercent, WIDE_WIDTH } from './axes.js';
+import { barChart, lineChart } from './charts.js';
+import { type Content, figure, type Html, html, table } from './html.js';
+import { heatMap } from './png.js';
+
+const MAX_BARS = 250;
+const BLUES = [0xf7f9fd, 0x9dc0f0, 0x2a6fdb, 0x0a1f4d];
+const PICTURE = { left: 44, right: 14, rowHeight: 9, maxPhones: 100, maxColumns: 1024 };
+
+export function clusterUseFigure(counts: readonly number[]): Html {
+  const { clusters, used, perplexity } = clusterUse(counts);
+  const total = Math.max(1, sum(counts));
+  const ranked = counts.map((count, cluster) => ({ cluster, share: count / total })).sort((a, b) => b.share - a.share);
+  const stride = Math.ceil(clusters / MAX_BARS);
+  const bars = ranked.flatMap(({ cluster, share }, rank) => {
+    const title = `Cluster ${cluster}: ${shortPercent(share)}`;
+    return rank % stride === 0 ? [{ from: rank, to: Math.min(clusters, rank + stride), value: share, title }] : [];
+  });
+  return figure(
+    'Cluster use in the training labels',
+    html`<ul class="legend"><li>used <b>${formatCount(used)} of ${formatCount(clusters)}</b></li><li>perplexity <b>${perplexity.toFixed(1)}</b></li><li>commonest <b>${formatPercent(ranked[0].share)}</b></li></ul>
+${barChart('Cluster use', bars, exactAxis(0, clusters, shortNumber, 1), shortPercent, 1 / clusters)}`,
+    "Each cluster's share of the frames, commonest first. The dashed line is even use.",
+  );
+}
+
+export function evaluationFigures(evaluation: StoredEvaluation): Content {
+  const { checkpoint, labels, layers, bestLayer, tables, utterances, seconds } = evaluation;
+  const [head, ...rows] = scoreRows(evaluation);
+  const scored = `${formatCount(utterances, 'utterance')}, ${formatDuration(seconds)}`;
+  const best = bestLayer === undefined ? undefined : layers[bestLayer];
+  return [
+    pnmiByLayer(evaluation),
+    figure(
+      'Scores',
+      table(head, rows),
+      `On ${scored}.${checkpoint ? ` The layers are those of ${checkpoint.name}.` : ''}`,
+      best ? 'double' : 'narrow',
+    ),
+    labels && tables.labels && phonePicture('the labels', tables.labels, labels),
+    best && tables.bestLayer && phonePicture(`layer ${best.layer}`, tables.bestLayer, best),
+  ];
+}
+
+function pnmiByLayer({ labels, layers, bestLayer }: StoredEvaluation): Html | undefined {
+  if (bestLayer === undefined) return undefined;
+  const chart = lineChart(
+    'PNMI by layer',
+    [
+      {
+        name: `best is layer ${bestLayer}`,
+        style: 'valid',
+        points: layers.map(({ layer, pnmi = 0 }) => [layer, pnmi]),
+        shown: layers[bestLayer].pnmi,
+      },
+      { name: 'the labels', style: 'baseline', points: [[0, labels?.pnmi ?? Number.NaN]] },
+    ],
+    { scale: 'from-zero', x: exactAxis(0, layers.length - 1, shortNumber, 1, 12) },
+  );
+  const caption = `With ${formatCount(layers[0].clusters, 'cluster')}. A layer above the dashed line would give better labels than those it was trained on.`;
+  return figure('PNMI by layer', chart, caption);
+}
+
+/** P(phone | cluster), with the clusters in the order of their commonest phones, so that good units make a diagonal. */
+function phonePicture(source: string, all: PhoneTable, { pnmi = 0 }: UnitScores): Html {
+  const rows = all.toSorted((a, b) => sum(b.counts) - sum(a.counts)).slice(0, PICTURE.maxPhones);
+  const columns = rows[0].counts
+    .map((_, cluster) => {
+      const total = sum(all.map(({ counts }) => counts[cluster]));
+      const shares = rows.map(({ counts }) => counts[cluster] / total);
+      return { total, shares, peak: largest(shares), row: shares.indexOf(largest(shares)) };
+    })
+    .filter(({ total }) => total > 0)
+    .sort((a, b) => b.total - a.total)
+    .slice(0, PICTURE.maxColumns)
+    .sort((a, b) => a.row - b.row || b.peak - a.peak);
+  // The root lets a phone's smaller shares show.
+  const image = heatMap(columns.length, rows.length, BLUES, (column, row) => columns[column].shares[row] ** 0.7);
+  const { left, right, rowHeight: least } = PICTURE;
+  const rowHeight = Math.max(least, Math.min(16, Math.floor(300 / rows.length)));
+  const height = rows.length * rowHeight;
+  const names = rows.map(
+    ({ phone }, row) =>
+      html`<text class="y" font-size="8.5" x="${left - 6}" y="${(row + 0.5) * rowHeight}">${phone}</text>`,
+  );
+  const title = `Phones by cluster: ${source}`;
+  return figure(
+    title,
+    html`<svg viewBox="0 0 ${WIDE_WIDTH} ${height}" role="img" aria-label="${title}">${names}<image x="${left}" width="${WIDE_WIDTH - left - right}" height="${height}" preserveAspectRatio="none" href="${image}"/></svg>`,
+    `PNMI ${pnmi.toFixed(3)}. Each column is a cluster, and its darkness shows the share of each phone in it. Good units make one dark diagonal.`,
+    'wide',
+  );
+}

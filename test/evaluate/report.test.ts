@@ -1,0 +1,137 @@
+import fs from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import fc from 'fast-check';
+import { chromium } from 'playwright-core';
+import { beforeAll, expect, test } from 'vitest';
+import { lineChart } from '../../src/evaluate/report/charts.js';
+import { MetricsLog } from '../../src/formats/metrics-log.js';
+import { evaluateExperiment } from '../../src/pipeline/evaluate.js';
+import { writeReport } from '../../src/pipeline/report.js';
+import { layout, type RunName } from '../../src/support/layout.js';
+import { writeStored } from '../../src/support/stored-json.js';
+import { testContext } from '../support/engines.js';
+import { needs, scratch } from '../support/helpers.js';
+import { prepare, saveCheckpoint, toneCorpus } from './experiment.js';
+
+const MARKUP = '<img src=x onerror="document.title=1">&amp;<svg>';
+
+let corpus: Awaited<ReturnType<typeof toneCorpus>>;
+beforeAll(async () => {
+  corpus = await toneCorpus(MARKUP);
+  fs.writeFileSync(join(corpus.rootPath, `${MARKUP}bad.wav`), 'not audio');
+  await prepare(corpus);
+});
+
+function experiment(name = 'exp') {
+  const expDir = join(scratch(), name);
+  fs.cpSync(corpus.expDir, expDir, { recursive: true });
+  return expDir;
+}
+
+function train(expDir: string, name: RunName, measures: (step: number) => object, updates = 2000) {
+  const run = layout.run(expDir, name);
+  const settings = { 'max-updates': updates, 'warmup-updates': 160, 'model-name': 'tiny', 'init-from': MARKUP };
+  writeStored(layout.settings(run), { name: 'settings', version: 1 }, { settings });
+  const log = new MetricsLog(run, 0);
+  for (let step = 20; step <= updates; step += 20) {
+    log.append({ step, split: 'train', ...measures(step) });
+    if (step % 500 === 0) log.append({ step, split: 'valid', label_entropy: 4.5, ...measures(step) });
+  }
+  log.close();
+}
+const pretraining = (step: number) => ({ masked_loss: 3.5 + 100 / (step + 100) });
+const finetuning = (step: number) => ({ loss: 100 / step, cer: 200 / step, wer: 400 / step });
+
+const page = async (expDir: string) => fs.readFileSync(await writeReport(expDir), 'utf8');
+
+test('Chromium shows every part, with names as text and nothing fetched', async (context) => {
+  const places = (process.env.PATH ?? '').split(delimiter).map((folder) => join(folder, 'chromium'));
+  const executablePath = places.find(fs.existsSync);
+  needs(context, executablePath, 'chromium');
+  const expDir = experiment(MARKUP);
+  train(expDir, 1, pretraining);
+  train(expDir, 'finetune', finetuning);
+  saveCheckpoint(expDir, 2000);
+  await evaluateExperiment({ expDir, phones: corpus.phones }, await testContext());
+  const url = pathToFileURL(await writeReport(expDir)).href;
+
+  const browser = await chromium.launch({ executablePath });
+  try {
+    const tab = await browser.newPage();
+    const [requests, complaints] = [[], []] as string[][];
+    tab.on('request', (request) => requests.push(request.url()));
+    tab.on('console', (message) => complaints.push(message.text()));
+    await tab.goto(url);
+    expect([requests.filter((request) => !request.startsWith('data:')), complaints]).toEqual([[url], []]);
+    expect(await tab.title()).toBe(`${MARKUP}: is it learning?`);
+    expect(await tab.locator('img, script').count()).toBe(0);
+    expect(await tab.locator('#corpus td code').allTextContents()).toEqual([`${MARKUP}bad.wav`]);
+    expect(await tab.locator('#run-1 figcaption code').textContent()).toContain(MARKUP);
+    expect(await tab.locator('svg text').allTextContents()).toContain('<b>high');
+    expect(await tab.locator('main > .verdict').innerText()).toMatch(
+      /It is learning.\s+The character error rate is 10.0%/,
+    );
+    expect(await tab.locator('h4').allTextContents()).toEqual([
+      ...['Character error rate', 'Word error rate', 'Loss', 'Masked loss', 'Cluster use in the training labels'],
+      ...['PNMI by layer', 'Scores', 'Phones by cluster: the labels', expect.stringMatching(/cluster: layer \d$/)],
+      ...['One utterance and its units', 'Size', 'Lengths', 'Left out: 1 file'],
+    ]);
+    const heights = await tab.evaluate(`Promise.all([...document.querySelectorAll('image')].map(async ({ href }) => {
+      const image = Object.assign(new Image(), { src: href.baseVal });
+      await image.decode();
+      return image.naturalHeight;
+    }))`);
+    expect(heights, 'four phones twice, and 201 frequencies').toEqual([4, 4, 201]);
+    await tab.setViewportSize({ width: 380, height: 700 });
+    expect(await tab.evaluate('document.documentElement.scrollWidth')).toBe(380);
+  } finally {
+    await browser.close();
+  }
+});
+
+test('there is a report at every stage', async () => {
+  const expDir = experiment();
+  expect(await page(expDir)).toMatch(/Training has not started.*Cluster use.*Spectrogram.*Lengths/s);
+  fs.rmSync(layout.run(expDir, 1), { recursive: true });
+  expect(await page(expDir)).toMatch(/Training has not started.*Lengths/s);
+  train(expDir, 1, pretraining, 20);
+  expect(await page(expDir)).toMatch(/no validation yet.*Masked loss/s);
+  await expect(writeReport(scratch())).rejects.toThrow(/is not an experiment folder/);
+});
+
+test('a damaged file is named, and the rest is shown', async () => {
+  const expDir = experiment();
+  train(expDir, 1, pretraining);
+  fs.writeFileSync(layout.settings(layout.run(expDir, 1)), '{');
+  expect(await page(expDir)).toMatch(/It is learning.*config.json is damaged.*Masked loss/s);
+});
+
+test('without its corpus, an experiment still shows its units', async () => {
+  const own = await toneCorpus();
+  await prepare(own);
+  fs.rmSync(own.validPath, { recursive: true });
+  expect(await page(own.expDir)).toMatch(/aria-label="Units".*there is no spectrogram/s);
+});
+
+test('a long run makes a page no larger than a short one does, and keeps its spikes', () => {
+  const points = Array.from({ length: 400_000 }, (_, step) => [step, step === 123_456 ? 9.5 : 4] as const);
+  const { markup } = lineChart('Loss', [{ name: 'train', style: 'train', points }]) ?? { markup: '' };
+  expect(markup.length).toBeLessThan(12_000);
+  expect(markup).toMatch(/class="y"[^>]*>10</);
+});
+
+test('any numbers are drawn inside the chart', () => {
+  fc.assert(
+    fc.property(fc.array(fc.float()), fc.constantFrom('auto', 'from-zero'), (values, scale) => {
+      const points = values.map((value, step) => [step, value] as const);
+      const chart = lineChart('Loss', [{ name: 'train', style: 'train', points }], { scale });
+      expect(chart !== undefined).toBe(values.some(Number.isFinite));
+      expect(chart?.markup ?? '').not.toMatch(/NaN|Infinity/);
+      for (const [, y] of chart?.markup.matchAll(/[ML][\d.]+ (-?[\d.]+)/g) ?? []) {
+        expect(Number(y) >= 0 && Number(y) <= 176, `y = ${y}`).toBe(true);
+      }
+    }),
+    { numRuns: 300 },
+  );
+});
