@@ -64,7 +64,8 @@ function sampleReader(data: Buffer, { encoding, width, bigEndian }: PcmLayout): 
   if (encoding === 'unsigned') return (at) => (data[at] - 128) / 128;
   if (encoding === 'mu-law') return (at) => expandMuLaw(data[at]) / 32768;
   if (encoding === 'a-law') return (at) => expandALaw(data[at]) / 32768;
-  // Six bytes are all that Buffer reads at once, and twice what a float keeps.
+  if (width === 8) return (at) => Number(bigEndian ? data.readBigInt64BE(at) : data.readBigInt64LE(at)) / 2 ** 63;
+  // Six bytes are all that Buffer reads as a number, and twice what a float keeps.
   const kept = Math.min(width, 6);
   const scale = 2 ** (1 - 8 * kept);
   return bigEndian ? (at) => data.readIntBE(at, kept) * scale : (at) => data.readIntLE(at + width - kept, kept) * scale;

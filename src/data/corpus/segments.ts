@@ -16,7 +16,7 @@ interface Columns {
   path: number;
   start: number;
   end: number;
-  /** Absent for a table without a header, whose times come last. */
+  /** Absent for a table without a header. */
   count?: number;
 }
 
@@ -72,7 +72,7 @@ function recognise(text: string): { delimiter: string; columns: Columns } | unde
 }
 
 function cellsOf(text: string, delimiter: string, columns: Columns): { path?: string; start?: string; end?: string } {
-  if (delimiter === ' ' && !columns.count) {
+  if (delimiter === ' ' && (columns.count ?? 3) === 3 && columns.path === 0 && columns.start === 1) {
     const [, path, start, end] = /^\s*(\S.*?)(?<!\s)\s+(\S+)\s+(\S+)\s*$/.exec(text) ?? [];
     return { path: path?.replace(/^"(.*)"$/, '$1'), start, end };
   }
