@@ -18,7 +18,11 @@ const { rootPath, scale } = speechCommand('labelling')
   .parse()
   .opts<{ rootPath: string; scale: boolean }>();
 const scratch = scratchFolder();
-const rows = [['Corpus', 'Audio', 'Time', 'Audio s/s', 'Peak memory']];
+const rows = [['Corpus', 'Audio', 'Time', 'CPU time', 'Audio s/s', 'Peak memory']];
+
+function times({ seconds, cpuSeconds }: Pick<Cost, 'seconds' | 'cpuSeconds'>): string[] {
+  return [seconds, cpuSeconds].map((time) => `${time.toFixed(1)} s`);
+}
 
 function label(title: string, dataset: 'librispeech' | 'folder', rootPath: string, validPath?: string): Cost {
   const expDir = join(scratch, title);
@@ -26,7 +30,7 @@ function label(title: string, dataset: 'librispeech' | 'folder', rootPath: strin
   const cost = measure({ name: 'label', expDir });
   const audio = SPLITS.reduce((sum, split) => sum + readSnapshot(expDir).splits[split].seconds, 0);
   const speed = (audio / cost.seconds).toFixed(0);
-  rows.push([title, formatDuration(audio), `${cost.seconds.toFixed(1)} s`, speed, formatBytes(cost.peakBytes)]);
+  rows.push([title, formatDuration(audio), ...times(cost), speed, formatBytes(cost.peakBytes)]);
   return cost;
 }
 
@@ -44,13 +48,13 @@ const codebook = join(layout.labels(layout.run(expDir, 1)), CODEBOOK_FILE);
 const peerCall = [packagePath('bench/peers/labelling.py'), layout.manifests(expDir), codebook, scratch];
 // The peer gets its own defaults, not the tuning that `exec` sets for us.
 const env = { PATH: process.env.PATH, HOME: process.env.HOME };
-const peer: Record<'seconds' | 'distance' | 'ourDistance' | 'agreement', number> = JSON.parse(
+const peer: Record<'seconds' | 'cpuSeconds' | 'distance' | 'ourDistance' | 'agreement', number> = JSON.parse(
   execFileSync(process.env.REFERENCE_PYTHON ?? 'python3', peerCall, { env, stdio: ['ignore', 'pipe', 2] }).toString(),
 );
 printTable([
-  ['', 'Time', 'Squared distance per training frame'],
-  ['hubert-pretrain', `${once.seconds.toFixed(1)} s`, peer.ourDistance.toFixed(0)],
-  ['torchaudio with scikit-learn', `${peer.seconds.toFixed(1)} s`, peer.distance.toFixed(0)],
+  ['', 'Time', 'CPU time', 'Squared distance per training frame'],
+  ['hubert-pretrain', ...times(once), peer.ourDistance.toFixed(0)],
+  ['torchaudio with scikit-learn', ...times(peer), peer.distance.toFixed(0)],
 ]);
 console.log(
   `${(peer.seconds / once.seconds).toFixed(2)}× as fast, at ${(peer.ourDistance / peer.distance).toFixed(3)}× the distance. ` +

@@ -24,9 +24,14 @@ async function firstBatch(rootPath: string, expDir: string): Promise<void> {
 
 const task: Task = JSON.parse(process.argv[2]);
 const context = { ...QUIET, engine: await openEngine({ device: 'cpu' }), ranks: SINGLE_RANK };
-const start = performance.now();
+const [start, startUsage] = [performance.now(), process.cpuUsage()];
 if (task.name === 'manifest') await prepareManifests(task, QUIET);
 else if (task.name === 'first batch') await firstBatch(task.rootPath, task.expDir);
 else await prepareLabels({ ...task, iteration: 1, featureType: 'mfcc', numClasses: 100, seed: 1337 }, context);
-const cost = { seconds: (performance.now() - start) / 1000, peakBytes: 1024 * process.resourceUsage().maxRSS };
+const { user, system } = process.cpuUsage(startUsage);
+const cost = {
+  seconds: (performance.now() - start) / 1000,
+  cpuSeconds: (user + system) / 1e6,
+  peakBytes: 1024 * process.resourceUsage().maxRSS,
+};
 console.log(JSON.stringify(cost));

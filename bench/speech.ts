@@ -33,6 +33,8 @@ export interface Cost {
   /** Of the task alone, and with the start of Node and of the engine. */
   seconds: number;
   wholeSeconds: number;
+  /** Of the task, in all threads. */
+  cpuSeconds: number;
   peakBytes: number;
 }
 

@@ -33,7 +33,7 @@ def read_split(split):
     return [features(Path(root) / line.split("\t")[0]) for line in lines]
 
 
-start = time.perf_counter()
+start, cpu_start = time.perf_counter(), time.process_time()
 splits = {split: read_split(split) for split in ("train", "valid")}
 frames = numpy.concatenate(splits["train"])
 model = MiniBatchKMeans(
@@ -43,7 +43,7 @@ model = MiniBatchKMeans(
 for split, utterances in splits.items():
     lines = (" ".join(map(str, model.predict(utterance).tolist())) + "\n" for utterance in utterances)
     (output / f"{split}.km").write_text("".join(lines))
-seconds = time.perf_counter() - start
+seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
 
 
 def nearest(centroids):
@@ -54,6 +54,7 @@ our_labels, our_distances = nearest(ours)
 written = numpy.array((codebook.parent / "train.km").read_text().split(), dtype=int)
 print(json.dumps({
     "seconds": seconds,
+    "cpuSeconds": cpu_seconds,
     "distance": numpy.mean(nearest(model.cluster_centers_)[1] ** 2),
     "ourDistance": numpy.mean(our_distances**2),
     "agreement": numpy.mean(written == our_labels),

@@ -1,6 +1,7 @@
 // The power spectra of Hann-windowed frames, by a 400-point FFT (Stockham's order, radices 4, 4, 5, 5).
 // General FFT packages take powers of two only, or pay several times over for other sizes.
-import { FRAME_WINDOW as SIZE } from '../support/frames.js';
+
+const SIZE = 4 * 4 * 5 * 5;
 
 export const SPECTRUM_BINS = SIZE / 2 + 1;
 
@@ -25,7 +26,7 @@ export function powerSpectra(samples: Float32Array, first: number, second: numbe
   radix4(back, front, 4);
   radix5(front, back, 16);
   radix5(back, front, 80);
-  for (let k = 0; k < SPECTRUM_BINS; k++) {
+  for (let k = 0; k <= SIZE / 2; k++) {
     const mirror = k === 0 ? 0 : SIZE - k;
     const re = front[2 * k];
     const im = front[2 * k + 1];

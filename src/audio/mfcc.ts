@@ -23,12 +23,20 @@ const DCT = Float64Array.from({ length: (COEFFICIENTS * MELS) / 2 }, (_, i) => {
   return (10 / Math.LN10) * Math.sqrt((k === 0 ? 1 : 2) / MELS) * Math.cos((Math.PI * (mel + 0.5) * k) / MELS);
 });
 
+const MANTISSA_LOGS = Float64Array.from({ length: 1025 }, (_, step) => Math.log(1 + step / 1024));
+
+/** Room for a pair of frames, whose values alternate. */
+const spectra = new Float64Array(2 * SPECTRUM_BINS);
+const bands = new Float64Array(2 * MELS);
+const bandWords = new Int32Array(bands.buffer);
+const folded = new Float64Array(2 * MELS);
+
 /** 16 kHz samples → [frames, 39] at 100 Hz. `meanNorm` subtracts each feature's mean over the frames. */
 export function mfcc(samples: Float32Array, meanNorm = false): Float32Array {
   const frames = frameCount(samples.length, MFCC_HOP);
   const features = new Float32Array(frames * MFCC_DIM);
-  const { powers, loudest } = melPowers(samples, frames);
-  fillCepstra(features, powers, Math.max(MIN_POWER, loudest * DYNAMIC_RANGE));
+  const { logs, loudest } = logMelPowers(samples, frames);
+  fillCepstra(features, logs, Math.log(Math.max(MIN_POWER, loudest * DYNAMIC_RANGE)));
   fillDeltas(features, 0);
   fillDeltas(features, COEFFICIENTS);
   if (meanNorm) subtractMeans(features);
@@ -52,11 +60,10 @@ function melFilters(): { firstBins: Int32Array; ends: Int32Array; weights: Float
   return { firstBins, ends, weights: Float64Array.from(weights) };
 }
 
-/** [frames, mels], with the last frame twice if their number is odd. */
-function melPowers(samples: Float32Array, frames: number): { powers: Float64Array; loudest: number } {
+/** The natural logarithm of each band's power: [frames / 2, mels, 2], with the last frame twice if it has no pair. */
+function logMelPowers(samples: Float32Array, frames: number): { logs: Float32Array; loudest: number } {
   const { firstBins, ends, weights } = FILTERS;
-  const powers = new Float64Array((frames + (frames % 2)) * MELS);
-  const spectra = new Float64Array(2 * SPECTRUM_BINS);
+  const logs = new Float32Array((frames + (frames % 2)) * MELS);
   let loudest = 0;
   for (let t = 0; t < frames; t += 2) {
     powerSpectra(samples, t * MFCC_HOP, Math.min(t + 1, frames - 1) * MFCC_HOP, spectra);
@@ -67,34 +74,47 @@ function melPowers(samples: Float32Array, frames: number): { powers: Float64Arra
         first += weights[w] * spectra[bin];
         second += weights[w] * spectra[bin + 1];
       }
-      powers[t * MELS + mel] = first;
-      powers[(t + 1) * MELS + mel] = second;
+      bands[2 * mel] = first;
+      bands[2 * mel + 1] = second;
       if (first > loudest) loudest = first;
       if (second > loudest) loudest = second;
     }
+    storeBandLogs(logs, t * MELS);
   }
-  return { powers, loudest };
+  return { logs, loudest };
 }
 
-function fillCepstra(features: Float32Array, powers: Float64Array, floor: number): void {
+/** From each float64's exponent and a table for its mantissa: within 2e-7, and several times as fast as Math.log. */
+function storeBandLogs(logs: Float32Array, at: number): void {
+  for (let i = 0; i < 2 * MELS; i++) {
+    const high = bandWords[2 * i + 1];
+    const step = (high >> 10) & 1023;
+    const between = (((high & 1023) << 20) | (bandWords[2 * i] >>> 12)) / 2 ** 30;
+    const mantissaLog = MANTISSA_LOGS[step] + between * (MANTISSA_LOGS[step + 1] - MANTISSA_LOGS[step]);
+    logs[at + i] = ((high >> 20) - 1023) * Math.LN2 + mantissaLog;
+  }
+}
+
+/** Fills the first 13 columns, for two frames at a time. */
+function fillCepstra(features: Float32Array, logs: Float32Array, floor: number): void {
   const half = MELS / 2;
-  // Even cosines are symmetric and odd ones antisymmetric, so each needs only the sums or the differences.
-  const folded = new Float64Array(MELS);
-  for (let t = 0; t < features.length / MFCC_DIM; t++) {
-    for (let mel = 0; mel < half; mel++) {
-      const low = Math.max(floor, powers[t * MELS + mel]);
-      const high = Math.max(floor, powers[(t + 1) * MELS - 1 - mel]);
-      folded[mel] = Math.log(low * high);
-      folded[half + mel] = Math.log(low / high);
+  for (let t = 0; t * MELS < logs.length; t += 2) {
+    // Even cosines are symmetric and odd ones antisymmetric, so each needs only the sums or only the differences.
+    for (let i = 0; i < MELS; i++) {
+      const low = Math.max(floor, logs[t * MELS + i]);
+      const high = Math.max(floor, logs[t * MELS + 2 * (MELS - 1 - (i >> 1)) + (i & 1)]);
+      folded[i] = low + high;
+      folded[MELS + i] = low - high;
     }
     for (let k = 0; k < COEFFICIENTS; k++) {
-      let even = 0;
-      let odd = 0;
-      for (let i = k * half, j = (k % 2) * half, end = i + half; i < end; i += 2, j += 2) {
-        even += DCT[i] * folded[j];
-        odd += DCT[i + 1] * folded[j + 1];
+      let first = 0;
+      let second = 0;
+      for (let i = k * half, j = (k & 1) * MELS, end = i + half; i < end; i += 2, j += 4) {
+        first += DCT[i] * folded[j] + DCT[i + 1] * folded[j + 2];
+        second += DCT[i] * folded[j + 1] + DCT[i + 1] * folded[j + 3];
       }
-      features[t * MFCC_DIM + k] = even + odd;
+      features[t * MFCC_DIM + k] = first;
+      if ((t + 1) * MFCC_DIM < features.length) features[(t + 1) * MFCC_DIM + k] = second;
     }
   }
 }
