@@ -61,9 +61,9 @@ function codebooksBeside({ checkpoint }: StoredModel): string[] {
 }
 
 export function describeTarget(target: Target): string {
-  if (target.kind === 'predicted') return `the ${target.head.classes} units that its head predicts`;
-  if (target.kind === 'codebook') return `${target.codebook.classes} units of layer ${target.layer}, by ${target.path}`;
-  return target.layer === undefined ? 'its output' : `layer ${target.layer}`;
+  if (target.kind === 'predicted') return `the head's predictions, among ${target.head.classes} units,`;
+  if (target.kind === 'codebook') return `units of layer ${target.layer}, by ${target.path},`;
+  return target.layer === undefined ? 'the final features' : `layer ${target.layer}`;
 }
 
 export interface Extractor {

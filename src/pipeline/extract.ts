@@ -50,7 +50,7 @@ export async function extractFeatures(options: ExtractOptions, context: Context)
   try {
     const target = chooseTarget(model, options);
     explained(options.output, () => mkdirSync(options.output, { recursive: true }));
-    context.report({ type: 'note', message: `Extracting from ${model.source}: ${describeTarget(target)}.` });
+    context.report({ type: 'note', message: `Extracting ${describeTarget(target)} from ${model.source}` });
     const journal = new ExtractJournal(options.output, { ...identityOf(model, target), audio: options.audio });
     extractor = loadExtractor(context.engine, model, target);
     const width = target.kind === 'features' ? model.encoder.width : undefined;

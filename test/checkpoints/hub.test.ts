@@ -1,0 +1,98 @@
+import { createHash } from 'node:crypto';
+import fs from 'node:fs';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { basename, join } from 'node:path';
+import { afterAll, beforeEach, expect, test, vi } from 'vitest';
+import { openModel } from '../../src/checkpoints/open.js';
+import { StoppedError } from '../../src/support/errors.js';
+import { fixture, recorder, scratch } from '../support/helpers.js';
+
+const COMMIT = 'c0'.repeat(20);
+const folder = fixture('foreign/wav2vec2-ctc');
+const hub = { files: new Map<string, Buffer>(), fetched: [] as string[], token: '', fault: '' };
+
+function entryOf([path, content]: [string, Buffer]) {
+  const oid = createHash('sha1').update(`blob ${content.length}\0`).update(content).digest('hex');
+  const lfs = path.endsWith('.json') ? undefined : { oid: createHash('sha256').update(content).digest('hex') };
+  return { type: 'file', path, size: content.length, oid, lfs };
+}
+
+const server = createServer((request, response) => {
+  const { pathname } = new URL(request.url as string, 'http://hub');
+  hub.token = request.headers.authorization ?? '';
+  if (hub.fault === 'down') return void request.socket.destroy();
+  if (!pathname.includes('/owner/model/')) return void response.writeHead(401).end();
+  if (pathname.includes('/revision/')) return void response.end(JSON.stringify({ sha: COMMIT }));
+  if (pathname.includes('/tree/')) return void response.end(JSON.stringify([...hub.files].map(entryOf)));
+  const content = hub.files.get(basename(pathname)) as Buffer;
+  hub.fetched.push(basename(pathname));
+  if (!hub.fault || !pathname.includes('00002')) return void response.end(content);
+  if (hub.fault === 'changed') return void response.end(content.with(500, 1));
+  response.writeHead(200, { 'content-length': content.length });
+  response.write(content.subarray(0, 100), () => hub.fault === 'cut' && response.destroy());
+});
+await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
+afterAll(() => {
+  server.close();
+  server.closeAllConnections();
+});
+
+beforeEach(() => {
+  const files = fs.readdirSync(folder).map((name) => [name, fs.readFileSync(join(folder, name))] as const);
+  Object.assign(hub, { files: new Map([...files, ['pytorch_model.bin', Buffer.alloc(9)]]), fetched: [], fault: '' });
+  vi.stubEnv('HF_ENDPOINT', `http://127.0.0.1:${(server.address() as AddressInfo).port}`);
+  vi.stubEnv('HF_HUB_CACHE', scratch());
+  vi.stubEnv('HF_TOKEN', 'hf_for_this_test');
+  vi.stubEnv('HF_HUB_OFFLINE', '');
+});
+
+async function fingerprintOf(reference: string, monitor = recorder()) {
+  const model = await openModel(reference, {}, monitor);
+  const { fingerprint } = model;
+  model.close();
+  return fingerprint;
+}
+const local = await fingerprintOf(folder);
+
+test("a name is fetched once, into the Python client's layout, and then works offline", async () => {
+  expect(await fingerprintOf('owner/model')).toBe(local);
+  expect(hub.fetched.toSorted()).toEqual(fs.readdirSync(folder).sort());
+  expect(hub.token).toBe('Bearer hf_for_this_test');
+  const cache = join(process.env.HF_HUB_CACHE as string, 'models--owner--model');
+  expect(fs.readFileSync(join(cache, 'refs/main'), 'utf8')).toBe(COMMIT);
+  expect(fs.readlinkSync(join(cache, 'snapshots', COMMIT, 'config.json'))).toMatch(/^\.\.\/\.\.\/blobs\/\w{40}$/);
+
+  hub.fetched = [];
+  expect(await fingerprintOf(`owner/model@${COMMIT}`)).toBe(local);
+  hub.fault = 'down';
+  expect(await fingerprintOf('owner/model')).toBe(local);
+  vi.stubEnv('HF_HUB_OFFLINE', '1');
+  expect(await fingerprintOf('owner/model')).toBe(local);
+  await expect(fingerprintOf('owner/other')).rejects.toThrow(/HF_HUB_OFFLINE is set/);
+  expect(hub.fetched).toEqual([]);
+});
+
+test.each(['changed', 'cut'])('a download that is %s is not kept, and the next call mends it', async (fault) => {
+  hub.fault = fault;
+  await expect(fingerprintOf('owner/model')).rejects.toThrow(/could not be fetched from the Hugging Face hub/);
+  Object.assign(hub, { fault: '', fetched: [] });
+  expect(await fingerprintOf('owner/model')).toBe(local);
+  expect(hub.fetched).toContain('model-00002-of-00003.safetensors');
+  expect(hub.fetched).not.toContain('config.json');
+});
+
+test('a stalled download stops on request', async () => {
+  hub.fault = 'stalled';
+  const monitor = recorder();
+  monitor.report = (event) =>
+    void (event.type === 'progress' && event.task.includes('00002') && monitor.controller.abort());
+  await expect(fingerprintOf('owner/model', monitor)).rejects.toThrow(StoppedError);
+});
+
+test('an unknown name and another architecture are refused before any weights are fetched', async () => {
+  await expect(fingerprintOf('owner/absent')).rejects.toThrow(/does not give a model of that name \(status 401\)/);
+  hub.files.set('config.json', Buffer.from('{"model_type": "whisper"}'));
+  await expect(fingerprintOf('owner/model')).rejects.toThrow(/model_type in its config\.json is "whisper"/);
+  expect(hub.fetched.filter((name) => !name.endsWith('.json'))).toEqual([]);
+});
