@@ -66,8 +66,7 @@ export function divergence({ train, valid, loss }: History): Alarm | undefined {
   }
   const best = bestBy(valid, gain);
   if (best && gain(best) >= 4 * CLEAR_GAIN && gain(valid.at(-1)) < gain(best) / 2) {
-    const then = train.filter((record) => record.step <= best.step);
-    const rise = recentMean(train, loss, 3) - recentMean(then, loss, 3);
+    const rise = recentMean(train, loss, 3) - recentMean(upTo(train, best.step), loss, 3);
     if (rise > gain(best) / 4) {
       return alarm(
         `The masked loss has gone back up, in training too: from ${metric(best, loss).toFixed(2)} at update ${formatCount(best.step)} to ${metric(valid.at(-1), loss).toFixed(2)}.`,
@@ -91,26 +90,36 @@ export function collapse({ valid, early }: History): Alarm | undefined {
   };
 }
 
-export function overfitting({ train, valid, loss }: History): Alarm | undefined {
-  const best = bestBy(valid, (record) => -metric(record, loss));
-  if (!best) return undefined;
-  const lowest = metric(best, loss);
-  const since = valid.filter((record) => record.step > best.step).slice(-2);
-  const worse = since.length === 2 && since.every((record) => metric(record, loss) > lowest + 2 * CLEAR_GAIN);
-  const then = train.filter((record) => record.step <= best.step);
-  if (!worse || !(recentMean(train, loss, 3) < recentMean(then, loss, 3))) return undefined;
-  return {
+export function overfitting({ train, valid, loss, early }: History): Alarm | undefined {
+  const alarm = (message: string): Alarm => ({
     name: 'overfitting',
-    message: `The validation loss has risen from ${lowest.toFixed(2)} at update ${formatCount(best.step)} to ${metric(since[1], loss).toFixed(2)}, while the training loss fell.`,
+    message,
     advice: 'Use the checkpoint that --select best gives. To go further, add audio, or take a smaller model.',
-  };
+  });
+  // The CTC loss of a healthy run rises with its confidence while its errors still fall, so there errors decide.
+  const [score, name, margin] =
+    loss === 'loss' ? ['cer', 'character error rate', 0.02] : [loss, 'loss', 2 * CLEAR_GAIN];
+  const best = bestBy(valid, (record) => -metric(record, score));
+  if (!best) return undefined;
+  const [lowest, last, training] = [metric(best, score), valid.at(-1), recentMean(train, loss, 3)];
+  const since = valid.filter((record) => record.step > best.step).slice(-2);
+  const worse = since.length === 2 && since.every((record) => metric(record, score) > lowest + margin);
+  if (worse && training < recentMean(upTo(train, best.step), loss, 3)) {
+    return alarm(
+      `The validation ${name} has risen from ${lowest.toFixed(2)} at update ${formatCount(best.step)} to ${metric(last, score).toFixed(2)}, while the training loss fell.`,
+    );
+  }
+  const trainingGain = metric(last, 'label_entropy') - training;
+  if (early || !(gain(last) < CLEAR_GAIN && trainingGain > 10 * CLEAR_GAIN)) return undefined;
+  return alarm(
+    `The training loss is ${trainingGain.toFixed(2)} nats below the entropy, but none of that carries over to validation.`,
+  );
 }
 
 export function starvedLoader({ train }: History): Alarm | undefined {
   // The first record holds the start of the workers.
   const recent = train.slice(Math.max(1, train.length - RECENT_RECORDS));
-  const [waiting, computing] = ['data_seconds', 'compute_seconds'].map((name) => recentMean(recent, name));
-  const share = waiting / (waiting + computing);
+  const share = waitingShare(recent);
   if (recent.length < 2 || !(share > STARVED_SHARE)) return undefined;
   return {
     name: 'starved-loader',
@@ -119,7 +128,16 @@ export function starvedLoader({ train }: History): Alarm | undefined {
   };
 }
 
-export function bestBy(
+export function waitingShare(train: readonly MetricsRecord[]): number {
+  const waiting = recentMean(train, 'data_seconds');
+  return waiting / (waiting + recentMean(train, 'compute_seconds'));
+}
+
+function upTo(records: readonly MetricsRecord[], step: number): MetricsRecord[] {
+  return records.filter((record) => record.step <= step);
+}
+
+function bestBy(
   records: readonly MetricsRecord[],
   score: (record: MetricsRecord) => number,
 ): MetricsRecord | undefined {

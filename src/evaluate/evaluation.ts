@@ -46,7 +46,7 @@ export interface Example {
 }
 
 /** As many frames as fit across the page with their units legible. */
-export const EXAMPLE_FRAMES = 150;
+export const EXAMPLE_FRAMES = 100;
 
 const pathIn = (runFolder: string): string => join(runFolder, 'evaluation.json');
 

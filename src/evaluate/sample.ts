@@ -92,13 +92,15 @@ export class Sample {
   example(units?: Int32Array): Example {
     const clip = this.exampleClip();
     const frames = Math.min(clip.frames, EXAMPLE_FRAMES);
+    // The middle, since an utterance opens with silence.
+    const from = (clip.frames - frames) >> 1;
     return {
       split: this.splitOf(clip),
       utterance: clip.utterance,
-      firstFrame: clip.firstFrame,
+      firstFrame: clip.firstFrame + from,
       frames,
-      phones: clip.phones && excerpt(clip.phones, 0, frames),
-      units: units && [...units.subarray(0, frames)],
+      phones: clip.phones && excerpt(clip.phones, 2 * from, frames),
+      units: units && [...units.subarray(from, from + frames)],
     };
   }
 

@@ -26,6 +26,8 @@ export interface Verdict {
 export interface Schedule {
   warmupUpdates: number;
   maxUpdates: number;
+  /** A moving average is validated in place of the weights, and trails them by 1 / (1 − decay) updates. */
+  emaDecay?: number;
 }
 
 /** However short its warm-up, a healthy model can sit at the labels' entropy for several hundred updates. */
@@ -38,7 +40,8 @@ export function judge(records: readonly MetricsRecord[], schedule: Schedule): Ve
   const [train, valid] = ['train', 'valid'].map((split) => records.filter((record) => record.split === split));
   const last = valid.at(-1);
   const pretraining = records.some((record) => 'masked_loss' in record);
-  const patience = Math.max(PLATEAU_UPDATES, schedule.warmupUpdates);
+  const { warmupUpdates, emaDecay = 0 } = schedule;
+  const patience = Math.max(PLATEAU_UPDATES, warmupUpdates) + Math.round((3 * emaDecay) / (1 - emaDecay));
   const history: History = {
     train,
     valid,

@@ -22,6 +22,9 @@ import { readStored } from '../support/stored-json.js';
 
 const SETTINGS = { name: 'settings', version: 1 };
 
+/** The settings that hold a run back at first. Its warm-up lasts as long as the longest. */
+const SLOW_STARTS = ['warmup-updates', 'head-only-updates', 'freeze-encoder-updates'];
+
 /** Reads one part of the page. If its file is unusable, the page says so and goes without. */
 type Attempt = <T>(read: () => T | Promise<T>) => Promise<T | undefined>;
 
@@ -69,8 +72,9 @@ async function viewOfRun(expDir: string, name: RunName, attempt: Attempt): Promi
   const settings = (await attempt(() => readSettings(run))) ?? {};
   const records = (await attempt(() => readMetrics(run))) ?? [];
   const schedule = {
-    warmupUpdates: Number(settings['warmup-updates'] ?? 0),
+    warmupUpdates: Math.max(...SLOW_STARTS.map((name) => Number(settings[name] ?? 0))),
     maxUpdates: Number(settings['max-updates'] ?? Number.POSITIVE_INFINITY),
+    emaDecay: Number(settings['ema-decay'] ?? 0),
   };
   const labels = await attempt(() => readLabelRecord(layout.labels(run)));
   const stored = await attempt(() => readEvaluation(run));

@@ -74,7 +74,13 @@ test('Chromium shows every part, with names as text and nothing fetched', async 
     );
     expect(await tab.locator('h4').allTextContents()).toEqual([
       ...['Character error rate', 'Word error rate', 'Loss', 'Masked loss', 'Cluster use in the training labels'],
-      ...['PNMI by layer', 'Scores', 'Phones by cluster: the labels', expect.stringMatching(/cluster: layer \d$/)],
+      ...[
+        'PNMI by layer',
+        'Perplexity by layer',
+        'Scores',
+        'Phones by cluster: the labels',
+        expect.stringMatching(/cluster: layer \d$/),
+      ],
       ...['One utterance and its units', 'Size', 'Lengths', 'Left out: 1 file'],
     ]);
     const heights = await tab.evaluate(`Promise.all([...document.querySelectorAll('image')].map(async ({ href }) => {

@@ -1,7 +1,7 @@
 // A run's metrics as charts, each beside the baseline that gives it meaning.
 import type { MetricsRecord } from '../../formats/metrics-log.js';
 import type { Split } from '../../support/layout.js';
-import { metric } from '../alarms.js';
+import { metric, waitingShare } from '../alarms.js';
 import { exactAxis, shortNumber, shortPercent } from './axes.js';
 import { type LineOptions, lineChart, type Point, type Series } from './charts.js';
 import { figure, type Html } from './html.js';
@@ -75,7 +75,7 @@ export function curveFigures(records: readonly MetricsRecord[], warmupUpdates: n
     return points;
   };
   const x = exactAxis(0, Math.max(1, records.at(-1)?.step ?? 0), shortNumber, 1);
-  return CURVES.flatMap(({ title, metric: name, baseline, caption, ...options }) => {
+  const figures = CURVES.flatMap(({ title, metric: name, baseline, caption, ...options }) => {
     const series: Series[] = [
       { name: 'train', style: 'train', points: pointsOf('train', name) },
       { name: 'valid', style: 'valid', points: pointsOf('valid', name) },
@@ -84,4 +84,14 @@ export function curveFigures(records: readonly MetricsRecord[], warmupUpdates: n
     const chart = lineChart(title, series, { ...options, x, shadedUpTo: warmupUpdates });
     return chart ? [figure(title, chart, caption)] : [];
   });
+  const waiting = records
+    .filter((record) => 'data_seconds' in record)
+    .map((record): Point => [record.step, waitingShare([record])]);
+  const title = 'Time spent waiting for audio';
+  const chart = lineChart(title, [{ name: 'train', style: 'train', points: waiting }], {
+    ...SHARE,
+    x,
+    shadedUpTo: warmupUpdates,
+  });
+  return chart ? [...figures, figure(title, chart)] : figures;
 }

@@ -1,7 +1,7 @@
 // The report: one page with no script and no outside file, the verdict first and the newest run first.
 import type { MetricsRecord } from '../../formats/metrics-log.js';
 import type { LabelRecord } from '../../labels/record.js';
-import { formatCount, formatDuration, formatPercent } from '../../support/format.js';
+import { formatCount, formatPercent } from '../../support/format.js';
 import type { RunName } from '../../support/layout.js';
 import { packageVersion } from '../../support/package.js';
 import { gain, metric } from '../alarms.js';
@@ -119,15 +119,15 @@ function progressOf({ records, schedule: { maxUpdates } }: RunView): string {
 
 function describeRun(run: RunView): string {
   const { settings, labels, records, verdict } = run;
-  const train = records.filter(({ split }) => split === 'train');
-  const epochs = metric(train.at(-1), 'epoch');
-  const audio = metric(train.at(-1), 'audio_seconds');
+  const latest = records.findLast(({ split }) => split === 'train');
+  const skipped = metric(latest, 'skipped_updates');
   const time = metric(records.at(-1), 'time');
   return [
     settings['model-name'] && `${settings['model-name']} model`,
     labels && describeLabels(labels),
     verdict ? progressOf(run) : 'not started',
-    audio > 0 && `${formatDuration(audio)} of audio heard${epochs > 0 ? ` (epoch ${Number(epochs.toFixed(1))})` : ''}`,
+    metric(latest, 'epoch') >= 0 && `in pass ${formatCount(metric(latest, 'epoch') + 1)} over the corpus`,
+    skipped > 0 && `${formatCount(skipped, 'update')} skipped`,
     time > 0 && time < 1e11 && `last logged ${new Date(1000 * time).toISOString().slice(0, 16).replace('T', ' ')} UTC`,
   ]
     .filter(Boolean)

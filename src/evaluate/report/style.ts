@@ -12,7 +12,7 @@ body { margin: 0 auto; max-width: 1160px; padding: 28px 24px 48px; background: v
 h1 { margin: 0; font-size: 26px; line-height: 1.25; }
 h2 { margin: 40px 0 0; font-size: 21px; }
 h3 { margin: 24px 0 8px; font-size: 12px; letter-spacing: .07em; text-transform: uppercase; color: var(--soft); }
-h4 { margin: 0; font-size: 14px; }
+h4 { margin: 0 0 4px; font-size: 14px; }
 a { color: var(--train); }
 code { font: .88em ui-monospace, Menlo, Consolas, 'Liberation Mono', monospace; }
 .advice code { white-space: nowrap; }
@@ -34,7 +34,7 @@ summary { cursor: pointer; font-weight: 600; font-size: 14px; }
 .wide { grid-column: 1 / -1; overflow-x: auto; }
 .wide svg { min-width: 720px; }
 figcaption { margin-top: 4px; font-size: 12.5px; line-height: 1.4; color: var(--soft); }
-.legend { display: flex; flex-wrap: wrap; gap: 0 10px; margin: 2px 0 4px; padding: 0; list-style: none; font-size: 12px; color: var(--soft); }
+.legend { display: flex; flex-wrap: wrap; gap: 0 10px; margin: 0 0 4px; padding: 0; list-style: none; font-size: 12px; color: var(--soft); }
 .legend b { color: var(--ink); font-weight: 600; }
 .legend i { display: inline-block; width: 11px; margin-right: 4px; vertical-align: middle; border-top: 2px solid; }
 .legend i.baseline { border-top-style: dotted; }
@@ -55,6 +55,6 @@ svg circle { fill: currentColor; }
 table { width: 100%; border-collapse: collapse; font-size: 13.5px; font-variant-numeric: tabular-nums; }
 th { color: var(--soft); font-size: 12px; font-weight: 600; overflow-wrap: normal; vertical-align: bottom; }
 th, td { padding: 4px 6px; text-align: left; }
-td { border-top: 1px solid var(--rule); }
+td { border-top: 1px solid var(--rule); overflow-wrap: break-word; } td code { overflow-wrap: anywhere; }
 .number { text-align: right; } td.number { white-space: nowrap; }
 `);

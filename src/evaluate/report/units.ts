@@ -2,8 +2,8 @@
 import { formatCount, formatDuration, formatPercent } from '../../support/format.js';
 import { type StoredEvaluation, scoreRows } from '../evaluation.js';
 import { clusterUse, largest, type PhoneTable, sum, type UnitScores } from '../unit-scores.js';
-import { exactAxis, shortNumber, shortPercent, WIDE_WIDTH } from './axes.js';
-import { barChart, lineChart } from './charts.js';
+import { type Axis, exactAxis, shortNumber, shortPercent, WIDE_WIDTH } from './axes.js';
+import { barChart, lineChart, type Point } from './charts.js';
 import { type Content, figure, type Html, html, table } from './html.js';
 import { heatMap } from './png.js';
 
@@ -35,11 +35,12 @@ export function evaluationFigures(evaluation: StoredEvaluation): Content {
   const best = bestLayer === undefined ? undefined : layers[bestLayer];
   return [
     pnmiByLayer(evaluation),
+    layers.length > 0 && perplexityByLayer(evaluation),
     figure(
       'Scores',
       table(head, rows),
       `On ${scored}.${checkpoint ? ` The layers are those of ${checkpoint.name}.` : ''}`,
-      best ? 'double' : 'narrow',
+      layers.length > 0 ? 'wide' : 'double',
     ),
     labels && tables.labels && phonePicture('the labels', tables.labels, labels),
     best && tables.bestLayer && phonePicture(`layer ${best.layer}`, tables.bestLayer, best),
@@ -59,10 +60,27 @@ function pnmiByLayer({ labels, layers, bestLayer }: StoredEvaluation): Html | un
       },
       { name: 'the labels', style: 'baseline', points: [[0, labels?.pnmi ?? Number.NaN]] },
     ],
-    { scale: 'from-zero', x: exactAxis(0, layers.length - 1, shortNumber, 1, 12) },
+    { scale: 'from-zero', x: layerAxis(layers.length) },
   );
-  const caption = `With ${formatCount(layers[0].clusters, 'cluster')}. A layer above the dashed line would give better labels than those it was trained on.`;
+  const caption = `With ${formatCount(layers[0].clusters, 'cluster')}. A layer above the dashed line would give better labels than it was trained on.`;
   return figure('PNMI by layer', chart, caption);
+}
+
+function perplexityByLayer({ layers }: StoredEvaluation): Html {
+  const points = layers.map(({ layer, perplexity }): Point => [layer, perplexity]);
+  const chart = lineChart(
+    'Perplexity by layer',
+    [
+      { name: 'lowest', style: 'valid', points, shown: Math.min(...points.map(([, perplexity]) => perplexity)) },
+      { name: 'even use', style: 'baseline', points: [[0, layers[0].clusters]] },
+    ],
+    { scale: 'from-zero', x: layerAxis(layers.length) },
+  );
+  return figure('Perplexity by layer', chart, 'Far below the dashed line, a few clusters take most of the frames.');
+}
+
+function layerAxis(count: number): Axis {
+  return exactAxis(0, count - 1, shortNumber, 1, 12);
 }
 
 /** P(phone | cluster), with the clusters in the order of their commonest phones, so that good units make a diagonal. */
