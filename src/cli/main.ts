@@ -1,7 +1,8 @@
 import { readdirSync } from 'node:fs';
-import { Command, CommanderError } from 'commander';
+import { type Command, CommanderError } from 'commander';
 import { explainFileError, PretrainError, StoppedError } from '../support/errors.js';
 import { packagePath, packageVersion } from '../support/package.js';
+import { pretrainCommand } from './pretrain.js';
 import { display, label, printable } from './terminal.js';
 
 export async function main(args: readonly string[]): Promise<void> {
@@ -15,7 +16,7 @@ export async function main(args: readonly string[]): Promise<void> {
 }
 
 async function program(): Promise<Command> {
-  const root = new Command('hubert-pretrain').version(packageVersion()).enablePositionalOptions();
+  const root = pretrainCommand().version(packageVersion()).enablePositionalOptions();
   for (const file of readdirSync(packagePath('dist/cli/commands')).filter((name) => name.endsWith('.js'))) {
     root.addCommand((await import(`./commands/${file}`)).command());
   }

@@ -1,4 +1,5 @@
 // Progress on stderr: a bar that redraws itself on a terminal, and a calm line now and then anywhere else.
+import { relative } from 'node:path';
 import { styleText } from 'node:util';
 import type { Control } from '../pipeline/compute.js';
 import { type ProgressEvent, STOP_SIGNALS } from '../support/events.js';
@@ -100,4 +101,10 @@ function describe({ task, done, total, unit, status, secondsLeft }: Progress, ra
 export function printable(text: string): string {
   // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it looks for
   return text.replace(/(?!\x1b\[3\dm)[\x00-\x08\x0b-\x1f\x7f-\x9f]/g, '\uFFFD');
+}
+
+/** Relative, if it lies under the current folder. */
+export function shortPath(path: string): string {
+  const short = relative(process.cwd(), path);
+  return printable(short.startsWith('..') ? path : short || '.');
 }

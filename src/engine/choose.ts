@@ -2,6 +2,7 @@
 import { UsageError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
 import type { Precision } from './engine.js';
+import { isBindingInstalled } from './tfjs/binding.js';
 import { SetupError } from './torch/setup/error.js';
 import { buildsFor, findGpus, type Gpu } from './torch/setup/gpus.js';
 import { ensureInstallation, type Installation } from './torch/setup/installation.js';
@@ -25,9 +26,12 @@ export interface EngineOptions {
 
 export interface Needs {
   ranks?: number;
-  /** False when TensorFlow.js would be too slow for 'auto' to fall back to it unasked. */
-  mayFallBack?: boolean;
+  /** Roughly, of the largest model that will be trained. */
+  trainedParameters?: number;
 }
+
+/** For the tfjs engine: what is quick enough to fall back to unasked, and what WebAssembly's 4 GB can train. */
+const MAX_PARAMETERS = { fallback: 10e6, webAssembly: 200e6 };
 
 export interface TorchChoice {
   engine: 'torch';
@@ -39,11 +43,12 @@ export interface TorchChoice {
   threads?: number;
 }
 
-export type EngineChoice = TorchChoice | { engine: 'tfjs'; activationCheckpointing: boolean };
+export type EngineChoice = TorchChoice | (EngineOptions & { engine: 'tfjs' });
 
 /** Sets libtorch up if this is its first use. */
 export async function chooseEngine(options: EngineOptions, needs: Needs, monitor: Monitor): Promise<EngineChoice> {
-  const tfjs = { engine: 'tfjs', activationCheckpointing: options.activationCheckpointing ?? false } as const;
+  const { device, threads, activationCheckpointing } = options;
+  const tfjs = { engine: 'tfjs', device, threads, activationCheckpointing } as const;
   const obstacle = tfjsObstacle(options, needs);
   if (options.engine === 'tfjs') {
     if (obstacle) throw new UsageError(`The tfjs engine ${obstacle}. Leave that flag out, or use --engine torch.`);
@@ -52,8 +57,8 @@ export async function chooseEngine(options: EngineOptions, needs: Needs, monitor
   try {
     return await chooseTorch(options, needs, monitor);
   } catch (error) {
-    if (!(error instanceof SetupError) || options.engine === 'torch' || obstacle) throw error;
-    if (needs.mayFallBack === false) {
+    if (!(error instanceof SetupError) || options.engine === 'torch' || device === 'cuda' || obstacle) throw error;
+    if ((needs.trainedParameters ?? 0) > MAX_PARAMETERS.fallback) {
       throw new SetupError(`${error.message} Or pass --engine tfjs, which needs none of this and is much slower.`);
     }
     monitor.report({ type: 'warning', message: `Falling back to the slower tfjs engine. ${error.message}` });
@@ -87,10 +92,12 @@ function choosePrecision(asked: Precision | 'auto', gpus: readonly Gpu[]): Preci
   return withoutBf16 ? 'fp16' : 'bf16';
 }
 
-function tfjsObstacle({ precision, device }: EngineOptions, { ranks = 1 }: Needs): string | undefined {
+function tfjsObstacle({ precision }: EngineOptions, { ranks = 1, trainedParameters = 0 }: Needs): string | undefined {
   if (precision === 'bf16' || precision === 'fp16') return `has no 16-bit floats for --precision ${precision}`;
   if (ranks > 1) return 'runs in one process, and cannot take --ranks, --gpus or --num-nodes';
-  if (device === 'cuda') return 'cannot promise --device cuda, since TensorFlow chooses its own device';
+  if (trainedParameters > MAX_PARAMETERS.webAssembly && !isBindingInstalled()) {
+    return "cannot train so large a --model-name in WebAssembly's 4 GB, and @tensorflow/tfjs-node-gpu is not installed";
+  }
   return undefined;
 }
 

@@ -21,8 +21,11 @@ export interface GradientSum {
   /** Says that this gradient is final here, so that sending can overlap with the rest of the backward pass. */
   finished(parameter: Tensor): void;
 
-  /** Sends what remains, and sums `totals` in place too. Work given to the device after this sees the sums. */
-  complete(totals: Tensor): Promise<void>;
+  /** Sends the remaining gradients, and these scalars with them. Gives the tensors that will hold their sums. */
+  send(scalars: Tensor[]): Tensor[];
+
+  /** Work given to the device after this sees the sums. */
+  arrived(): Promise<void>;
 }
 
 /** Who this process is among the ranks, and where they meet. */
@@ -52,5 +55,15 @@ export const SINGLE_RANK: Ranks = {
   size: 1,
   sum: async (values) => [...values],
   barrier: async () => {},
-  sumGradients: () => ({ finished: () => {}, complete: async () => {} }),
+  sumGradients: () => ({ finished: () => {}, send: (scalars) => scalars, arrived: async () => {} }),
 };
+
+/** Does some work on rank 0 while the others wait, and gives every rank its result, which must be small JSON. */
+export async function onLeader<T>(ranks: Ranks, work: () => T | Promise<T>): Promise<T> {
+  if (ranks.size === 1) return work();
+  const own = ranks.rank === 0 ? [...Buffer.from(JSON.stringify({ result: await work() }))] : [];
+  await ranks.barrier();
+  const [length] = await ranks.sum([own.length]);
+  const bytes = await ranks.sum(ranks.rank === 0 ? own : new Array(length).fill(0));
+  return JSON.parse(Buffer.from(bytes).toString()).result;
+}

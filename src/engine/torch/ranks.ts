@@ -78,11 +78,13 @@ class TorchRanks implements Ranks {
         finished.add(placementOf(parameter));
         sendWhile((placement) => finished.has(placement) || !placement.trainable);
       },
-      complete: async (totals: TorchTensor): Promise<void> => {
+      send: (scalars: TorchTensor[]): TorchTensor[] => {
         sendWhile(() => true);
-        aten.addon.startSum(totals.id, timeout);
-        await this.finish(aten.onCuda);
+        const joined = aten.op('stack', scalars);
+        aten.addon.startSum(joined.id, timeout);
+        return aten.ops('unbind.int', joined);
       },
+      arrived: () => this.finish(aten.onCuda),
     };
   }
 

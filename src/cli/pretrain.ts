@@ -1,0 +1,85 @@
+// The bare command: the whole job.
+import { Command, Option } from 'commander';
+import type { PretrainResult } from '../pipeline/chain.js';
+import type { Forecast } from '../pipeline/forecast.js';
+import { pretrain } from '../pipeline/pretrain.js';
+import { PRETRAIN_SETTINGS } from '../settings/pretrain.js';
+import { suggestion } from '../settings/table.js';
+import { UsageError } from '../support/errors.js';
+import { formatBytes, formatCount, formatDuration } from '../support/format.js';
+import { examples } from './options.js';
+import { addRootPathAlias, addSettings, settingsIn } from './settings.js';
+import { shortPath, withTerminal } from './terminal.js';
+
+export function pretrainCommand(): Command {
+  const command = new Command('hubert-pretrain')
+    .description(
+      'Pretrain HuBERT: manifests, labels and training in one command. Repeat it to continue where it stopped; ' +
+        'a flag left out keeps its earlier value. A setting of the labels, model or updates may be a list with ' +
+        'one value for each iteration, and a switch has a --no- form.',
+    )
+    .addOption(new Option('--resume-checkpoint <path>').hideHelp())
+    .allowExcessArguments()
+    .addHelpText(
+      'after',
+      examples(
+        'hubert-pretrain --dataset demo',
+        'hubert-pretrain --dataset folder --root-path my-speech --exp-dir exp/mine --dry-run',
+        'hubert-pretrain --dataset librispeech --root-path data --recipe base --gpus 8 --export onnx',
+        'hubert-pretrain --dataset folder --root-path my-speech --init-from facebook/hubert-base-ls960',
+      ),
+    );
+  return addRootPathAlias(addSettings(command, PRETRAIN_SETTINGS, true)).action(run);
+}
+
+async function run(flags: Record<string, unknown>, command: Command): Promise<void> {
+  if (command.args.length > 0) {
+    const hint = suggestion(
+      command.args[0],
+      command.commands.map((known) => known.name()),
+    );
+    throw new UsageError(`"${command.args[0]}" is not a command or the value of a flag.${hint || ' See --help.'}`);
+  }
+  if (flags.resumeCheckpoint) {
+    throw new UsageError(
+      'There is no need for --resume-checkpoint: repeating a command continues it. ' +
+        'To start a new run from a checkpoint, use --init-from.',
+    );
+  }
+  printResult(await withTerminal((control) => pretrain(settingsIn(flags, PRETRAIN_SETTINGS), control)));
+}
+
+export function printResult({ iterations, exports, report, forecast = [] }: PretrainResult): void {
+  const rows = [
+    ...iterations.map(({ iteration, labels, checkpoint, verdict }) =>
+      checkpoint
+        ? [`Iteration ${iteration}`, `${shortPath(checkpoint)} (${verdict?.replace('-', ' ')})`]
+        : [`Labels ${iteration}`, shortPath(labels)],
+    ),
+    ...exports.map((path) => ['Export', shortPath(path)]),
+    ...(report ? [['Report', shortPath(report)]] : []),
+    ...forecast.flatMap(forecastRows),
+  ];
+  for (const [name, value] of rows) console.log(`${name.padEnd(12)} ${value}`);
+}
+
+function forecastRows(forecast: Forecast): string[][] {
+  const { iteration, secondsPerUpdate, audioPerSecond, labellingSeconds, deviceBytes, diskBytes, freeDiskBytes } =
+    forecast;
+  const labelling = labellingSeconds ? `, after roughly ${formatDuration(labellingSeconds)} of labelling` : '';
+  return [
+    [
+      `Iteration ${iteration}`,
+      `${secondsPerUpdate.toPrecision(3)} s an update, ${formatCount(audioPerSecond)} audio s/s`,
+    ],
+    ['  Time', `${formatDuration(forecast.trainingSeconds)}${labelling}`],
+    [
+      '  Memory',
+      `${formatBytes(forecast.memoryBytes)}${deviceBytes ? ` and ${formatBytes(deviceBytes)} on the GPU` : ''}, for each rank`,
+    ],
+    [
+      '  Disk',
+      `up to ${formatBytes(diskBytes)}; ${diskBytes > freeDiskBytes ? 'only ' : ''}${formatBytes(freeDiskBytes)} is free`,
+    ],
+  ];
+}

@@ -1,0 +1,104 @@
+// The settings of the main command. Names and defaults are those of torchaudio's recipe, where it has them.
+import { SELECTIONS } from '../checkpoints/find.js';
+import { DATASETS } from '../data/manifest-snapshot.js';
+import { FEATURE_TYPES } from '../labels/codebook.js';
+import { MAX_CLASSES } from '../labels/record.js';
+import { RECIPE_LOSS_WEIGHTS } from '../loss/hubert-loss.js';
+import { MODEL_NAMES } from '../model/config.js';
+import { PRETRAINING_MASK } from '../model/masking.js';
+import { MACHINE_SETTINGS, RUN_SETTINGS, UPDATE_SETTINGS, WATCH_SETTINGS } from './common.js';
+import { type Options, section, type Values } from './table.js';
+import * as is from './values.js';
+
+const RECIPES = ['base', 'large', 'xlarge', 'continue'] as const;
+const STAGES = ['manifest', 'label', 'train'] as const;
+
+// The manifests know what they were made from, and refuse a change by themselves.
+const corpus = section({ group: 'Corpus:', change: 'free' });
+
+export const CORPUS_SETTINGS = {
+  dataset: corpus(is.choice(DATASETS), 'the kind of corpus', { default: 'librispeech' }),
+  rootPath: corpus(is.text('dir', 'path'), 'the corpus, raw or prepared for torchaudio or fairseq (default: data)'),
+  validPath: corpus(is.text('dir', 'path'), 'validation audio (default: the dev splits, or a held-out share)'),
+  segments: corpus(is.text('file', 'path'), "lines of path, start and end, such as a voice-activity detector's"),
+  download: corpus(is.several(is.text('split'), 'splits'), 'fetch these splits of the corpus first', {
+    change: 'call',
+  }),
+};
+
+const labels = section({ group: 'Labels:', change: 'labels', each: true });
+
+export const LABEL_SETTINGS = {
+  featureType: labels(is.choice(FEATURE_TYPES), 'what is clustered (default: mfcc at first, then hubert)'),
+  numClasses: labels(is.whole(2, MAX_CLASSES), 'clusters (default: 100 for mfcc, 500 for hubert)'),
+  checkpoint: labels(
+    is.optional(is.text('model', 'model')),
+    'the model whose layer is clustered (default: the previous iteration, or --init-from)',
+    { default: null },
+  ),
+  select: labels(is.choice(SELECTIONS), 'which checkpoint of an experiment folder is meant', { default: 'latest' }),
+  layerIndex: labels(
+    is.or(is.whole(0, 1000), 'auto', 'auto'),
+    'that layer, from 1, or auto for the best by --phones (default: 6, then 9, of 12)',
+  ),
+  mfccMeanNorm: labels(is.toggle, "subtract each utterance's mean from its MFCCs (default: only for the demo)"),
+};
+
+const method = section({ group: 'The run:', change: 'free' });
+const model = section({ group: 'Model and loss:', change: 'fixed', each: true });
+const audio = section({ group: 'Updates:', change: 'fixed', each: true });
+const watch = section({ group: WATCH_SETTINGS.keepBest.group, change: 'free' });
+
+export const PRETRAIN_SETTINGS = {
+  ...CORPUS_SETTINGS,
+  ...RUN_SETTINGS,
+  iterations: method(is.whole(1, 100), 'rounds of labelling and training', { default: 1 }),
+  recipe: method(is.optional(is.choice(RECIPES)), "the paper's settings, or those for continuing a released model", {
+    change: 'fixed',
+    default: null,
+  }),
+  stopAfter: method(is.choice(STAGES), 'do no more than this stage', { change: 'call' }),
+  dryRun: method(is.toggle, 'time a few updates, and forecast time, memory and disk', { change: 'call' }),
+  ...LABEL_SETTINGS,
+
+  modelName: model(
+    is.choice(MODEL_NAMES, (given) => given.replace(/^hubert_pretrain_/, '')),
+    'the size, with or without hubert_pretrain_ (default: base)',
+  ),
+  initFrom: model(
+    is.optional(is.text('model', 'model')),
+    'continue from this model: an experiment, a checkpoint or a Hugging Face name',
+    { default: null },
+  ),
+  headOnlyUpdates: model(is.whole(0), 'with --init-from, updates of a new head alone (default: 10%, at most 2000)'),
+  headLearningRate: model(is.positive, 'with --init-from, the peak rate of a new head (default: 5e-4; 1e-3 for tiny)'),
+  normalize: model(is.toggle, 'bring each waveform to mean 0 and variance 1 (default: for large and xlarge)'),
+  dropout: model(is.belowOne, 'projection, attention and hidden dropout (default: 0.1 for base, else 0)'),
+  layerDrop: model(is.belowOne, 'the chance that a batch skips a layer (default: 0.05 for base, else 0)'),
+  featureGradMult: model(is.between(0, 1), "scales the convolutions' gradient (default: 0.1 for base, else 1)"),
+  maskProb: model(is.between(0.01, 1), 'spans × their length ÷ frames', { default: PRETRAINING_MASK.probability }),
+  maskLength: model(is.whole(1, 1000), 'frames in a masked span', { default: PRETRAINING_MASK.spanLength }),
+  maskedWeight: model(is.nonNegative, 'weight of the loss on masked frames', { default: RECIPE_LOSS_WEIGHTS.masked }),
+  unmaskedWeight: model(is.nonNegative, 'weight of the loss on the others', { default: RECIPE_LOSS_WEIGHTS.unmasked }),
+  featureWeight: model(is.nonNegative, 'weight of the feature penalty', {
+    default: RECIPE_LOSS_WEIGHTS.featurePenalty,
+  }),
+
+  ...UPDATE_SETTINGS,
+  windowSeconds: audio(is.between(0.025, 120), 'longer files are read in windows (default: 15.625; 4 for tiny)'),
+  minSeconds: audio(is.nonNegative, 'shorter files are left out', { default: 2 }),
+  pad: audio(is.toggle, "pad a batch's rows to the longest, instead of cropping to the shortest", { default: false }),
+
+  ...WATCH_SETTINGS,
+  phones: watch(is.optional(is.text('path', 'path')), 'alignments of the validation audio: JSON Lines or TextGrids', {
+    default: null,
+  }),
+  pnmiInterval: watch(is.whole(0), 'with --phones, measure PNMI at validations this far apart; 0 is only at the end', {
+    each: true,
+    default: 0,
+  }),
+  ...MACHINE_SETTINGS,
+};
+
+export type PretrainSettings = Values<typeof PRETRAIN_SETTINGS>;
+export type PretrainOptions = Options<typeof PRETRAIN_SETTINGS>;

@@ -1,0 +1,62 @@
+// A command's settings are one table, from which its flags, config keys, checks and stored values all follow.
+import { editDistance } from '../support/edit-distance.js';
+import type { ValueType } from './values.js';
+
+export interface Setting<T> {
+  type: ValueType<T>;
+  help: string;
+  /** Absent where it follows from other settings; `help` then says how. */
+  default?: T;
+  /**
+   * What a later call may do. 'fixed' may not change once the run has a checkpoint, and 'labels' once it has labels.
+   * 'free' may change, and is remembered. 'call' holds for one call only.
+   */
+  change: 'fixed' | 'labels' | 'free' | 'call';
+  /** Whether it may differ by iteration. */
+  each?: boolean;
+  /** Its heading in --help. */
+  group: string;
+}
+
+export type Table = Record<string, Setting<unknown>>;
+
+export type Values<T extends Table> = { [Name in keyof T]: T[Name] extends Setting<infer Value> ? Value : never };
+
+/** What a caller gives: one value, or where it may differ by iteration, a list with undefined for the default. */
+export type Options<T extends Table> = { [Name in keyof T]?: Values<T>[Name] | (Values<T>[Name] | undefined)[] };
+
+type Traits = Pick<Setting<unknown>, 'group' | 'change' | 'each'>;
+
+/** A maker of settings that share a heading and traits. */
+export function section(
+  shared: Traits,
+): <T>(type: ValueType<T>, help: string, more?: Partial<Traits> & { default?: NoInfer<T> }) => Setting<T> {
+  return (type, help, more) => ({ type, help, ...shared, ...more });
+}
+
+/** maxUpdates → max-updates: the name of the flag, of the config key and of the stored value. */
+export function keyOf(name: string): string {
+  return name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
+}
+
+export function nameOf(key: string): string {
+  return key.replace(/[-_]([a-z])/g, (_, letter) => letter.toUpperCase());
+}
+
+export function showValue(value: unknown): string {
+  return value === null || `${value}` === '' ? 'none' : `${value}`;
+}
+
+/** The table's own defaults, under what is `known`. The caller fills in those that follow from others. */
+export function withDefaults<T extends Table>(table: T, known: Partial<Values<T>>): Values<T> {
+  const entries = Object.entries(table).map(([name, setting]) => [name, name in known ? known[name] : setting.default]);
+  return Object.fromEntries(entries);
+}
+
+/** " Did you mean X?" for the closest of `known`, if it is close. */
+export function suggestion(given: string, known: readonly string[]): string {
+  const scored = known.map((word) => ({ word, distance: editDistance(given.toLowerCase().slice(0, 100), word) }));
+  const [best] = scored.sort((a, b) => a.distance - b.distance);
+  const close = best.distance <= Math.max(2, given.length / 3) ? best.word : known.find((word) => word.includes(given));
+  return close ? ` Did you mean ${close}?` : '';
+}

@@ -1,0 +1,127 @@
+// The kinds of value that a setting can have, from a command line, a config file or a program.
+
+export interface ValueType<T> {
+  /** For --help. A switch has none. */
+  placeholder?: string;
+  /** Ends the sentence "It must be …". */
+  expected: string;
+  accepts(value: unknown): value is T;
+  /** Reads a command line's text. Whatever comes out is then checked by `accepts`. */
+  parse(text: string): unknown;
+  choices?: readonly string[];
+  /** A relative path is made absolute. A 'model' may instead be a Hugging Face name. */
+  location?: 'path' | 'model';
+}
+
+function numeric(placeholder: string, expected: string, test: (value: number) => boolean): ValueType<number> {
+  return {
+    placeholder,
+    expected,
+    accepts: (value): value is number => typeof value === 'number' && Number.isFinite(value) && test(value),
+    parse: (text) =>
+      /^[+-]?(\d[\d_]*\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(text) ? Number(text.replaceAll('_', '')) : text,
+  };
+}
+
+export function whole(least: number, most = 1e9): ValueType<number> {
+  const expected = `a whole number from ${least} to ${most.toLocaleString('en-US')}`;
+  return numeric('n', expected, (value) => Number.isInteger(value) && value >= least && value <= most);
+}
+
+export function between(least: number, most: number): ValueType<number> {
+  const expected = `a number from ${least} to ${most.toLocaleString('en-US')}`;
+  return numeric('x', expected, (value) => value >= least && value <= most);
+}
+
+export const positive = numeric('x', 'a number above 0', (value) => value > 0);
+export const nonNegative = numeric('x', 'a number, 0 or more', (value) => value >= 0);
+export const belowOne = numeric('x', 'a number from 0 to below 1', (value) => value >= 0 && value < 1);
+
+export const toggle: ValueType<boolean> = {
+  expected: 'true or false',
+  accepts: (value) => typeof value === 'boolean',
+  parse: (text) => ({ true: true, false: false })[text] ?? text,
+};
+
+export function text(placeholder: string, location?: ValueType<string>['location']): ValueType<string> {
+  return {
+    placeholder,
+    location,
+    expected: location ? 'a path' : 'text',
+    accepts: (value): value is string => typeof value === 'string' && value !== '' && !value.includes('\0'),
+    parse: (given) => given,
+  };
+}
+
+export function choice<const Name extends string>(
+  choices: readonly Name[],
+  parse = (given: string): string => given,
+): ValueType<Name> {
+  return {
+    placeholder: 'name',
+    choices,
+    expected: `${choices.slice(0, -1).join(', ')} or ${choices.at(-1)}`,
+    accepts: (value): value is Name => choices.includes(value as Name),
+    parse,
+  };
+}
+
+/** A value, or one word that stands for another. */
+export function or<T, const Other extends string | null>(
+  type: ValueType<T>,
+  word: string,
+  other: Other,
+): ValueType<T | Other> {
+  return {
+    ...type,
+    expected: `${type.expected}, or ${word}`,
+    accepts: (value): value is T | Other => value === other || (value !== word && type.accepts(value)),
+    parse: (given) => (given === word ? other : type.parse(given)),
+  };
+}
+
+/** "none" takes back a value that an earlier call stored. */
+export function optional<T>(type: ValueType<T>): ValueType<T | null> {
+  return or(type, 'none', null);
+}
+
+export function several<T>(type: ValueType<T>, placeholder: string): ValueType<T[]> {
+  return {
+    placeholder,
+    choices: type.choices,
+    expected: `none, or some of these, with commas between: ${type.expected}`,
+    accepts: (value): value is T[] => Array.isArray(value) && value.every(type.accepts),
+    parse: (given) => (given === 'none' ? [] : given.split(',').map((item) => type.parse(item.trim()))),
+  };
+}
+
+export const betas: ValueType<[number, number]> = {
+  placeholder: 'b1,b2',
+  expected: 'two numbers from 0 to below 1, such as 0.9,0.98',
+  accepts: (value): value is [number, number] =>
+    Array.isArray(value) && value.length === 2 && value.every(belowOne.accepts),
+  parse: (given) =>
+    given
+      .replace(/[()[\]]/g, '')
+      .trim()
+      .split(/\s*,\s*|\s+/)
+      .map(belowOne.parse),
+};
+
+const UNIT_SECONDS: Record<string, number> = { d: 86_400, h: 3600, m: 60, s: 1 };
+
+/** In seconds. Timers hold no more than 24 days. */
+export const duration: ValueType<number> = {
+  ...numeric(
+    'time',
+    'a time of up to 24 days, such as 90s, 45m, 3h50m or 1-12:00:00',
+    (s) => s > 0 && s <= 24 * 86_400,
+  ),
+  parse: (given) => {
+    const clock = /^(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)$/.exec(given);
+    const spelt = clock ? `${clock[1] ?? 0}d${clock[2]}h${clock[3]}m${clock[4]}s` : given;
+    if (!/^(\d+(\.\d+)?[dhms])+$/.test(spelt)) return positive.parse(given);
+    const parts = [...spelt.matchAll(/([\d.]+)(\D)/g)];
+    return parts.reduce((sum, [, amount, unit]) => sum + Number(amount) * UNIT_SECONDS[unit], 0);
+  },
+};

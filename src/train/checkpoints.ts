@@ -1,0 +1,177 @@
+// A run's checkpoints: each a folder that appears whole, and holds all that is needed to continue exactly.
+import { existsSync, renameSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { CHECKPOINT_FILES, readDescription, TRAINING_STATE, writeModelTensors } from '../checkpoints/own.js';
+import type { ModelDescription } from '../checkpoints/stored-model.js';
+import type { Cursor } from '../data/stream.js';
+import type { Parameters, Slot } from '../engine/parameters.js';
+import { openSafetensors, writeSafetensors } from '../formats/safetensors.js';
+import { damaged, type LazyTensor } from '../formats/tensor-file.js';
+import { PretrainError } from '../support/errors.js';
+import type { Monitor } from '../support/events.js';
+import { removeFolderAtomically, writeFolderAtomically } from '../support/files.js';
+import { checkpointSteps, layout } from '../support/layout.js';
+import { NewerFormatError, readStored, writeStored } from '../support/stored-json.js';
+import type { Meter } from './meter.js';
+import type { OptimizerState } from './optimizer.js';
+
+const MOMENTS_FILE = 'optimizer.safetensors';
+/** The endings of their names in that file, as in PyTorch's Adam. */
+const MOMENTS = { firstMoment: '.exp_avg', secondMoment: '.exp_avg_sq' } as const;
+
+/** The newest, and one to fall back to. */
+const KEEP_LATEST = 2;
+
+export interface TrainingState {
+  /** The updates made. A skipped one is not counted. */
+  step: number;
+  cursor: Cursor;
+  batchesPerUpdate: number;
+  skippedUpdates: number;
+  optimizer: OptimizerState;
+  meter: Meter;
+  /** Added once this step has been validated; null if the figure was not finite. */
+  score?: number | null;
+}
+
+export async function saveCheckpoint(
+  run: string,
+  { description, parameters }: { description: ModelDescription; parameters: Parameters },
+  state: TrainingState,
+  withAverage: boolean,
+): Promise<void> {
+  const tensors = (slot: Slot, ending = ''): LazyTensor[] =>
+    parameters.shapes.map(({ name, shape }) => ({
+      name: name + ending,
+      shape,
+      read: () => parameters.read(name, slot),
+    }));
+  const weights = tensors('weight').map((tensor) => ({ ...tensor, read: () => finite(tensor, state.step) }));
+  await writeFolderAtomically(layout.checkpoint(run, state.step), (folder) => {
+    writeModelTensors(folder, description, weights);
+    const moments = Object.entries(MOMENTS).flatMap(([slot, ending]) => tensors(slot as Slot, ending));
+    writeSafetensors(join(folder, MOMENTS_FILE), moments);
+    if (withAverage) writeSafetensors(join(folder, CHECKPOINT_FILES.average), tensors('average'));
+    writeStored(join(folder, CHECKPOINT_FILES.state), TRAINING_STATE, state);
+  });
+}
+
+function finite({ name, read }: LazyTensor, step: number): Float32Array {
+  const values = read();
+  for (let i = 0; i < values.length; i++) {
+    if (Number.isFinite(values[i])) continue;
+    throw new PretrainError(
+      `By update ${step} the weights of ${name} are not finite, so they were not saved; earlier checkpoints are kept. ` +
+        'Start a new run with a lower --learning-rate.',
+    );
+  }
+  return values;
+}
+
+export function restoreCheckpoint(folder: string, parameters: Parameters, withAverage: boolean): TrainingState {
+  const restore = (fileName: string, slots: Partial<Record<Slot, string>>): void => {
+    const path = join(folder, fileName);
+    const file = openSafetensors(path);
+    try {
+      for (const [slot, ending] of Object.entries(slots)) {
+        for (const { name, shape } of parameters.shapes) {
+          const tensor = file.tensors.get(name + ending);
+          if (`${tensor?.shape}` !== `${shape}`) throw damaged(path, `it has no ${name + ending} of shape [${shape}]`);
+          parameters.write(name, (tensor as LazyTensor).read(), slot as Slot);
+        }
+      }
+    } finally {
+      file.close();
+    }
+  };
+  restore(CHECKPOINT_FILES.weights, { weight: '' });
+  restore(MOMENTS_FILE, MOMENTS);
+  if (withAverage && existsSync(join(folder, CHECKPOINT_FILES.average)))
+    restore(CHECKPOINT_FILES.average, { average: '' });
+  else if (withAverage) parameters.updateAverage(0);
+  return readState(folder);
+}
+
+export function readState(folder: string): TrainingState {
+  const path = join(folder, CHECKPOINT_FILES.state);
+  const state = readStored<TrainingState>(path, TRAINING_STATE);
+  const { step, cursor, batchesPerUpdate, skippedUpdates, optimizer, meter } = state;
+  const counts = [step, cursor?.epoch, cursor?.index, batchesPerUpdate, skippedUpdates, meter?.updates];
+  if (counts.every(Number.isSafeInteger) && optimizer?.steps && meter.sums) return state;
+  throw damaged(path, 'a part of the training state is missing');
+}
+
+export function recordScore(folder: string, score: number | null): void {
+  writeStored(join(folder, CHECKPOINT_FILES.state), TRAINING_STATE, { ...readState(folder), score });
+}
+
+/** The newest step whose checkpoint reads back whole, or 0. Damaged ones after it are set aside, not removed. */
+export function newestWholeStep(run: string, lastStep: number, monitor: Monitor): number {
+  const broken: { folder: string; problem: string }[] = [];
+  for (const step of checkpointSteps(run).reverse()) {
+    const folder = layout.checkpoint(run, step);
+    const problem = problemWith(folder, step === lastStep);
+    if (problem) {
+      broken.push({ folder, problem });
+      continue;
+    }
+    for (const { folder, problem } of broken) {
+      const aside = `${folder}.damaged-${Date.now()}`;
+      renameSync(folder, aside);
+      const message = `${problem} That checkpoint is now ${aside}, and the run continues from update ${step}.`;
+      monitor.report({ type: 'warning', message });
+    }
+    return step;
+  }
+  if (broken.length === 0) return 0;
+  throw new PretrainError(
+    `${broken[0].problem} There is no whole checkpoint to fall back to. To start again, remove ${layout.checkpoints(run)}.`,
+  );
+}
+
+function problemWith(folder: string, isLast: boolean): string | undefined {
+  try {
+    readDescription(folder);
+    // A finished run has no more use for its optimiser's state, which its owner may have deleted.
+    const isFinished = readState(folder).score !== undefined && isLast;
+    const average = existsSync(join(folder, CHECKPOINT_FILES.average)) ? [CHECKPOINT_FILES.average] : [];
+    for (const name of [CHECKPOINT_FILES.weights, ...average, ...(isFinished ? [] : [MOMENTS_FILE])]) {
+      const file = openSafetensors(join(folder, name));
+      try {
+        for (const tensor of file.tensors.values()) tensor.read();
+      } finally {
+        file.close();
+      }
+    }
+    return undefined;
+  } catch (error) {
+    if (error instanceof NewerFormatError || !(error instanceof PretrainError)) throw error;
+    // Remedies that suit a file on its own, such as fetching it again, would mislead here.
+    return error.message.replace(/\. [A-Z][^/]*$/, '.');
+  }
+}
+
+/** Keeps the latest two, the `keepBest` with the lowest scores, and those named in `kept`. */
+export function pruneCheckpoints(run: string, keepBest: number, kept: readonly string[]): void {
+  const folders = checkpointSteps(run).map((step) => resolve(layout.checkpoint(run, step)));
+  const scored = folders.flatMap((folder) => {
+    const score = scoreOf(folder);
+    return typeof score === 'number' ? [{ folder, score }] : [];
+  });
+  const best = scored.reverse().sort((a, b) => a.score - b.score);
+  const keep = new Set([
+    ...folders.slice(-KEEP_LATEST),
+    ...best.slice(0, keepBest).map(({ folder }) => folder),
+    ...kept,
+  ]);
+  for (const folder of folders) if (!keep.has(folder)) removeFolderAtomically(folder);
+}
+
+function scoreOf(folder: string): number | null | undefined {
+  try {
+    return readState(folder).score;
+  } catch (error) {
+    if (error instanceof NewerFormatError || !(error instanceof PretrainError)) throw error;
+    return undefined;
+  }
+}
