@@ -9,8 +9,20 @@ export async function testContext() {
   return { ...recorder(), engine: await testEngine(), ranks: SINGLE_RANK } satisfies Context;
 }
 
+/** The torch engine as a GPU runs it: on ATen's operators, with none of our CPU kernels. */
+export async function atenEngine(options: EngineOptions = {}) {
+  const earlier = process.env.HUBERT_PRETRAIN_KERNELS ?? '';
+  process.env.HUBERT_PRETRAIN_KERNELS = 'aten';
+  try {
+    return await testEngine(options);
+  } finally {
+    process.env.HUBERT_PRETRAIN_KERNELS = earlier;
+  }
+}
+
 /** tfjs runs on its native binding where that can be resolved (see .ci/install-tfjs-node), else on WebAssembly. */
 export const ENGINES = [
   { name: 'torch', open: testEngine },
+  { name: 'torch on ATen alone', open: atenEngine },
   { name: 'tfjs', open: (options: EngineOptions = {}) => testEngine({ ...options, engine: 'tfjs' }) },
 ];

@@ -10,8 +10,9 @@ import { replaceFrames, selectFrames, zeroChannels } from './ops/frames.js';
 import { linear } from './ops/linear.js';
 import { cosineLogits, countCorrect, crossEntropy, ctcLoss, sumOfSquares, weightedSum } from './ops/losses.js';
 import { nearest } from './ops/nearest.js';
+import { layerNorm } from './ops/norm.js';
 import { HostLengths, standardize, zeroPadding } from './ops/padding.js';
-import { dropout, gelu, layerNorm, residual, scaleGradient } from './ops/pointwise.js';
+import { dropout, gelu, residual, scaleGradient } from './ops/pointwise.js';
 import { positionalConv } from './ops/positions.js';
 import { TorchParameters } from './parameters.js';
 
@@ -25,8 +26,9 @@ export class TorchEngine implements Engine {
     readonly aten: Aten,
     readonly info: EngineInfo,
     private readonly activationCheckpointing: boolean,
+    kernels: boolean,
   ) {
-    this.graph = new Graph(aten, DType[info.precision]);
+    this.graph = new Graph(aten, DType[info.precision], kernels);
   }
 
   scope<R>(compute: () => R): R {

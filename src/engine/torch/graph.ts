@@ -14,6 +14,8 @@ export class Graph {
   constructor(
     readonly aten: Aten,
     readonly computeType: DType,
+    /** Whether the operators of native/kernels are in use: only on a CPU, in float32. Each has a twin in ATen. */
+    readonly kernels: boolean,
   ) {
     this.tape = new Tape<TorchTensor>({
       scopes: aten.scopes,

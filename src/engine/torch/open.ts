@@ -21,13 +21,16 @@ export function openTorchEngine(choice: TorchChoice, meeting?: Meeting): TorchEn
   const deviceName = device === 'cuda' ? `cuda:${gpuIndex(addon, meeting)}` : 'cpu';
   addon.useDevice(deviceName);
 
+  const kernels = device === 'cpu' && precision === 'fp32' ? installation.kernels : undefined;
+  if (kernels) addon.loadLibrary(kernels.library);
+
   const hardware =
     device === 'cuda'
       ? [...new Set(gpus.map((gpu) => `${gpu.name}, ${formatBytes(gpu.memoryBytes)}`))].join(' or ')
-      : `${cpus()[0]?.model.trim() ?? 'CPU'}, ${formatCount(threads, 'thread')}`;
+      : `${cpus()[0]?.model.trim() ?? 'CPU'}, ${formatCount(threads, 'thread')}, ${kernels?.title ?? 'ATen'} kernels`;
   const library = describeLibtorch(installation.libtorch);
   const info: EngineInfo = { engine: 'torch', library, device, hardware, precision };
-  return new TorchEngine(new Aten(addon, deviceName), info, activationCheckpointing);
+  return new TorchEngine(new Aten(addon, deviceName), info, activationCheckpointing, kernels !== undefined);
 }
 
 function gpuIndex(addon: Addon, meeting?: Meeting): number {

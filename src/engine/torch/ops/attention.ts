@@ -11,11 +11,18 @@ export function selfAttention(
   lengths: HostLengths | undefined,
   dropout: Dropout | undefined,
 ): TorchTensor {
-  const { aten } = graph;
+  const { aten, tape } = graph;
   const [rows, frames] = x.shape;
   const weights = [query.weight, key.weight, value.weight] as TorchTensor[];
   const biases = [query.bias, key.bias, value.bias] as TorchTensor[];
   const projected = linear(graph, x, weights, biases); // [B, T, 3·D]
+
+  if (graph.kernels) {
+    const keys = Array.from({ length: rows }, (_, b) => Math.min(frames, lengths?.values[b] ?? frames));
+    const attend = (gradient?: TorchTensor): TorchTensor =>
+      aten.op('hubert::attention', projected, heads, keys, dropout?.rate ?? 0, dropout?.seed ?? 0, gradient);
+    return tape.record(attend(), [projected], [projected], (gradient) => [attend(gradient)]);
+  }
 
   // Any mask turns flash attention off, so an unpadded batch passes none.
   const unpadded = lengths?.unpadded(graph, frames);

@@ -4,8 +4,10 @@ import { convolvedLength } from '../../../support/frames.js';
 import { type ConvBlock, NORM_EPSILON } from '../../layers.js';
 import { DType, type TorchTensor } from '../aten.js';
 import type { Graph } from '../graph.js';
+import { productInto, sumRows, transposed } from './matrices.js';
+import { layerNormGelu } from './norm.js';
 import { centreOverTime, type HostLengths } from './padding.js';
-import { cast, gelu, layerNorm } from './pointwise.js';
+import { gelu } from './pointwise.js';
 
 export function convBlock(
   graph: Graph,
@@ -18,7 +20,13 @@ export function convBlock(
   // The mean that group norm subtracts takes any convolution bias with it.
   if (norm?.kind === 'group') return groupNormBlock(graph, input, weight, stride, normWeight, normBias, lengths);
   const x = convolve(graph, input, weight, conv.bias as TorchTensor | undefined, stride);
-  return gelu(graph, norm ? cast(graph, layerNorm(graph, x, normWeight, normBias), graph.computeType) : x);
+  return norm ? layerNormGelu(graph, x, normWeight, normBias) : gelu(graph, x);
+}
+
+/** Neighbouring taps of a kernel. */
+interface Taps {
+  first: number;
+  count: number;
 }
 
 function convolve(
@@ -33,49 +41,56 @@ function convolve(
   const [rows, steps] = input.shape;
   const frames = convolvedLength(steps, kernel, stride);
   const x = aten.op('contiguous', aten.cast(input, computeType));
-  const taps = aten.op('contiguous', aten.op('transpose.int', graph.forCompute(weight), 1, 2)); // [out, kernel, in]
+  const taps = transposed(graph, graph.forCompute(weight)); // [out, kernel, in]
 
-  const groups = Array.from({ length: Math.ceil(kernel / stride) }, (_, g) => ({
+  // No more than `stride` taps at once give windows that do not overlap. Our own product reads any that do.
+  const disjoint: Taps[] = Array.from({ length: Math.ceil(kernel / stride) }, (_, g) => ({
     first: g * stride,
     count: Math.min(stride, kernel - g * stride),
   }));
-  type Group = (typeof groups)[number];
+  const readable = graph.kernels ? [{ first: 0, count: kernel }] : disjoint;
   /** [B, frames, count·in] */
-  const windows = (of: TorchTensor, { first, count }: Group): TorchTensor =>
+  const windows = (of: TorchTensor, { first, count }: Taps): TorchTensor =>
     aten.op(
       'as_strided',
       aten.op('narrow', of, 1, first, steps - first),
       [rows, frames, count * channels],
       [steps * channels, stride * channels, 1],
     );
-  /** [B, out, count·in] */
-  const filters = ({ first, count }: Group): TorchTensor =>
-    aten.op('expand', aten.op('flatten.using_ints', aten.op('narrow', taps, 1, first, count), 1), [rows, -1, -1]);
+  /** [out, count·in] */
+  const filters = (of: TorchTensor, { first, count }: Taps): TorchTensor =>
+    aten.op('view', aten.op('narrow', of, 1, first, count), [outputs, count * channels]);
 
   const output = aten.create('empty.memory_format', [rows, frames, outputs], computeType);
   if (bias) aten.op('copy_', output, graph.forCompute(bias));
-  for (const group of groups) {
-    const beta = bias || group.first > 0 ? 1 : 0;
-    aten.op('baddbmm_', output, windows(x, group), aten.op('mT', filters(group)), { beta });
+  for (const part of readable) {
+    productInto(
+      graph,
+      output,
+      windows(x, part),
+      aten.op('t', filters(taps, part)),
+      bias !== undefined || part.first > 0,
+    );
   }
 
   return tape.record(output, [input, weight, bias], [x, taps], (gradient, [wantsInput, wantsWeight, wantsBias]) => {
     const dy = aten.cast(gradient, computeType);
     const inputGradient = (): TorchTensor => {
-      const dx = aten.create('zeros', x.shape, computeType);
-      for (const group of groups) aten.op('baddbmm_', windows(dx, group), dy, filters(group));
+      const dx = aten.create('empty.memory_format', x.shape, computeType);
+      const written = kernel < stride ? 0 : frames * stride; // by the first taps
+      aten.op('zero_', aten.op('narrow', dx, 1, written, steps - written));
+      for (const part of disjoint) productInto(graph, windows(dx, part), dy, filters(taps, part), part.first > 0);
       return dx;
     };
     const weightGradient = (): TorchTensor => {
-      const parts = groups.map((group) =>
-        aten.op('sum.dim_IntList', aten.op('bmm', aten.op('mT', dy), windows(x, group)), [0], { dtype: DType.fp32 }),
-      );
-      return aten.op('transpose.int', aten.op('view', aten.op('cat', parts, 1), taps.shape), 1, 2);
+      const sums = aten.create('empty.memory_format', taps.shape, DType.fp32);
+      for (const part of readable) productInto(graph, filters(sums, part), aten.op('mT', dy), windows(x, part), false);
+      return transposed(graph, sums);
     };
     return [
       wantsInput ? inputGradient() : undefined,
       wantsWeight ? weightGradient() : undefined,
-      wantsBias ? aten.op('sum.dim_IntList', dy, [0, 1], { dtype: DType.fp32 }) : undefined,
+      wantsBias ? sumRows(graph, dy) : undefined,
     ];
   });
 }
@@ -98,7 +113,7 @@ function groupNormBlock(
   const [channels, , kernel] = weight.shape;
   const [rows, samples] = waveforms.shape;
   // Columns of ones carry the norm's bias, and fill the row to a length that tensor cores take.
-  const width = Math.ceil((kernel + 1) / 8) * 8;
+  const width = graph.kernels ? kernel + 1 : Math.ceil((kernel + 1) / 8) * 8;
 
   const unfolded = aten.op('unfold', aten.op('reshape', waveforms, [rows, samples]), 1, kernel, stride);
   const { shifted, centred, counts } = centreOverTime(graph, unfolded, lengths?.afterConvolution(kernel, stride));
@@ -117,6 +132,11 @@ function groupNormBlock(
     return aten.cast(aten.op('constant_pad_nd', joined, [0, width - kernel - 1]), computeType); // [B, C, width]
   });
 
+  if (graph.kernels) {
+    const columns = transposed(graph, filters);
+    const apply = (gradient?: TorchTensor): TorchTensor => aten.op('hubert::window_gelu', windows, columns, gradient);
+    return tape.record(apply(), [filters], [windows, columns], (gradient) => [aten.op('mT', apply(gradient))]);
+  }
   const normalized = (): TorchTensor => aten.op('bmm', windows, aten.op('mT', filters)); // [B, T, C]
   return tape.record(aten.op('gelu_', normalized()), [filters], [windows, filters], (gradient) => {
     const x = normalized();

@@ -1,6 +1,7 @@
 import { elementCount } from '../../parameters.js';
 import { DType, type TorchTensor } from '../aten.js';
 import type { Graph } from '../graph.js';
+import { product, productInto, sumRows } from './matrices.js';
 
 /** x · Wᵀ + b, for one weight or for several stacked into one product. `biases` may be empty. */
 export function linear(graph: Graph, x: TorchTensor, weights: TorchTensor[], biases: TorchTensor[]): TorchTensor {
@@ -12,17 +13,17 @@ export function linear(graph: Graph, x: TorchTensor, weights: TorchTensor[], bia
 
   const rows = asRows(x);
   const weight = graph.forCompute(...weights);
-  const product = aten.op('linear', rows, weight, biases.length > 0 ? graph.forCompute(...biases) : null);
-  const output = aten.op('view', product, [...leading, weight.shape[0]]);
+  const bias = biases.length > 0 ? graph.forCompute(...biases) : undefined;
+  const output = aten.op('view', product(graph, rows, aten.op('t', weight), bias), [...leading, weight.shape[0]]);
 
   const savedRows = tape.wants(...weights) ? rows : undefined;
   return tape.record(output, [x, ...weights, ...biases], [savedRows, weight], (gradient, [wantsInput, ...wanted]) => {
     const dy = asRows(gradient);
     const wantsBias = wanted.slice(weights.length).includes(true);
     return [
-      wantsInput ? aten.op('view', aten.op('mm', dy, weight), shape) : undefined,
+      wantsInput ? aten.op('view', product(graph, dy, weight), shape) : undefined,
       ...(savedRows ? weightGradients(graph, weights, dy, savedRows) : weights.map(() => undefined)),
-      ...(wantsBias ? deliver(graph, biases, aten.op('sum.dim_IntList', dy, [0], { dtype: DType.fp32 })) : []),
+      ...(wantsBias ? deliver(graph, biases, sumRows(graph, dy)) : []),
     ];
   });
 }
@@ -35,13 +36,13 @@ function weightGradients(
 ): (TorchTensor | undefined)[] {
   const { aten } = graph;
   const slot = graph.computeType === DType.fp32 ? graph.gradientSlot(weights) : undefined;
-  if (!slot) return deliver(graph, weights, aten.op('mm', aten.op('t', dy), rows));
-  aten.op('addmm_', slot, aten.op('t', dy), rows);
+  if (!slot) return deliver(graph, weights, product(graph, aten.op('t', dy), rows));
+  productInto(graph, slot, aten.op('t', dy), rows, true);
   return weights.map(() => undefined);
 }
 
 /** Adds a stacked gradient to its parameters in one operation if it can, and else splits it for the tape. */
-function deliver(graph: Graph, tensors: TorchTensor[], stacked: TorchTensor): (TorchTensor | undefined)[] {
+export function deliver(graph: Graph, tensors: TorchTensor[], stacked: TorchTensor): (TorchTensor | undefined)[] {
   const slot = graph.gradientSlot(tensors);
   if (!slot) return graph.aten.ops('chunk', stacked, tensors.length);
   graph.aten.op('add_.Tensor', slot, stacked);

@@ -1,5 +1,6 @@
 import type { TorchTensor } from '../aten.js';
 import type { Graph } from '../graph.js';
+import { product } from './matrices.js';
 
 /** ‖x − c‖² = ‖x‖² + ‖c‖² − 2 x·c, of which the first term does not bear on the choice. */
 export function nearest(
@@ -10,7 +11,7 @@ export function nearest(
   const { aten } = graph;
   const squaredNorms = (rows: TorchTensor): TorchTensor => aten.op('sum.dim_IntList', aten.op('square', rows), [1]);
   const x = aten.op('reshape', graph.float(points), [-1, centroids.shape[1]]);
-  const scores = aten.op('addmm', squaredNorms(centroids), x, aten.op('t', centroids), { alpha: -2 });
+  const scores = product(graph, x, aten.op('t', aten.op('mul.Scalar', centroids, -2)), squaredNorms(centroids));
   const [least, indices] = aten.ops('min.dim', scores, 1);
   const distances = aten.op('clamp_min', aten.op('add.Tensor', least, squaredNorms(x)), 0);
   return { indices: aten.read(indices, Int32Array), squaredDistances: aten.read(distances, Float32Array) };

@@ -14,13 +14,24 @@ import type { Libtorch } from './libtorch.js';
 const NATIVE = packagePath('native');
 const COMMON_FLAGS = ['-std=c++20', '-O1', '-fPIC', '-fvisibility=hidden', '-w'];
 
-/** A shared library, and the flags of each source file that goes into it. */
+/** A source file in native/, and the flags that it adds. */
+export interface Unit {
+  source: string;
+  flags: string[];
+}
+
+/** Shared libraries that are built together, into one folder. They may share units. */
 export interface Module {
   name: string;
   title: string;
-  units: { source: string; flags: string[] }[];
+  /** The files in native/ whose change calls for a new build. */
+  sources: RegExp;
+  libraries: Record<string, Unit[]>;
+  /** Flags for the linker. */
   links: string[];
 }
+
+const BINDING_SOURCES = /^(?!kernels\/).*\.(cc|h)$/;
 
 export function addonModule(): Module {
   const require = createRequire(import.meta.url);
@@ -31,7 +42,13 @@ export function addonModule(): Module {
     ...['-I', join(NATIVE, 'gloo-declarations')],
   ];
   const units = ['collectives.cc', 'addon.cc', 'operators.cc', 'tensors.cc'].map((source) => ({ source, flags }));
-  return { name: 'addon.node', title: 'the libtorch binding', units, links: ['torch_cpu', 'c10'] };
+  return {
+    name: 'addon',
+    title: 'the libtorch binding',
+    sources: BINDING_SOURCES,
+    libraries: { 'addon.node': units },
+    links: ['-ltorch_cpu', '-lc10'],
+  };
 }
 
 export function ncclModule({ root, libraries }: Libtorch): Module {
@@ -44,17 +61,17 @@ export function ncclModule({ root, libraries }: Libtorch): Module {
     join(process.env.CUDA_HOME ?? '/usr/local/cuda', 'include'),
   ];
   const flags = folders.filter(existsSync).flatMap((folder) => ['-I', folder]);
-  const links = ['torch_cuda', 'c10_cuda', 'torch_cpu', 'c10'];
-  return { name: 'nccl.so', title: 'the NCCL module', units: [{ source: 'nccl/open.cc', flags }], links };
+  const links = ['-ltorch_cuda', '-lc10_cuda', '-ltorch_cpu', '-lc10'];
+  const units = [{ source: 'nccl/open.cc', flags }];
+  return { name: 'nccl', title: 'the NCCL module', sources: BINDING_SOURCES, libraries: { 'nccl.so': units }, links };
 }
 
 /** Where a module lies once built. The name changes with libtorch and with any of the module's sources. */
-export function modulePath(module: Module, libtorch: Libtorch, cache: string): string {
+export function moduleFolder(module: Module, libtorch: Libtorch, cache: string): string {
   const hash = createHash('sha256').update(JSON.stringify([libtorch, COMMON_FLAGS, process.platform, process.arch]));
-  const files = readdirSync(NATIVE, { recursive: true, encoding: 'utf8' }).filter((name) => /\.(cc|h)$/.test(name));
+  const files = readdirSync(NATIVE, { recursive: true, encoding: 'utf8' }).filter((name) => module.sources.test(name));
   for (const name of files.sort()) hash.update(name).update(readFileSync(join(NATIVE, name)));
-  const stem = module.name.split('.')[0];
-  return join(cache, 'modules', `${stem}-${libtorch.version}-${hash.digest('hex').slice(0, 12)}`, module.name);
+  return join(cache, 'modules', `${module.name}-${libtorch.version}-${hash.digest('hex').slice(0, 12)}`);
 }
 
 export function findCompiler(): string {
@@ -71,7 +88,9 @@ export function findCompiler(): string {
 export async function buildModule(module: Module, libtorch: Libtorch, cache: string, monitor: Monitor): Promise<void> {
   const compiler = findCompiler();
   const task = `Compiling ${module.title}`;
-  const total = module.units.length + 1;
+  const libraries = Object.entries(module.libraries);
+  const units = [...new Set(Object.values(module.libraries).flat())];
+  const total = units.length + libraries.length;
   let done = 0;
   const compile = async (args: string[]): Promise<void> => {
     monitor.report({ type: 'progress', task, done, total, unit: 'steps' });
@@ -81,31 +100,40 @@ export async function buildModule(module: Module, libtorch: Libtorch, cache: str
     done++;
   };
 
-  await writeFolderAtomically(dirname(modulePath(module, libtorch, cache)), async (folder) => {
+  await writeFolderAtomically(moduleFolder(module, libtorch, cache), async (folder) => {
     const headers = [libtorch.headers, join(libtorch.headers, 'torch/csrc/api/include')].flatMap((path) => [
       '-I',
       path,
     ]);
-    const jobs = module.units.map((unit, i) => ({ ...unit, object: join(folder, `${i}.o`) }));
-    const queue = jobs.values();
+    const objectOf = (unit: Unit): string => join(folder, `${units.indexOf(unit)}.o`);
+    const queue = units.values();
     const lanes = await Promise.allSettled(
       Array.from({ length: Math.min(4, availableParallelism()) }, async () => {
-        for (const { source, flags, object } of queue) {
-          await compile([...COMMON_FLAGS, ...flags, ...headers, '-c', join(NATIVE, source), '-o', object]);
+        for (const unit of queue) {
+          await compile([
+            ...COMMON_FLAGS,
+            ...unit.flags,
+            ...headers,
+            '-c',
+            join(NATIVE, unit.source),
+            '-o',
+            objectOf(unit),
+          ]);
         }
       }),
     );
     for (const lane of lanes) if (lane.status === 'rejected') throw lane.reason;
 
-    const objects = jobs.map(({ object }) => object);
-    await compile([
-      ...['-shared', ...objects, '-o', join(folder, module.name)],
-      ...['-L', libtorch.libraries, '-Xlinker', '-rpath', '-Xlinker', libtorch.libraries],
-      ...module.links.map((name) => `-l${name}`),
-      // Node-API's functions come from the process that loads the module.
-      ...(process.platform === 'darwin' ? ['-undefined', 'dynamic_lookup'] : []),
-    ]);
-    for (const object of objects) rmSync(object);
+    for (const [file, parts] of libraries) {
+      await compile([
+        ...['-shared', ...parts.map(objectOf), '-o', join(folder, file)],
+        ...['-L', libtorch.libraries, '-Xlinker', '-rpath', '-Xlinker', libtorch.libraries],
+        ...module.links,
+        // Node-API's functions come from the process that loads the module.
+        ...(process.platform === 'darwin' ? ['-undefined', 'dynamic_lookup'] : []),
+      ]);
+    }
+    for (const unit of units) rmSync(objectOf(unit));
   });
   monitor.report({ type: 'progress', task, done, total, unit: 'steps' });
 }

@@ -9,10 +9,11 @@ import { removeLeftovers, writeFolderAtomically } from '../../../support/files.j
 import { Lock, tryLock } from '../../../support/lock.js';
 import { runProgram } from '../../../support/programs.js';
 import { readStored, writeStored } from '../../../support/stored-json.js';
-import { addonModule, buildModule, findCompiler, type Module, modulePath, ncclModule } from './build.js';
+import { addonModule, buildModule, findCompiler, type Module, moduleFolder, ncclModule } from './build.js';
 import { downloadLibtorch } from './download.js';
 import { programFailure, SetupError } from './error.js';
 import type { CudaBuild } from './gpus.js';
+import { chooseKernels, ensureKernels, type Kernels, kernelsAreSettled } from './kernels.js';
 import { isTested, type Libtorch, libtorchIn, libtorchOfPython, TESTED_VERSIONS } from './libtorch.js';
 
 export interface Request {
@@ -22,7 +23,7 @@ export interface Request {
   /** The CUDA builds that would do, best first. Absent when the CPU will compute. */
   cuda?: () => CudaBuild[];
   nccl?: boolean;
-  /** Whether later calls should use the named copy without being told. */
+  /** Whether later calls should use the named copy without being told. A build that failed is then tried again. */
   remember?: boolean;
 }
 
@@ -31,6 +32,8 @@ export interface Installation {
   libtorch: Libtorch;
   addon: string;
   nccl?: string;
+  /** Absent where ATen alone must compute. */
+  kernels?: Kernels;
   /** What a process needs in its environment, from its start, to load the addon. */
   environment: Record<string, string>;
 }
@@ -44,12 +47,18 @@ export function cacheFolder(cacheDir?: string): string {
 }
 
 export async function ensureInstallation(request: Request, monitor: Monitor): Promise<Installation> {
+  const installation = await ensureBuilt(request, monitor);
+  if (request.cuda) return installation;
+  return { ...installation, kernels: chooseKernels(installation.libtorch, installation.cache, monitor) };
+}
+
+async function ensureBuilt(request: Request, monitor: Monitor): Promise<Installation> {
   if (process.platform === 'win32') throw new SetupError('The libtorch engine does not run on Windows. Use WSL 2.');
   const cache = cacheFolder(request.cacheDir);
   const named = namedLibtorch(request);
   const known = named ?? chosenEarlier(request, cache);
   const ready = known && installed(known, request, cache);
-  if (ready && !(named && request.remember)) return ready;
+  if (ready && !request.remember && kernelsAreSettled(ready.libtorch, cache)) return ready;
 
   if (!ready) findCompiler();
   const lock = await waitForLock(cache, monitor);
@@ -63,9 +72,10 @@ export async function ensureInstallation(request: Request, monitor: Monitor): Pr
       });
     }
     for (const module of modulesFor(libtorch, request)) {
-      if (!existsSync(modulePath(module, libtorch, cache))) await buildModule(module, libtorch, cache, monitor);
+      if (!existsSync(moduleFolder(module, libtorch, cache))) await buildModule(module, libtorch, cache, monitor);
     }
     await findRuntime(libtorch, cache);
+    if (request.remember || !kernelsAreSettled(libtorch, cache)) await ensureKernels(libtorch, cache, monitor);
     if (!named || request.remember) writeStored(choicePath(cache, request), CHOICE, { root: libtorch.root });
     return installed(libtorch, request, cache) as Installation;
   } finally {
@@ -111,8 +121,12 @@ function modulesFor(libtorch: Libtorch, { nccl }: Request): Module[] {
   return nccl ? [addonModule(), ncclModule(libtorch)] : [addonModule()];
 }
 
+function libraryOf(module: Module, libtorch: Libtorch, cache: string): string {
+  return join(moduleFolder(module, libtorch, cache), Object.keys(module.libraries)[0]);
+}
+
 function installed(libtorch: Libtorch, request: Request, cache: string): Installation | undefined {
-  const [addon, nccl] = modulesFor(libtorch, request).map((module) => modulePath(module, libtorch, cache));
+  const [addon, nccl] = modulesFor(libtorch, request).map((module) => libraryOf(module, libtorch, cache));
   const runtime = join(dirname(addon), 'runtime');
   if (![addon, nccl ?? addon, runtime].every(existsSync)) return undefined;
   return { cache, libtorch, addon, nccl, environment: searchFirst(runtime) };
@@ -123,7 +137,7 @@ function installed(libtorch: Libtorch, request: Request, cache: string): Install
  * in a folder that the computing process searches first; it stays empty where the system's will do.
  */
 async function findRuntime(libtorch: Libtorch, cache: string): Promise<void> {
-  const addon = modulePath(addonModule(), libtorch, cache);
+  const addon = libraryOf(addonModule(), libtorch, cache);
   const runtime = join(dirname(addon), 'runtime');
   if (existsSync(runtime)) return;
   await writeFolderAtomically(runtime, async (folder) => {

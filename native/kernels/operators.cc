@@ -1,0 +1,173 @@
+// The kernels as operators of libtorch's dispatcher, named hubert::…. Shapes are checked here, and nowhere below.
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/empty.h>
+#include <torch/csrc/stable/c/shim.h>
+#include <torch/library.h>
+
+#include <atomic>
+
+#include "kernels.h"
+
+namespace hubert {
+
+long threadCount() {
+  uint32_t count = 1;
+  torch_get_num_threads(&count);
+  return count;
+}
+
+// at::parallel_for is a template over OpenMP. This entry reaches the same threads, whichever runtime libtorch has.
+void inParallel(long count, const std::function<void(long)>& task) {
+  std::atomic<long> next = 0;
+  auto drain = [&] {
+    for (long i = next++; i < count; i = next++) task(i);
+  };
+  const auto run = [](int64_t, int64_t, void* work) { (*static_cast<decltype(drain)*>(work))(); };
+  // A task can fail only in reserving its scratch memory.
+  if (torch_parallel_for(0, count, 1, run, &drain) != AOTI_TORCH_SUCCESS) throw std::bad_alloc();
+}
+
+namespace {
+
+using at::Tensor;
+using Optional = std::optional<Tensor>;
+
+Tensor empty(at::IntArrayRef shape) {
+  return at::empty(shape, at::kFloat);
+}
+
+float* floats(const Tensor& x) {
+  TORCH_CHECK(x.is_cpu(), "This kernel takes CPU tensors.");
+  return x.data_ptr<float>();
+}
+
+// Contiguous, and of the given shape. It converts to its floats, or to null if there is no tensor.
+class Dense {
+ public:
+  Dense(const Optional& x, at::IntArrayRef shape) : tensor(x ? x->contiguous() : Tensor()) {
+    TORCH_CHECK(!x || x->sizes() == shape, "Expected the shape ", shape, ", not ", x->sizes(), ".");
+  }
+  explicit Dense(const Tensor& x) : tensor(x.contiguous()) {}
+  operator const float*() const { return tensor.defined() ? floats(tensor) : nullptr; }
+
+ private:
+  Tensor tensor;
+};
+
+Rows rowsOf(const Tensor& x) {
+  TORCH_CHECK(x.dim() > 0 && x.size(-1) > 0, "Expected rows, not the shape ", x.sizes(), ".");
+  return {x.numel() / x.size(-1), x.size(-1)};
+}
+
+Dropout dropoutOf(double rate, int64_t seed) {
+  TORCH_CHECK(rate >= 0 && rate < 1, "A dropout rate must be at least 0 and below 1.");
+  return {rate, uint32_t(seed)};
+}
+
+// Each operand is a matrix or a batch of them. If out alone is a matrix, it takes the sum over the batch.
+void productOp(const Tensor& out, Tensor a, Tensor b, const Optional& bias, bool accumulate) {
+  const long count = a.dim() == 3 ? a.size(0) : b.dim() == 3 ? b.size(0) : 1;
+  for (const Tensor& x : {out, a, b}) {
+    TORCH_CHECK(x.dim() == 2 || (x.dim() == 3 && x.size(0) == count && count > 0), "Expected matrices, not ", x.sizes(), ".");
+  }
+  const long rows = a.size(-2), depth = a.size(-1), columns = b.size(-1);
+  TORCH_CHECK(b.size(-2) == depth && out.size(-2) == rows && out.size(-1) == columns, "The shapes ", a.sizes(), " and ",
+              b.sizes(), " cannot be multiplied into ", out.sizes(), ".");
+  TORCH_CHECK(columns <= 1 || out.stride(-1) == 1, "The output's rows must be contiguous.");
+  const auto matrix = [](Tensor& x) -> Matrix {
+    if (x.stride(-1) != 1 && x.stride(-2) != 1) x = x.contiguous();
+    return {floats(x), x.stride(-2), x.size(-1) == 1 ? 1 : x.stride(-1)};
+  };
+  const auto step = [](const Tensor& x) { return x.dim() == 3 ? x.stride(0) : 0; };
+  const Dense shifts(bias, {columns});
+  const Product first{rows, columns, depth, matrix(a), matrix(b), floats(out), out.stride(-2), accumulate, shifts};
+  multiplyInParallel(first, {count, step(a), step(b), step(out)});
+}
+
+// [batch, rows, columns] → [batch, columns, rows]
+Tensor transposeOp(const Tensor& x) {
+  TORCH_CHECK(x.dim() == 3, "Expected a batch of matrices, not ", x.sizes(), ".");
+  const Tensor out = empty({x.size(0), x.size(2), x.size(1)});
+  transpose(x.size(0), {x.size(1), x.size(2)}, Dense(x), floats(out));
+  return out;
+}
+
+Tensor geluOp(const Tensor& x, const Optional& gradient) {
+  const Tensor out = empty(x.sizes());
+  gelu(x.numel(), Dense(x), Dense(gradient, x.sizes()), floats(out));
+  return out;
+}
+
+Tensor dropoutOp(const Tensor& x, double rate, int64_t seed, const Optional& addend) {
+  const Tensor out = empty(x.sizes());
+  dropout(rowsOf(x), Dense(x), dropoutOf(rate, seed), Dense(addend, x.sizes()), floats(out));
+  return out;
+}
+
+Tensor sumRowsOp(const Tensor& x, const Optional& factors) {
+  const Rows rows = rowsOf(x);
+  const Tensor out = empty({rows.width});
+  sumRows(rows, Dense(x), Dense(factors, x.sizes()), floats(out));
+  return out;
+}
+
+// With a gradient, it gives the filters'.
+Tensor windowGeluOp(const Tensor& windows, const Tensor& filters, const Optional& gradient) {
+  const long batch = windows.size(0), frames = windows.size(1), depth = windows.size(2), channels = filters.size(2);
+  const Dense x(windows, {batch, frames, depth}), w(filters, {batch, depth, channels});
+  const WindowProduct product{batch, frames, depth, channels, x, w};
+  const Tensor out = empty({batch, gradient ? depth : frames, channels});
+  if (!gradient) return windowGelu(product, floats(out)), out;
+
+  const Rows parts{divideUp(frames, WINDOW_ROWS), depth * channels};
+  const Tensor partialSums = empty({batch, parts.count, parts.width});
+  windowGeluBackward(product, Dense(gradient, {batch, frames, channels}), floats(partialSums));
+  for (long b = 0; b < batch; b++) {
+    sumRows(parts, floats(partialSums) + b * parts.count * parts.width, nullptr, floats(out) + b * parts.width);
+  }
+  return out;
+}
+
+// With a gradient, it gives x's, and the weight's and the bias's joined.
+std::tuple<Tensor, Tensor> layerNormOp(const Tensor& x, const Tensor& weight, const Tensor& bias, double epsilon,
+                                       bool thenGelu, const Optional& gradient) {
+  const Rows rows = rowsOf(x);
+  const Dense gains(weight, {rows.width}), shifts(bias, {rows.width});
+  const Norm norm{gains, shifts, float(epsilon), thenGelu};
+  const Tensor out = empty(x.sizes());
+  if (!gradient) return layerNorm(rows, Dense(x), norm, floats(out)), std::tuple(out, Tensor());
+
+  const Tensor partialSums = empty({divideUp(rows.count, NORM_ROWS), 2 * rows.width});
+  layerNormBackward(rows, Dense(x), norm, Dense(gradient, x.sizes()), floats(out), floats(partialSums));
+  return {out, sumRowsOp(partialSums, {})};
+}
+
+// qkv [batch, frames, 3·width] → [batch, frames, width]. With a gradient, it gives qkv's.
+Tensor attentionOp(const Tensor& qkv, int64_t heads, at::IntArrayRef keys, double rate, int64_t seed, const Optional& gradient) {
+  const long batch = qkv.size(0), frames = qkv.size(1), width = qkv.size(2) / 3;
+  TORCH_CHECK(heads > 0 && width % heads == 0, "A width of ", width, " cannot be split among ", heads, " heads.");
+  const bool fit = std::all_of(keys.begin(), keys.end(), [=](long count) { return count >= 0 && count <= frames; });
+  TORCH_CHECK(fit && long(keys.size()) == batch, "The lengths ", keys, " do not fit the shape ", qkv.sizes(), ".");
+  const Dense x(qkv, {batch, frames, 3 * width});
+  const Attention attention{batch, frames, heads, width / heads, x, keys.data(), dropoutOf(rate, seed)};
+  const Tensor out = empty({batch, frames, gradient ? 3 * width : width});
+  if (gradient) attendBackward(attention, Dense(gradient, {batch, frames, width}), floats(out));
+  else attend(attention, floats(out));
+  return out;
+}
+
+}  // namespace
+
+TORCH_LIBRARY(hubert, m) {
+  m.def("product(Tensor(a!) out, Tensor a, Tensor b, Tensor? bias, bool accumulate) -> ()", productOp);
+  m.def("transpose(Tensor x) -> Tensor", transposeOp);
+  m.def("gelu(Tensor x, Tensor? gradient) -> Tensor", geluOp);
+  m.def("dropout(Tensor x, float rate, int seed, Tensor? addend) -> Tensor", dropoutOp);
+  m.def("sum_rows(Tensor x, Tensor? factors) -> Tensor", sumRowsOp);
+  m.def("window_gelu(Tensor windows, Tensor filters, Tensor? gradient) -> Tensor", windowGeluOp);
+  m.def("layer_norm(Tensor x, Tensor weight, Tensor bias, float epsilon, bool then_gelu, Tensor? gradient) -> (Tensor, Tensor)",
+        layerNormOp);
+  m.def("attention(Tensor qkv, int heads, int[] keys, float rate, int seed, Tensor? gradient) -> Tensor", attentionOp);
+}
+
+}  // namespace hubert

@@ -1,0 +1,241 @@
+// Matrix products, after Goto and van de Geijn (2008). A block of b is packed into panels that stay in the second
+// cache, rows of a stream past it, and a tile of the output is summed in registers.
+#include <unistd.h>
+
+#include "vector.h"
+
+namespace hubert {
+namespace {
+
+constexpr long TILE_ROWS = 6, TILE_VECTORS = REGISTERS / 8, PANEL = TILE_VECTORS * LANES;
+// The only size that bears on rounding: it is the same on every processor.
+constexpr long MAX_DEPTH = 400;
+// The rows of a that are packed at once, and the most that share one packing of b.
+constexpr long STRIP_ROWS = 16 * TILE_ROWS, TASK_ROWS = 1200;
+constexpr long LINE = 16;
+
+// The floats of b that fit in the second cache beside what streams through it.
+long blockFloats() {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  static const long bytes = std::clamp(sysconf(_SC_LEVEL2_CACHE_SIZE), 256L << 10, 2L << 20);
+#else
+  constexpr long bytes = 256 << 10;
+#endif
+  return bytes / 4 * 6 / 10;
+}
+
+long depthOfBlocks(long depth) {
+  return depth <= MAX_DEPTH ? std::max(1L, depth) : divideUp(divideUp(depth, divideUp(depth, MAX_DEPTH)), LINE) * LINE;
+}
+
+long panelsPerBlock(long depth) {
+  return std::max(1L, blockFloats() / (PANEL * depthOfBlocks(depth)));
+}
+
+// Asks for the lines of a block that is needed next, a few at a time, while the arithmetic goes on.
+class Prefetch {
+ public:
+  Prefetch() = default;
+  Prefetch(Matrix block, long rows, long columns, long instalments) {
+    if (rows <= 0 || columns <= 0) return;
+    if (block.columnStep != 1) block = block.transposed(), std::swap(rows, columns);
+    run = block.data, step = block.rowStep, runs = rows, length = columns;
+    lines = divideUp(runs * divideUp(length, LINE), instalments);
+  }
+
+  INLINE void some() {
+    for (long i = 0; i < lines && runs > 0; i++) {
+      __builtin_prefetch(run + offset, 0, 2);
+      if ((offset += LINE) >= length) offset = 0, run += step, runs--;
+    }
+  }
+
+ private:
+  const float* run = nullptr;
+  long step = 0, runs = 0, length = 0, lines = 0, offset = 0;
+};
+
+// to[c][r] = from[r][c], for up to LANES rows and columns. Rows beyond `rows` count as 0, and `stored` are written.
+INLINE void transposeSquare(const float* from, long fromStep, long rows, long columns, float* to, long toStep, long stored) {
+  Vector x[LANES], y[LANES];
+  UNROLLED for (long r = 0; r < LANES; r++) x[r] = r < rows ? load(from + r * fromStep, columns) : Vector{};
+  UNROLLED for (long round = 1; round < LANES; round *= 2) {
+    UNROLLED for (long r = 0; r < LANES / 2; r++) interleave(x[r], x[r + LANES / 2], y[2 * r], y[2 * r + 1]);
+    UNROLLED for (long r = 0; r < LANES; r++) x[r] = y[r];
+  }
+  UNROLLED for (long c = 0; c < LANES; c++) if (c < columns) store(to + c * toStep, x[c], stored);
+}
+
+void transposeBand(const float* from, long fromStep, long rows, long columns, float* to, long toStep, long stored) {
+  long c = 0;
+  if (rows >= LANES) {
+    for (; c + LANES <= columns; c += LANES) transposeSquare(from + c, fromStep, LANES, LANES, to + c * toStep, toStep, LANES);
+  }
+  for (; c < columns; c += LANES) transposeSquare(from + c, fromStep, rows, columns - c, to + c * toStep, toStep, stored);
+}
+
+// b [depth, columns] → [panels, depth, PANEL], with zeros up to a whole vector.
+void packPanels(Matrix b, long depth, long columns, float* to) {
+  const auto place = [=](long column) { return to + column / PANEL * PANEL * depth + column % PANEL; };
+  if (b.columnStep == 1) {
+    for (long k = 0; k < depth; k++) {
+      forEachVector(columns, [&](long c, long count) { store(place(c) + k * PANEL, load(b.from(k, 0).data + c, count)); });
+    }
+  } else {
+    for (long c = 0; c < columns; c += LANES) transposeBand(b.from(0, c).data, b.columnStep, columns - c, depth, place(c), PANEL, LANES);
+  }
+}
+
+// a [rows, depth], stored by columns → [tiles, depth, TILE_ROWS]
+void packStrip(Matrix a, long rows, long depth, float* to) {
+  for (long k = 0; k < depth; k++) {
+    const float* column = a.from(0, k).data;
+    long r = 0;
+    for (; r + TILE_ROWS <= rows; r += TILE_ROWS) __builtin_memcpy(to + r * depth + k * TILE_ROWS, column + r, 4 * TILE_ROWS);
+    for (long i = 0; r + i < rows; i++) to[r * depth + k * TILE_ROWS + i] = column[r + i];
+  }
+}
+
+// A product of up to TILE_ROWS rows and one packed panel.
+template <long VECTORS>
+void multiplyTile(const Product& p) {
+  Vector sums[TILE_ROWS][VECTORS] = {};
+  const float* rows[TILE_ROWS];
+  UNROLLED for (long r = 0; r < TILE_ROWS; r++) {
+    const long row = std::min(r, p.rows - 1);
+    rows[r] = p.a.data + row * p.a.rowStep;
+    UNROLLED for (long c = 0; c < VECTORS * LANES; c += LINE) __builtin_prefetch(p.out + row * p.outStep + c, 1);
+  }
+
+  const float *b = p.b.data, *const end = b + p.depth * PANEL;
+  const long step = p.a.columnStep;
+  _Pragma("GCC unroll 2") for (long k = 0; b < end; k += step, b += PANEL) {
+    Vector factors[VECTORS];
+    UNROLLED for (long v = 0; v < VECTORS; v++) factors[v] = load(b + v * LANES);
+    UNROLLED for (long r = 0; r < TILE_ROWS; r++) {
+      const Vector value = broadcast(rows[r][k]);
+      UNROLLED for (long v = 0; v < VECTORS; v++) sums[r][v] += value * factors[v];
+    }
+  }
+
+  const auto [height, width, depth, a, panel, out, outStep, accumulate, bias] = p;
+  UNROLLED for (long v = 0; v < VECTORS; v++) {
+    const long count = v < VECTORS - 1 ? LANES : width - v * LANES;
+    const Vector shift = bias ? load(bias + v * LANES, count) : Vector{};
+    UNROLLED for (long r = 0; r < TILE_ROWS; r++) {
+      if (r >= height) break;
+      float* to = out + r * outStep + v * LANES;
+      store(to, sums[r][v] + (accumulate ? load(to, count) + shift : shift), count);
+    }
+  }
+}
+
+template <long VECTORS = TILE_VECTORS>
+INLINE void multiplyNarrowestTile(const Product& p) {
+  if constexpr (VECTORS > 1) {
+    if (p.columns <= (VECTORS - 1) * LANES) return multiplyNarrowestTile<VECTORS - 1>(p);
+  }
+  multiplyTile<VECTORS>(p);
+}
+
+Product part(const Product& p, long row, long rows, long column, long columns) {
+  return {std::min(rows, p.rows - row), std::min(columns, p.columns - column), p.depth, p.a.from(row, 0), p.b.from(0, column),
+          p.out + row * p.outStep + column, p.outStep, p.accumulate, p.bias ? p.bias + column : nullptr};
+}
+
+// A product whose b fits in the cache.
+void multiplyBlock(const Product& p, Prefetch nextBlock) {
+  thread_local Scratch scratch;
+  const long panels = divideUp(p.columns, PANEL);
+  float* const packedB = scratch.reserve((panels * PANEL + STRIP_ROWS) * MAX_DEPTH);
+  float* const packedA = packedB + panels * PANEL * p.depth;
+  packPanels(p.b, p.depth, p.columns, packedB);
+
+  // Columns of a that lie far apart would each cost a cache line, and compete for a few sets.
+  const bool packsA = p.a.columnStep > 4 * LINE;
+  const long stripRows = packsA ? STRIP_ROWS : TILE_ROWS;
+  for (long top = 0; top < p.rows; top += stripRows) {
+    const long rows = std::min(stripRows, p.rows - top), below = top + rows;
+    if (packsA) packStrip(p.a.from(top, 0), rows, p.depth, packedA);
+    Prefetch nextStrip;
+    if (packsA || p.a.rowStep >= p.depth) {
+      nextStrip = {p.a.from(below, 0), std::min(stripRows, p.rows - below), p.depth, panels * stripRows / TILE_ROWS};
+    }
+    for (long r = 0; r < rows; r += TILE_ROWS) {
+      for (long c = 0; c < p.columns; c += PANEL) {
+        Product tile = part(p, top + r, TILE_ROWS, c, PANEL);
+        tile.b.data = packedB + c * p.depth;
+        if (packsA) tile.a = {packedA + r * p.depth, 1, TILE_ROWS};
+        nextStrip.some();
+        nextBlock.some();
+        multiplyNarrowestTile(tile);
+      }
+    }
+  }
+}
+
+struct Cut {
+  long rows, columns;
+};
+
+// The size of task with which the last thread should finish soonest. Thin tasks spend more of their time on packing.
+Cut cutForThreads(const Product& p, long products) {
+  const long threads = threadCount(), panels = divideUp(p.columns, PANEL);
+  const long fewestDown = divideUp(p.rows, TASK_ROWS), fewestAcross = divideUp(panels, panelsPerBlock(p.depth));
+  Cut best{};
+  long least = INT64_MAX;
+  for (long across = fewestAcross; across <= std::min(panels, fewestAcross + threads); across++) {
+    for (long down = fewestDown; down <= fewestDown + threads; down++) {
+      const Cut cut{divideUp(p.rows, down * TILE_ROWS) * TILE_ROWS, divideUp(panels, across) * PANEL};
+      const long tasks = products * divideUp(p.rows, cut.rows) * divideUp(p.columns, cut.columns);
+      const long cost = divideUp(tasks, threads) * (cut.rows + 24) * (cut.columns + 16);
+      if (cost < least) best = cut, least = cost;
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+void multiply(const Product& p) {
+  const long depth = depthOfBlocks(p.depth), width = panelsPerBlock(p.depth) * PANEL;
+  for (long c = 0; c < p.columns; c += width) {
+    for (long k = 0; k < std::max(1L, p.depth); k += depth) {
+      Product block = part(p, 0, p.rows, c, width);
+      block.depth = std::min(depth, p.depth - k);
+      block.a = block.a.from(0, k);
+      block.b = block.b.from(k, 0);
+      if (k > 0) block.accumulate = true, block.bias = nullptr;
+      const long tiles = divideUp(block.rows, TILE_ROWS) * divideUp(block.columns, PANEL);
+      multiplyBlock(block, {block.b.from(depth, 0), std::min(depth, p.depth - k - depth), block.columns, tiles});
+    }
+  }
+}
+
+void multiplyInParallel(const Product& p, const Batch& batch) {
+  if (p.rows == 0 || p.columns == 0) return;
+  const long separate = batch.outStep ? batch.count : 1, summed = batch.outStep ? 1 : batch.count;
+  const Cut cut = cutForThreads(p, separate);
+  const long down = divideUp(p.rows, cut.rows), across = divideUp(p.columns, cut.columns);
+  inParallel(separate * down * across, [&](long task) {
+    const long first = task / (down * across);
+    for (long i = first; i < first + summed; i++) {
+      Product piece = part(p, task / across % down * cut.rows, cut.rows, task % across * cut.columns, cut.columns);
+      piece.a.data += i * batch.aStep, piece.b.data += i * batch.bStep, piece.out += i * batch.outStep;
+      if (i > first) piece.accumulate = true, piece.bias = nullptr;
+      multiply(piece);
+    }
+  });
+}
+
+void transpose(long batch, Rows rows, const float* x, float* out) {
+  const long size = rows.count * rows.width;
+  inParallel(batch, [&](long i) {
+    for (long r = 0; r < rows.count; r += LANES) {
+      const long left = rows.count - r;
+      transposeBand(x + i * size + r * rows.width, rows.width, left, rows.width, out + i * size + r, rows.count, left);
+    }
+  });
+}
+
+}  // namespace hubert
