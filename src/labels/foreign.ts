@@ -2,14 +2,15 @@
 import { PretrainError } from '../support/errors.js';
 import { formatCount } from '../support/format.js';
 import { FRAME_WINDOW, SAMPLE_RATE } from '../support/frames.js';
-import { type Line, lineError, readLines } from '../support/text.js';
+import { lineError, readLines } from '../support/text.js';
+import { type ByteLine, isSpace, readByteLines } from './byte-lines.js';
 import { LABEL_RATES, type LabelRate, labelCount, MAX_CLASSES } from './record.js';
 
 /** Other feature extractors pad a little more or less. fairseq allows as much. */
 const TOLERANCE_SECONDS = 0.1;
 
 const LINES_FOR_RATE = 100;
-const [TAB, SPACE, ZERO] = [0x09, 0x20, 0x30];
+const ZERO = 0x30;
 
 export interface ForeignFile {
   path: string;
@@ -34,7 +35,7 @@ export function inferRate(file: ForeignFile): LabelRate {
   const [slow, fast] = LABEL_RATES;
   let votesForFast = 0;
   for (const [utterance, line] of pairedLines(file)) {
-    const count = line?.text.trim().split(/\s+/).length ?? 0;
+    const count = line ? wordsOf(line).length : 0;
     const misfit = (rate: LabelRate): number => Math.abs(count - labelCount(file.lengths[utterance], rate));
     votesForFast += Math.sign(misfit(slow) - misfit(fast));
     if (utterance + 1 === Math.min(LINES_FOR_RATE, file.lengths.length)) break;
@@ -43,9 +44,9 @@ export function inferRate(file: ForeignFile): LabelRate {
 }
 
 /** Each utterance with its line. One that is shorter than a frame has none if such lines are blank in this file. */
-function* pairedLines(file: ForeignFile): Generator<[number, Line | undefined]> {
+function* pairedLines(file: ForeignFile): Generator<[number, ByteLine | undefined]> {
   const { path, lengths } = file;
-  const lines = readLines(path);
+  const lines = readByteLines(path);
   let shortAreBlank: boolean | undefined;
   try {
     for (let utterance = 0; utterance < lengths.length; utterance++) {
@@ -63,7 +64,7 @@ function* pairedLines(file: ForeignFile): Generator<[number, Line | undefined]> 
 
 function lineCount(path: string): number {
   let lines = 0;
-  for (const _ of readLines(path)) lines++;
+  for (const _ of readByteLines(path)) lines++;
   return lines;
 }
 
@@ -92,8 +93,8 @@ export function* readForeignLabels(file: ForeignFile, rate: LabelRate, limit: Cl
   const { path, lengths } = file;
   const tolerance = TOLERANCE_SECONDS * rate;
   let labels = new Uint16Array();
-  for (const [utterance, line = { number: 0, text: '' }] of pairedLines(file)) {
-    if (labels.length < line.text.length + tolerance) labels = new Uint16Array(2 * (line.text.length + tolerance));
+  for (const [utterance, line = { number: 0, bytes: Buffer.alloc(0) }] of pairedLines(file)) {
+    if (labels.length < line.bytes.length + tolerance) labels = new Uint16Array(2 * (line.bytes.length + tolerance));
     const [count, expected] = [parseLine(path, line, limit, labels), labelCount(lengths[utterance], rate)];
     if (Math.abs(count - expected) > tolerance) {
       // A missing or extra line shifts all that follow, and is the likelier cause.
@@ -105,33 +106,35 @@ export function* readForeignLabels(file: ForeignFile, rate: LabelRate, limit: Cl
   }
 }
 
-function parseLine(path: string, line: Line, limit: ClassLimit, labels: Uint16Array): number {
-  const { text } = line;
+function parseLine(path: string, line: ByteLine, limit: ClassLimit, labels: Uint16Array): number {
+  const { bytes } = line;
   const { classes } = limit;
+  const end = bytes.length;
   let count = 0;
-  let value = -1;
-  for (let i = 0; i <= text.length; i++) {
-    const code = i < text.length ? text.charCodeAt(i) : SPACE;
-    if (code >= ZERO && code <= ZERO + 9) {
-      value = (value < 0 ? 0 : 10 * value) + code - ZERO;
-      if (value >= classes) throw badLabel(path, line, count, limit);
-    } else if (code !== SPACE && code !== TAB && /\S/.test(text[i])) {
-      throw badLabel(path, line, count, limit);
-    } else if (value >= 0) {
-      labels[count++] = value;
-      value = -1;
+  for (let i = 0; i < end; i++) {
+    if (isSpace(bytes[i])) continue;
+    let value = 0;
+    for (; i < end && !isSpace(bytes[i]); i++) {
+      const digit = bytes[i] - ZERO;
+      value = 10 * value + digit;
+      if (digit >>> 0 > 9 || value >= classes) throw badLabel(path, line, count, limit);
     }
+    labels[count++] = value;
   }
   return count;
 }
 
-function badLabel(path: string, { number, text }: Line, place: number, limit: ClassLimit): PretrainError {
-  const word = text.trim().split(/\s+/, place + 1)[place];
+function wordsOf({ bytes }: ByteLine): string[] {
+  return bytes.toString().trim().split(/\s+/);
+}
+
+function badLabel(path: string, line: ByteLine, place: number, limit: ClassLimit): PretrainError {
+  const word = wordsOf(line)[place];
   const shown = word.length > 30 ? `${word.slice(0, 30)}…` : word;
   const problem = /^\d+$/.test(word)
     ? `class ${shown} is too large: ${limit.reason}`
     : `${JSON.stringify(shown)} is not a class number. A line holds whole numbers from 0, parted by spaces, and no name.`;
-  return lineError(path, number, problem);
+  return lineError(path, line.number, problem);
 }
 
 function wrongLineCount({ path, lengths }: ForeignFile, firstMisfit?: number): PretrainError {
@@ -143,7 +146,13 @@ function wrongLineCount({ path, lengths }: ForeignFile, firstMisfit?: number): P
   );
 }
 
-function wrongLength(file: ForeignFile, line: Line, utterance: number, count: number, rate: LabelRate): PretrainError {
+function wrongLength(
+  file: ForeignFile,
+  line: ByteLine,
+  utterance: number,
+  count: number,
+  rate: LabelRate,
+): PretrainError {
   const samples = file.lengths[utterance];
   return lineError(
     file.path,
