@@ -29,6 +29,13 @@ export interface Seekable {
   blocks(start: number, end: number): Iterable<Block>;
 }
 
+/** Audio that can be decoded only from its start. */
+export interface Sequential {
+  /** An estimate. */
+  seconds: number;
+  blocks(): AsyncIterable<Block>;
+}
+
 const UNREADABLE: Record<string, string> = {
   ENOENT: 'it does not exist',
   ENOTDIR: 'it does not exist',

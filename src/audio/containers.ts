@@ -31,7 +31,7 @@ const SIGNATURES: [name: string, demuxer: string, signature: RegExp | string][] 
 
 const HEAD_BYTES = 1 << 13;
 
-export const NOT_AUDIO = 'not audio: its content is in no known audio format';
+const NOT_AUDIO = 'not audio: its content is in no known audio format';
 
 export function identify(file: AudioFile): Container {
   if (file.size === 0) throw file.bad('empty');
@@ -51,18 +51,4 @@ export function identify(file: AudioFile): Container {
   if (text.startsWith('version https://')) throw file.bad('not audio: it is a Git LFS pointer (run git lfs pull)');
   const cutShort = start > 0 ? start + HEAD_BYTES > file.size : file.size < 12 && /^(RIF|FORM)/.test(text);
   throw file.bad(cutShort ? 'truncated: it ends before its audio starts' : NOT_AUDIO);
-}
-
-const LARGEST_OGG_PAGE = 65_307;
-
-/** ffmpeg decodes a truncated Ogg file without a word, so look whether its last page is whole. */
-export function checkOggEnd(file: AudioFile): void {
-  const tail = file.bytes(Math.max(0, file.size - LARGEST_OGG_PAGE), LARGEST_OGG_PAGE);
-  const page = tail.lastIndexOf('OggS\0');
-  const body = page + 27 + (tail[page + 26] ?? 0);
-  const end = tail.subarray(page + 27, body).reduce((sum, size) => sum + size, body);
-  const endsStream = (tail[page + 5] & 4) !== 0;
-  if (page < 0 || end > tail.length || (end < tail.length && !endsStream)) {
-    throw file.bad('truncated: it ends inside an Ogg page');
-  }
 }

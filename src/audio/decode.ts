@@ -1,10 +1,11 @@
 // From any file to a stream of 16 kHz mono audio.
 import { SAMPLE_RATE } from '../support/frames.js';
-import { AudioFile, type Block, type Seekable } from './audio-file.js';
-import { type Container, checkOggEnd, identify } from './containers.js';
+import { AudioFile, type Block, type Seekable, type Sequential } from './audio-file.js';
+import { type Container, identify } from './containers.js';
 import { decodeWithFfmpeg } from './ffmpeg.js';
 import { openFlac } from './flac.js';
-import { decodeMp3 } from './mp3.js';
+import { openMp3 } from './mp3.js';
+import { openOpus } from './opus.js';
 import { openPcm, type PcmLayout } from './pcm.js';
 import { aiffLayout, sphereLayout, wavLayout } from './pcm-headers.js';
 import { HIGHEST_RATE, LOWEST_RATE, Resampler } from './resample.js';
@@ -22,16 +23,20 @@ const LAYOUTS: Record<string, (file: AudioFile) => PcmLayout | undefined> = {
 export class Recording {
   readonly file: AudioFile;
   readonly container: Container;
+  /** With neither of these, ffmpeg decodes the file. */
   readonly seekable: Seekable | undefined;
+  readonly sequential: Sequential | undefined;
 
   constructor(path: string) {
     this.file = new AudioFile(path);
     try {
       this.container = identify(this.file);
-      const layout = LAYOUTS[this.container.name]?.(this.file);
+      const { name, start } = this.container;
+      const layout = LAYOUTS[name]?.(this.file);
       if (layout) this.seekable = openPcm(this.file, layout);
-      else if (this.container.name === 'FLAC') this.seekable = openFlac(this.file, this.container.start);
-      else if (this.container.name === 'Ogg') checkOggEnd(this.file);
+      else if (name === 'FLAC') this.seekable = openFlac(this.file, start);
+      else if (name === 'MP3') this.sequential = openMp3(this.file, start);
+      else if (name === 'Ogg') this.sequential = openOpus(this.file, start);
       if (this.seekable) this.checkLimits(this.seekable.rate, this.seekable.length);
     } catch (error) {
       this.close();
@@ -47,8 +52,7 @@ export class Recording {
   /** The samples as the file has them. A block may be overwritten by the next. */
   blocks(): Iterable<Block> | AsyncIterable<Block> {
     if (this.seekable) return this.seekable.blocks(0, this.seekable.length);
-    if (this.container.name === 'MP3') return decodeMp3(this.file, this.container.start);
-    return decodeWithFfmpeg(this.file, this.container);
+    return this.sequential?.blocks() ?? decodeWithFfmpeg(this.file, this.container);
   }
 
   /** The samples at 16 kHz, with the channels averaged. A block may be overwritten by the next. */

@@ -1,5 +1,5 @@
-// FLAC streams. The decoder is our own because training reads a window of each file, and the JavaScript builds of
-// libFLAC neither seek nor reach a thousand times real time.
+// FLAC streams. The decoder is our own because training reads a window of each file, which takes seeking, and needs
+// over a thousand seconds of audio a second from each core.
 import type { AudioFile, Block, Seekable } from './audio-file.js';
 import {
   decodeFrame,
@@ -20,7 +20,7 @@ const READ_BYTES = 1 << 16;
 const PROBE_BYTES = 1 << 14;
 const LARGEST_FRAME = 1 << 24;
 
-/** The stream whose marker is at `start`. Undefined above 24 bits, which is left to ffmpeg. */
+/** The stream whose marker is at `start`. Undefined for the rare kinds that are left to ffmpeg. */
 export function openFlac(file: AudioFile, start: number): Seekable | undefined {
   const head = file.header(start, 42);
   if ((head[4] & 0x7f) !== 0) throw file.bad('damaged: it does not start with a STREAMINFO block');
@@ -38,7 +38,11 @@ export function openFlac(file: AudioFile, start: number): Seekable | undefined {
     last = block[0] >= 0x80;
     firstFrame += 4 + block.readUIntBE(1, 3);
   }
-  return new FlacStream(file, info, firstFrame);
+  // Frames that count themselves, not their samples, can be placed only if all have the declared size.
+  const first = readFrameHeader(file.bytes(firstFrame, LONGEST_HEADER), 0, info);
+  const numbered = file.bytes(firstFrame, 2)[1] === 0xf8 && first?.count !== info.length;
+  if (first && numbered && head.readUInt16BE(8) !== info.largestBlock) return undefined;
+  return new FlacStream(file, info, firstFrame, first?.firstSample ?? 0);
 }
 
 class FlacStream implements Seekable {
@@ -46,8 +50,6 @@ class FlacStream implements Seekable {
   readonly channels: number;
   readonly length: number;
   private readonly integers: Int32Array[];
-  /** What the first frame calls its first sample: not 0 in a stream that was cut from a longer one. */
-  private readonly origin: number;
   private buffer: Buffer = Buffer.alloc(0);
   private bufferStart = 0;
   private bufferLength = 0;
@@ -56,11 +58,12 @@ class FlacStream implements Seekable {
     private readonly file: AudioFile,
     private readonly info: StreamInfo,
     private readonly firstFrame: number,
+    /** What the first frame calls its first sample: not 0 in a stream that was cut from a longer one. */
+    private readonly origin: number,
   ) {
     this.rate = info.rate;
     this.channels = info.channels;
     this.integers = Array.from({ length: info.channels }, () => new Int32Array(info.largestBlock));
-    this.origin = readFrameHeader(file.bytes(firstFrame, LONGEST_HEADER), 0, info)?.firstSample ?? 0;
     this.length = info.length || this.measure();
   }
 

@@ -1,6 +1,6 @@
 // MP3 through mpg123. We find the frames ourselves, since the library neither notices a truncated file nor always
 // returns from bytes that are not MP3.
-import type { AudioFile, Block } from './audio-file.js';
+import type { AudioFile, Block, Sequential } from './audio-file.js';
 
 interface Frame {
   layer: number;
@@ -13,6 +13,7 @@ interface Frame {
 const KILOBITS_LAYER_3 = [0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320];
 const KILOBITS_LAYER_2 = [0, 32, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384];
 const KILOBITS_LOW_RATES = [0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160];
+const SMALLEST_FRAME = 24;
 const READ_BYTES = 1 << 16;
 /** Room for the frames that confirm a frame. */
 const LOOKAHEAD_BYTES = 1 << 13;
@@ -59,10 +60,10 @@ function describe(file: AudioFile, start: number): Frame & { declared?: number }
   return counted ? { ...frame, declared: head.readUInt32BE(tag + 8) } : frame;
 }
 
-export function estimateMp3Seconds(file: AudioFile, start: number): number {
+export function openMp3(file: AudioFile, start: number): Sequential {
   const { declared, bytes, samples, rate } = describe(file, start);
-  const frames = Math.min(declared || (file.size - start) / bytes, file.size / 24);
-  return (frames * samples) / rate;
+  const frames = Math.min(declared || (file.size - start) / bytes, file.size / SMALLEST_FRAME);
+  return { seconds: (frames * samples) / rate, blocks: () => decodeMp3(file, start) };
 }
 
 /** Runs of whole frames of one rate, without the tags and junk between them. */
@@ -88,7 +89,7 @@ function* runsOf(file: AudioFile, start: number): Generator<{ frames: Buffer[]; 
   }
 }
 
-export async function* decodeMp3(file: AudioFile, start: number): AsyncGenerator<Block> {
+async function* decodeMp3(file: AudioFile, start: number): AsyncGenerator<Block> {
   const first = describe(file, start);
   const { MPEGDecoder } = await import('mpg123-decoder');
   const decoder = new MPEGDecoder();

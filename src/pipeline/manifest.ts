@@ -49,7 +49,13 @@ export async function prepareManifests(options: ManifestOptions, monitor: Monito
   }
   const given = dataset === 'demo' ? demoCorpus(expDir) : options.rootPath;
   const rootPath = resolve(given ?? (stored ? locate(expDir, stored.rootPath) : 'data'));
-  const where = { dataset, expDir, rootPath, validPath: options.validPath && resolve(options.validPath), segments };
+  const where = {
+    dataset,
+    expDir,
+    rootPath,
+    validPath: options.validPath ? resolve(options.validPath) : undefined,
+    segments,
+  };
 
   if (fs.existsSync(layout.manifests(expDir))) removeLeftovers(layout.manifests(expDir));
   await obtainCorpus(where, options.download ?? [], monitor);

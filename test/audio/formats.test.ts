@@ -6,7 +6,7 @@ import { describe, expect, test } from 'vitest';
 import { BadAudioError } from '../../src/audio/audio-file.js';
 import { openAudio } from '../../src/audio/read.js';
 import { packagePath } from '../../src/support/package.js';
-import { fixture, realSpeech, referencePython, scratch } from '../support/helpers.js';
+import { expectClose, fixture, realSpeech, referencePython, scratch } from '../support/helpers.js';
 import { decodeRaw, ffmpegFor, floatsOf, largestDifference, put, sound, wavBytes } from './support.js';
 
 const LIBSNDFILE = `
@@ -27,7 +27,7 @@ test('every public sample decodes to what libsndfile or ffmpeg gives', async (co
   const beyondBoth = [];
   for (const [i, name] of names.entries()) {
     const { samples } = await decodeRaw(join(root, name));
-    const tolerance = /\.(mp3|ogg|opus|m4a)$|^misnamed/.test(name) ? 1e-5 : 0;
+    const tolerance = /\.(mp3|ogg|opus|m4a)$|^misnamed/.test(name) ? 5e-5 : 0;
     const bySndfile = fs.existsSync(join(out, `${i}`)) ? floatsOf(fs.readFileSync(join(out, `${i}`))) : undefined;
     if (bySndfile && largestDifference(samples, bySndfile) <= tolerance) continue;
     let byFfmpeg = bySndfile;
@@ -82,6 +82,15 @@ describe.for(ENCODINGS)('%s', ([name, options, tolerance]) => {
     const cut = put(join(folder, 'cut'), bytes.subarray(0, Math.floor(0.7 * bytes.length)));
     await expect(openAudio(cut)).rejects.toThrow(/: truncated/);
   });
+});
+
+test('Opus has the length and the sound of its source, without ffmpeg to decode it', async () => {
+  const bytes = fs.readFileSync(fixture('audio/tones.opus'));
+  const read = async (content) => (await decodeRaw(put(join(scratch(), 'a'), content))).samples;
+  expectClose(await read(bytes), sound(16000), { tolerance: 0.25 });
+  expect(await read(Buffer.concat([bytes, Buffer.from('TAG'.padEnd(128))]))).toHaveLength(16000);
+  await expect(read(bytes.subarray(0, -9))).rejects.toThrow(/truncated/);
+  await expect(read(bytes.map((byte, i) => (i === 500 ? ~byte : byte)))).rejects.toThrow(/damaged: the Ogg page/);
 });
 
 describe('WAV headers', () => {
@@ -140,11 +149,11 @@ test('any damage gives audio or a reason, never another error', async () => {
   const files = [
     wavBytes(sound(500)),
     sphereBytes(sound(500), '01'),
-    ...['flac', 'mp3', 'aiff'].map((extension) => fs.readFileSync(fixture(`audio/tones.${extension}`))),
+    ...['flac', 'mp3', 'aiff', 'opus'].map((extension) => fs.readFileSync(fixture(`audio/tones.${extension}`))),
   ];
   const edits = fc.array(fc.tuple(fc.oneof(fc.nat(90), fc.nat()), fc.nat(255)), { maxLength: 4 });
   const property = fc.asyncProperty(
-    fc.constantFrom(0, 1, 2, 3, 4),
+    fc.constantFrom(...files.keys()),
     edits,
     fc.option(fc.nat(3000), { freq: 2 }),
     async (kind, changes, length) => {

@@ -242,6 +242,13 @@ describe('a snapshot', () => {
     expect(() => readManifest(exp, 'train')).toThrow(/changed or damaged/);
   });
 
+  test('is never written among the audio', async () => {
+    const { root, prepare } = corpusOf({ 'audio/a.wav': 900 });
+    for (const rootPath of [root, join(root, 'audio')]) {
+      await expect(prepare({ rootPath, expDir: root })).rejects.toThrow(/among the audio/);
+    }
+  });
+
   test('leaves out an experiment that lies in the corpus', async () => {
     const { root, prepare } = corpusOf(SPLIT);
     for (const name of ['one', 'one', 'two']) {

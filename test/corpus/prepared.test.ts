@@ -75,6 +75,12 @@ test.for([
   await expect(corpusOf({ ...FAIRSEQ, ...changes }).prepare()).rejects.toThrow(message);
 });
 
+test("a spreadsheet's quotes and numbers are understood, unless they could mean two things", () => {
+  const read = (text) => [...preparedEntries(put(join(scratch(), 'train.tsv'), `"/audio"\t""\n${text}`))];
+  expect(read('"a,""b"".wav"\t"1.6E+04"')).toEqual([{ name: 'a,"b".wav', samples: 16000 }]);
+  expect(() => read('a.wav\t16.000')).toThrow(/line 2/);
+});
+
 test('a manifest reads the same however it was saved', () => {
   const path = join(scratch(), 'train.tsv');
   const rows = fc.array(fc.record({ name: fc.stringMatching(/^[\w/]([\w ,./é]*\w)?$/), samples: fc.nat(1e9) }), {

@@ -80,8 +80,9 @@ const LONGEST_PAUSE = 2 * SAMPLE_RATE;
 
 /** The speech in a Libri-Light chapter, by the JSON file beside it. Undefined if it has none. */
 export function voiceActivity(recording: string, samples: number): Cut[] | undefined {
-  const file = recording.replace(/(\.[^./]*)?$/, '.json');
-  if (!fs.existsSync(file)) return undefined;
+  const stem = recording.replace(/\.[^./]*$/, '');
+  const file = [`${stem}.json`, `${stem}.JSON`].find((path) => fs.existsSync(path));
+  if (!file) return undefined;
   // Python writes NaN and Infinity, which are not JSON, for a ratio that it could not measure.
   const metadata = parseObject(readText(file).replace(/("snr":\s*)(NaN|-?Infinity)/, '$1null'));
   const activity = metadata?.voice_activity;

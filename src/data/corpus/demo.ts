@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { writeWav } from '../../audio/wav-writer.js';
 import { PretrainError } from '../../support/errors.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
-import { writeAtomically, writeFolderAtomically } from '../../support/files.js';
+import { removeLeftovers, writeAtomically, writeFolderAtomically } from '../../support/files.js';
 import { Random } from '../../support/random.js';
 import { type Phone, speak, timePhones, type Voice } from './demo-synthesis.js';
 
@@ -48,6 +48,7 @@ export async function generateDemo(expDir: string, monitor: Monitor): Promise<vo
       `${demoCorpus(expDir)} is in the way of the demo's speech. Move it, or use a new --exp-dir.`,
     );
   }
+  if (fs.existsSync(expDir)) removeLeftovers(expDir);
   const total = VOICES.length * PARTS.reduce((sum, { utterances }) => sum + utterances, 0);
   const alignments: string[] = [];
   await writeFolderAtomically(demoCorpus(expDir), async (root) => {

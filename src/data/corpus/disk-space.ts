@@ -3,7 +3,6 @@ import { dirname, resolve } from 'node:path';
 import { BadAudioError } from '../../audio/audio-file.js';
 import { Recording } from '../../audio/decode.js';
 import { probeSeconds } from '../../audio/ffmpeg.js';
-import { estimateMp3Seconds } from '../../audio/mp3.js';
 import { PretrainError } from '../../support/errors.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
 import { formatBytes } from '../../support/format.js';
@@ -59,10 +58,12 @@ async function secondsToCopy(path: string, probe: boolean): Promise<number> {
   let recording: Recording | undefined;
   try {
     recording = new Recording(path);
-    const { seekable, container, file } = recording;
+    const { seekable, sequential, container, file } = recording;
     if (seekable) return recording.usableInPlace ? 0 : seekable.length / seekable.rate;
-    if (container.name === 'MP3') return estimateMp3Seconds(file, container.start);
-    return probe ? ((await probeSeconds(path, container)) ?? 0) : file.size / FEWEST_BYTES_PER_SECOND;
+    // A stream that was recorded midway has a clock that starts late, so its size bounds the estimate.
+    const most = file.size / FEWEST_BYTES_PER_SECOND;
+    if (sequential) return Math.min(most, sequential.seconds);
+    return probe ? ((await probeSeconds(path, container)) ?? 0) : most;
   } catch (error) {
     if (error instanceof BadAudioError) return 0;
     throw error;

@@ -18,7 +18,7 @@ export interface Prepared {
 }
 
 /** A path, its samples and, in the manifests that we write for segments, an offset. */
-const ENTRY = /^\t*([^\t]*[^\t ]) *\t[\t ]*(\d+)(?:\.0+)?(?: *\t *(\d+))?[\t ]*$/;
+const ENTRY = /^\t*([^\t]*[^\t ]) *\t[\t ]*"?(\d[\d.eE+]*)"?(?: *\t *"?(\d+)"?)?[\t "]*$/;
 const SPACED_ENTRY = /^([^\t]*[^\t ]) +(\d+)$/;
 const FORM = 'Line 1 is the folder of the audio, and each other line is a path, a tab and a number of samples.';
 
@@ -77,7 +77,9 @@ export function* preparedEntries(manifest: string): Generator<Entry> {
   for (const { number, text } of readLines(manifest)) {
     if (count++ === 0) continue;
     const [, name, samples, offset] = ENTRY.exec(text) ?? SPACED_ENTRY.exec(text) ?? [];
-    if (name === undefined) throw lineError(manifest, number, `this is not a path and a number of samples. ${FORM}`);
+    // A point with three digits after it may group thousands.
+    if (!Number.isInteger(Number(samples)) || /\.\d{3}$/.test(samples))
+      throw lineError(manifest, number, `this is not a path and a number of samples. ${FORM}`);
     if (Number(samples) + Number(offset ?? 0) >= 2 ** 31) {
       throw lineError(manifest, number, `${samples} samples is longer than a recording may be (36 hours).`);
     }
@@ -96,10 +98,10 @@ export function* preparedEntries(manifest: string): Generator<Entry> {
  */
 export function audioRoot({ folder, manifests }: Prepared, split: Split): string {
   const [head] = readLines(manifests[split]);
-  if (head && /\S\s*\t\s*\S/.test(head.text))
+  if (head && /\S\s*\t[\s"]*[^\s"]/.test(head.text))
     throw lineError(manifests[split], head.number, `this is not a folder. ${FORM}`);
   const [entry] = preparedEntries(manifests[split]);
-  const named = unquoteCell(head.text.trim());
+  const named = unquoteCell(head.text.trim().split('\t')[0].trim());
   const bases = [folder];
   while (bases.at(-1) !== dirname(bases.at(-1) as string)) bases.push(dirname(bases.at(-1) as string));
   const places = [folder, '.', ...bases].map((base) => resolve(base, named));

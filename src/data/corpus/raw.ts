@@ -16,6 +16,9 @@ import { findSources, listFiles, namedAsAudio, type Source, type Where } from '.
 /** Marks the keys of files below --valid-path. No name below a root starts with a slash. */
 export const VALID_PATH_KEY = '/valid/';
 
+/** A file that fails so, and is not named as audio, is something else that lies in the corpus. */
+const NO_SIGN_OF_AUDIO = /^(not audio|empty$|it is|it does not exist|permission)/;
+
 export async function snapshotRaw(where: Where, monitor: Monitor): Promise<Snapshot> {
   const { dataset, expDir, rootPath, validPath, segments } = where;
   const note = (message: string): void => monitor.report({ type: 'note', message });
@@ -116,7 +119,7 @@ async function assess(
     if (index % 1000 === 0) await stopIfAsked(monitor);
     const reason = checked.reasons.get(index);
     if (reason) {
-      if (namedAsAudio(name) || /^(truncated|damaged|too|it has|its)/.test(reason)) leftOut.push({ name, reason });
+      if (namedAsAudio(name) || !NO_SIGN_OF_AUDIO.test(reason)) leftOut.push({ name, reason });
       continue;
     }
     const all = cutsOf(index);

@@ -73,7 +73,7 @@ function recognise(text: string): { delimiter: string; columns: Columns } | unde
 
 function cellsOf(text: string, delimiter: string, columns: Columns): { path?: string; start?: string; end?: string } {
   if (delimiter === ' ' && (columns.count ?? 3) === 3 && columns.path === 0 && columns.start === 1) {
-    const [, path, start, end] = /^\s*(\S.*?)(?<!\s)\s+(\S+)\s+(\S+)\s*$/.exec(text) ?? [];
+    const [, path, start, end] = /^\s*(\S[^\t]*?)(?<!\s)\s+(\S+)\s+(\S+)\s*$/.exec(text) ?? [];
     return { path: path?.replace(/^"(.*)"$/, '$1'), start, end };
   }
   const cells = split(text, delimiter);

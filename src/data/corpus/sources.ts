@@ -2,11 +2,11 @@
 import fs from 'node:fs';
 import { basename, join, resolve } from 'node:path';
 import { nameFromBytes, systemPath } from '../../audio/audio-file.js';
-import { explainFileError, messageOf, PretrainError } from '../../support/errors.js';
+import { explainFileError, messageOf, PretrainError, UsageError } from '../../support/errors.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
 import { explained } from '../../support/files.js';
 import { layout } from '../../support/layout.js';
-import { type Dataset, hasManifests, manifestFiles } from '../manifest-snapshot.js';
+import { type Dataset, hasManifests, isInside, manifestFiles } from '../manifest-snapshot.js';
 import { missingCorpus } from './catalog.js';
 
 export interface Source {
@@ -45,15 +45,21 @@ export function findSources(where: Where): Sources {
   if (known && !fs.existsSync(rootPath)) throw missingCorpus(dataset, rootPath);
   requireFolder(rootPath, '--root-path');
   if (validPath) requireFolder(validPath, '--valid-path');
-  if (validPath === rootPath) throw new PretrainError('--valid-path is --root-path, which leaves nothing to train on.');
+  if (validPath === rootPath) throw new UsageError('--valid-path is --root-path, which leaves nothing to train on.');
 
   const { root, train, dev, unused } = { librispeech, librilight, folder, demo: folder }[dataset](rootPath);
-  const own = [layout.manifests(expDir), layout.audioCache(expDir), ...(expDir === root ? [] : [expDir])];
+  for (const audio of validPath ? [root, validPath] : [root]) {
+    if (audio === expDir || isInside(layout.audioCache(expDir), audio)) {
+      throw new UsageError(
+        `--exp-dir ${expDir} would put its files among the audio in ${audio}. Give it its own folder.`,
+      );
+    }
+  }
   const idle = validPath ? [...unused, ...dev.filter((name) => join(root, name) !== validPath)] : unused;
-  const excluded = [...own, ...[...dev, ...unused].map((name) => join(root, name)), ...(validPath ? [validPath] : [])];
+  const excluded = [expDir, ...[...dev, ...unused].map((name) => join(root, name)), ...(validPath ? [validPath] : [])];
   const sources = { train: { root, folders: train, excluded }, unused: idle };
-  if (validPath) return { ...sources, valid: { root: validPath, folders: [''], excluded: [...own, root] } };
-  return dev.length > 0 ? { ...sources, valid: { root, folders: dev, excluded: own } } : sources;
+  if (validPath) return { ...sources, valid: { root: validPath, folders: [''], excluded: [expDir, root] } };
+  return dev.length > 0 ? { ...sources, valid: { root, folders: dev, excluded: [expDir] } } : sources;
 }
 
 interface Splits {
