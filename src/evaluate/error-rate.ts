@@ -1,4 +1,5 @@
 // Word and character error rates, counted as jiwer counts them.
+import { editDistance } from '../support/edit-distance.js';
 
 /** Sums over utterances, so that batches and ranks add up. */
 export interface ErrorCounts {
@@ -28,18 +29,4 @@ export function errorRates(counts: ErrorCounts): { wer: number; cer: number } {
     wer: counts.wordErrors / Math.max(1, counts.words),
     cer: counts.characterErrors / Math.max(1, counts.characters),
   };
-}
-
-/** The fewest substitutions, deletions and insertions that turn one list into the other (Levenshtein). */
-function editDistance(a: readonly string[], b: readonly string[]): number {
-  const row = Int32Array.from({ length: b.length + 1 }, (_, j) => j);
-  for (let i = 0; i < a.length; i++) {
-    let diagonal = row[0]++;
-    for (let j = 0; j < b.length; j++) {
-      const above = row[j + 1];
-      row[j + 1] = Math.min(above + 1, row[j] + 1, diagonal + (a[i] === b[j] ? 0 : 1));
-      diagonal = above;
-    }
-  }
-  return row[b.length];
 }

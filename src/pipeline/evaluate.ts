@@ -32,6 +32,7 @@ export interface EvaluateOptions {
   /** A model to score in place of the iteration's. Its scores are not stored. */
   checkpoint?: string;
   select?: Selection;
+  normalize?: boolean;
   /** The clusters of each layer. As many as the labels have, unless given. */
   numClasses?: number;
   /** The most audio to score. */
@@ -63,7 +64,9 @@ export async function evaluateExperiment(options: EvaluateOptions, context: Cont
     const labels = openBothLabels(layout.labels(run), manifests, opened);
     const sample = new Sample(manifests, { seconds: 60 * maxMinutes, seed, alignments, labels });
     const scoresLayers = 'engine' in context && hasModelToEvaluate(options);
-    const model = scoresLayers ? await openModel(checkpoint ?? run, { select }, context) : undefined;
+    const model = scoresLayers
+      ? await openModel(checkpoint ?? run, { select, normalize: options.normalize }, context)
+      : undefined;
     if (model) opened.push(model);
     if (!model && !labels) {
       throw new PretrainError(
@@ -75,7 +78,7 @@ export async function evaluateExperiment(options: EvaluateOptions, context: Cont
     const codebook = labels?.valid.codebook;
     const scored = model && describe(model, run, options);
     const inputs = createHash('sha256')
-      .update(JSON.stringify([sample.identity(), codebook, scored, clusters]))
+      .update(JSON.stringify([sample.identity(), codebook, scored, model?.encoder, clusters]))
       .digest('hex');
     const earlier = earlierEvaluation(run);
     if (earlier?.inputs === inputs) return scoresOf(earlier);
@@ -110,6 +113,7 @@ export interface BestLayerOptions {
   expDir: string;
   checkpoint: string;
   select?: Selection;
+  normalize?: boolean;
   /** The demo corpus brings its own. */
   phones?: string;
   numClasses: number;
@@ -118,12 +122,12 @@ export interface BestLayerOptions {
 
 /** The layer, from 1, whose `numClasses` clusters have the highest PNMI. */
 export async function bestLayer(options: BestLayerOptions, context: Context): Promise<number> {
-  const { expDir, checkpoint, select, numClasses, seed } = options;
+  const { expDir, checkpoint, select, normalize, numClasses, seed } = options;
   const alignments = alignmentsOf(options);
   if (!alignments)
     throw new UsageError('--layer-index auto needs alignments. Give --phones, or the number of a layer.');
   const sample = new Sample(readManifests(expDir), { seconds: 60 * EVALUATE_DEFAULTS.maxMinutes, seed, alignments });
-  const model = await openModel(checkpoint, { select, pretrainingOnly: true }, context);
+  const model = await openModel(checkpoint, { select, normalize, pretrainingOnly: true }, context);
   try {
     const scores = (await sample.tallyLayers(model, numClasses, context)).tallies.map((tally) => tally.scores());
     const best = bestLayerOf(scores);

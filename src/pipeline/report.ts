@@ -14,13 +14,12 @@ import { judge } from '../evaluate/verdict.js';
 import { readMetrics } from '../formats/metrics-log.js';
 import { openLabels } from '../labels/label-files.js';
 import { readLabelRecord } from '../labels/record.js';
+import { readRunSettings } from '../settings/stored.js';
+import { keyOf } from '../settings/table.js';
 import { PretrainError } from '../support/errors.js';
 import { writeAtomically } from '../support/files.js';
 import { SAMPLE_RATE } from '../support/frames.js';
 import { iterationsIn, layout, type RunName } from '../support/layout.js';
-import { readStored } from '../support/stored-json.js';
-
-const SETTINGS = { name: 'settings', version: 1 };
 
 /** The settings that hold a run back at first. Its warm-up lasts as long as the longest. */
 const SLOW_STARTS = ['warmup-updates', 'head-only-updates', 'freeze-encoder-updates'];
@@ -92,9 +91,10 @@ async function viewOfRun(expDir: string, name: RunName, attempt: Attempt): Promi
   };
 }
 
-function readSettings(run: string): Record<string, unknown> | undefined {
-  const path = layout.settings(run);
-  return existsSync(path) ? readStored<{ settings?: Record<string, unknown> }>(path, SETTINGS).settings : undefined;
+/** By the names of their flags. */
+function readSettings(run: string): Record<string, unknown> {
+  const named = Object.entries(readRunSettings(run)?.settings ?? {});
+  return Object.fromEntries(named.map(([name, value]) => [keyOf(name), value]));
 }
 
 async function exampleUtterance(

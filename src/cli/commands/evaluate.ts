@@ -20,7 +20,7 @@ import { printable, withTerminal } from '../terminal.js';
 
 type Flags = EvaluateOptions & EngineOptions & { labelsOnly?: boolean; units?: string; json?: boolean };
 
-const LAYER_FLAGS = ['checkpoint', 'select', 'numClasses'];
+const LAYER_FLAGS = ['checkpoint', 'select', 'normalize', 'numClasses'];
 
 export function command(): Command {
   const evaluate = new Command('evaluate')
@@ -30,6 +30,8 @@ export function command(): Command {
     .option('--phones <path>', 'phone alignments: a JSON Lines file, or a folder of Praat TextGrids')
     .option('--checkpoint <model>', "score this model's layers on the experiment's audio, in place of its own")
     .addOption(new Option('--select <which>', 'which of the checkpoints (default: latest)').choices(SELECTIONS))
+    .option('--normalize', 'normalise each waveform, whatever the checkpoint says')
+    .option('--no-normalize', 'do not normalise waveforms, whatever the checkpoint says')
     .option(
       '--num-classes <n>',
       'clusters for each layer (default: as many as the labels have)',
