@@ -21,7 +21,7 @@ export interface History {
 /** Nats below the labels' entropy that chance does not reach. */
 export const CLEAR_GAIN = 0.05;
 /** The share of loudness that labels explain is above 0.5 when they were made from this audio, and 0 when not. */
-export const LOWEST_LABEL_FIT = 0.1;
+const LOWEST_LABEL_FIT = 0.1;
 const COLLAPSED_SPREAD = 0.01;
 const STARVED_SHARE = 0.2;
 const RECENT_RECORDS = 10;
@@ -48,8 +48,17 @@ export function badLabels({ valid }: History): Alarm | undefined {
       advice: 'Check that the audio is speech and not mostly silence, then make the labels again in a new folder.',
     };
   }
-  const fit = metric(last, 'label_audio_fit');
-  if (!(fit < LOWEST_LABEL_FIT) || gain(last) >= CLEAR_GAIN) return undefined;
+  return gain(last) >= CLEAR_GAIN ? undefined : unfitLabels(metric(last, 'label_audio_fit'));
+}
+
+/** For the start of a run, before any time is spent on such labels. */
+export function labelWarning({ label_audio_fit: fit = Number.NaN }: { label_audio_fit?: number }): string | undefined {
+  const alarm = unfitLabels(fit);
+  return alarm && `${alarm.message} ${alarm.advice}`;
+}
+
+function unfitLabels(fit: number): Alarm | undefined {
+  if (!(fit < LOWEST_LABEL_FIT)) return undefined;
   return {
     name: 'bad-labels',
     message: `The labels do not follow the audio: they explain ${formatPercent(Math.max(0, fit))} of its changes in loudness, and real labels explain over half.`,
