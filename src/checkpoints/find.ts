@@ -1,6 +1,7 @@
 // From an experiment, a run or a checkpoint folder to the one checkpoint that is meant.
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { WEIGHT_FILES } from '../formats/weight-names.js';
 import { PretrainError, UsageError } from '../support/errors.js';
 import { checkpointSteps, iterationsIn, layout } from '../support/layout.js';
 import { readStored } from '../support/stored-json.js';
@@ -30,6 +31,8 @@ export function findCheckpoint(reference: string, { select, pretrainingOnly }: F
     const checkpoints = checkpointSteps(run).map((step) => layout.checkpoint(run, step));
     return select === 'best' ? bestOf(checkpoints, run) : checkpoints.at(-1);
   }
+  // A Hugging Face folder may have neighbours of any name.
+  if (WEIGHT_FILES.some((name) => existsSync(join(reference, name)))) return undefined;
   const signs = [...runs.slice(1), layout.manifests(reference), layout.labels(reference), layout.metrics(reference)];
   if (!signs.some(existsSync) && !existsSync(layout.run(reference, 'finetune'))) return undefined;
   const kind = pretrainingOnly ? 'pretraining checkpoint' : 'checkpoint';

@@ -14,10 +14,11 @@ import {
   listFiles,
   modelInfo,
 } from '@huggingface/hub';
+import { WEIGHT_FILES } from '../formats/weight-names.js';
 import { explainFileError, messageOf, PretrainError } from '../support/errors.js';
 import { type Monitor, stopIfAsked } from '../support/events.js';
 import { AtomicFile, temporaryName, writeAtomically } from '../support/files.js';
-import { readConfig, SETTINGS_FILES, WEIGHT_FILES, weightFilesOf } from './huggingface.js';
+import { readConfig, SETTINGS_FILES, weightFilesOf } from './huggingface.js';
 
 const DIGEST = /^([0-9a-f]{40}|[0-9a-f]{64})$/;
 /** The hub must answer, or send more of a file, within this time. */
@@ -166,7 +167,7 @@ class Repository {
         hash.update(chunk);
         done += chunk.length;
         if (done > size) break;
-        if (lfs) this.monitor.report({ type: 'progress', task, done, total: size, unit: 'byte' });
+        if (lfs) this.monitor.report({ type: 'progress', task, done: done / 1e6, total: size / 1e6, unit: 'MB' });
       }
       if (hash.digest('hex') !== digest) throw new Error(`${path} did not match its digest`);
       this.close();

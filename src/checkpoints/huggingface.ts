@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { NORM_EPSILON } from '../engine/layers.js';
 import { damaged } from '../formats/tensor-file.js';
-import { huggingFaceNames } from '../formats/weight-names.js';
+import { huggingFaceNames, WEIGHT_FILES } from '../formats/weight-names.js';
 import type { EncoderConfig } from '../model/config.js';
 import { PretrainError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
@@ -21,14 +21,6 @@ import {
 } from './foreign.js';
 import type { CtcHead, StoredModel } from './stored-model.js';
 import { openWeightFile, type WeightFile } from './weight-file.js';
-
-/** In order of preference. An index lists the shards of a model that is saved in several files. */
-export const WEIGHT_FILES = [
-  'model.safetensors',
-  'model.safetensors.index.json',
-  'pytorch_model.bin',
-  'pytorch_model.bin.index.json',
-];
 
 export const SETTINGS_FILES = [
   'config.json',

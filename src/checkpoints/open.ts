@@ -1,11 +1,12 @@
 // The one way in for whatever --checkpoint and --init-from may name.
 import { existsSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { WEIGHT_FILES } from '../formats/weight-names.js';
 import { PretrainError, UsageError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
 import { importFairseq, isFairseqName } from './fairseq.js';
 import { type FindOptions, findCheckpoint } from './find.js';
-import { importHuggingFace, WEIGHT_FILES } from './huggingface.js';
+import { importHuggingFace } from './huggingface.js';
 import { CHECKPOINT_FILES, isOwnCheckpoint, openOwnModel } from './own.js';
 import type { StoredModel } from './stored-model.js';
 import { importTorchaudio } from './torchaudio.js';

@@ -1,7 +1,8 @@
 // Import of torchaudio's state dicts. They record no settings, so ours carry a description beside the tensors.
+import { basename, dirname } from 'node:path';
 import { damaged } from '../formats/tensor-file.js';
 import { TORCHAUDIO_ENCODER_NAMES, TORCHAUDIO_PRETRAIN_NAMES } from '../formats/weight-names.js';
-import { type EncoderConfig, MODEL_NAMES, MODEL_SIZES } from '../model/config.js';
+import { type EncoderConfig, MODEL_SIZES } from '../model/config.js';
 import { ENCODER_PREFIX } from '../model/encoder.js';
 import { UNIT_HEAD_PREFIX } from '../model/pretrain-model.js';
 import { PretrainError } from '../support/errors.js';
@@ -9,6 +10,7 @@ import type { Monitor } from '../support/events.js';
 import { parseObject } from '../support/json.js';
 import { NewerFormatError } from '../support/stored-json.js';
 import { CTC_HEAD_PREFIX, ForeignWeights, vocabularyOf } from './foreign.js';
+import { readJsonObject } from './huggingface.js';
 import type { CtcHead, ModelDescription, StoredModel } from './stored-model.js';
 import { DESCRIPTION_RECORD, type WeightFile } from './weight-file.js';
 
@@ -17,9 +19,11 @@ const FORMAT = { format: 'hubert-pretrain/model', version: 1 };
 /** The classes of torchaudio's English CTC heads: its recipe's, and its released models'. */
 const ENGLISH_TOKENS = [..."-|ETAONIHSRDLUMWCFGYPBVK'XJQZ"];
 
-/** By width, for every builder that torchaudio has, and for `tiny`. */
-const HEADS = new Map([
-  ...MODEL_NAMES.map((name) => [MODEL_SIZES[name].encoder.width, MODEL_SIZES[name].encoder.heads] as const),
+/** By width. 1920 is XLS-R 2B's. */
+const BUILDER_HEADS = new Map([
+  [768, 12],
+  [1024, 16],
+  [1280, 16],
   [1920, 16],
 ]);
 
@@ -37,7 +41,7 @@ export function importTorchaudio(path: string, file: WeightFile, monitor: Monito
   );
   if (file.description) return weights.toModel(parseDescription(path, file.description), file.close);
 
-  const encoder = builderOf(weights);
+  const encoder = describeEncoder(weights, monitor);
   const isFineTuned = weights.has(`${CTC_HEAD_PREFIX}weight`);
   if (isFineTuned) weights.drop(UNIT_HEAD_PREFIX);
   const head = isFineTuned ? englishHead(weights, monitor) : weights.unitHead();
@@ -55,20 +59,40 @@ function parseDescription(path: string, text: string): ModelDescription {
   return { encoder, head } as ModelDescription;
 }
 
-/** In torchaudio's builders, the width fixes the heads, and layer norm in the convolutions goes with pre-norm layers. */
-function builderOf(weights: ForeignWeights): EncoderConfig {
+type Layout = Pick<EncoderConfig, 'heads' | 'normFirst'>;
+
+function describeEncoder(weights: ForeignWeights, monitor: Monitor): EncoderConfig {
   const sizes = weights.sizes();
-  const tiny = MODEL_SIZES.tiny.encoder;
-  const isTiny = Object.entries(sizes).every(([key, value]) => tiny[key as keyof EncoderConfig] === value);
-  const heads = HEADS.get(sizes.width);
-  if (!heads || (!isTiny && (sizes.convChannels !== 512 || sizes.width === tiny.width))) {
+  const path = `${weights.source}.json`;
+  const example = '{"encoder_num_heads": 12, "encoder_layer_norm_first": false}';
+  const stated = readJsonObject(dirname(path), basename(path));
+  const { encoder_num_heads: heads, encoder_layer_norm_first: normFirst } = stated ?? {};
+  if (stated && (typeof heads !== 'number' || typeof normFirst !== 'boolean')) {
+    throw new PretrainError(`${path} must hold a number and a boolean, as in ${example}.`);
+  }
+  const layout = stated ? ({ heads, normFirst } as Layout) : builderLayout(sizes);
+  if (!layout) {
     throw new PretrainError(
-      `${weights.source} has ${sizes.convChannels} channels and a width of ${sizes.width}, as none of torchaudio's ` +
-        'builders has, and a state dict does not record its attention heads or where its norms lie. ' +
-        'Convert it to a Hugging Face folder, whose config.json does.',
+      `${weights.source} has sizes that none of torchaudio's builders has, and a state dict does not record its ` +
+        `attention heads or where its norms lie. Write them in ${path}, as in ${example}.`,
     );
   }
-  return { ...sizes, heads, normFirst: isTiny || sizes.convNorm === 'layer', normalize: false, normalizeEpsilon: 1e-5 };
+  if (!stated) {
+    const assumed = `${layout.heads} heads and ${layout.normFirst ? 'pre' : 'post'}-norm layers`;
+    monitor.report({
+      type: 'note',
+      message: `${weights.source} is read as the standard model of its size: ${assumed}.`,
+    });
+  }
+  return { ...sizes, ...layout, normalize: false, normalizeEpsilon: 1e-5 };
+}
+
+/** In torchaudio's builders, the width fixes the heads, and layer norm in the convolutions goes with pre-norm layers. */
+function builderLayout(sizes: ReturnType<ForeignWeights['sizes']>): Layout | undefined {
+  const tiny = MODEL_SIZES.tiny.encoder;
+  if (Object.entries(sizes).every(([key, value]) => tiny[key as keyof EncoderConfig] === value)) return tiny;
+  const heads = sizes.convChannels === 512 ? BUILDER_HEADS.get(sizes.width) : undefined;
+  return heads ? { heads, normFirst: sizes.convNorm === 'layer' } : undefined;
 }
 
 function englishHead(weights: ForeignWeights, monitor: Monitor): CtcHead | undefined {

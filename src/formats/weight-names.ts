@@ -57,6 +57,14 @@ export const TORCHAUDIO_PRETRAIN_NAMES = new NameTable(
   ['wav2vec2', MASK, 'logit_generator', 'aux'].map((name) => [name, name]),
 );
 
+/** Of a Hugging Face folder, in order of preference. An index lists the shards of a large model. */
+export const WEIGHT_FILES = [
+  'model.safetensors',
+  'model.safetensors.index.json',
+  'pytorch_model.bin',
+  'pytorch_model.bin.index.json',
+];
+
 /** `prefix` is "hubert." or "wav2vec2." in a model with a head. */
 export function huggingFaceNames(prefix: string): NameTable {
   const encoder: Row[] = [

@@ -1,7 +1,7 @@
 // The export stage: any model that can be opened, as ONNX, as a Hugging Face folder, or for torchaudio.
 import fs from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { EXPORT_MARK, readJsonObject, SETTINGS_FILES, WEIGHT_FILES } from '../checkpoints/huggingface.js';
+import { EXPORT_MARK, readJsonObject, SETTINGS_FILES } from '../checkpoints/huggingface.js';
 import { openModel } from '../checkpoints/open.js';
 import { checkLayer, type StoredModel, withoutHead } from '../checkpoints/stored-model.js';
 import type { Context } from '../engine/context.js';
@@ -11,6 +11,7 @@ import { checkOnnx } from '../export/onnx-check.js';
 import { type Destination, staged } from '../export/staging.js';
 import { torchaudioBuilder, writeTorchaudio } from '../export/torchaudio.js';
 import { externalDataPath } from '../formats/onnx-file.js';
+import { WEIGHT_FILES } from '../formats/weight-names.js';
 import { readCodebookFor } from '../labels/layer-codebook.js';
 import { MissingRuntimeError } from '../runtime/onnxruntime.js';
 import { UsageError } from '../support/errors.js';

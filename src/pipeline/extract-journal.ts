@@ -1,7 +1,7 @@
 // Which outputs an unfinished `extract` has written, so that the same command goes on where it stopped.
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { systemPath } from '../audio/audio-file.js';
 import { explained } from '../support/files.js';
 
@@ -27,6 +27,17 @@ export class ExtractJournal {
 
   remove(): void {
     fs.rmSync(this.path, { force: true });
+  }
+}
+
+/** Removes the temporary files that a killed call left of these outputs. Those of other outputs may be in use. */
+export function removeUnfinished(outputs: readonly string[]): void {
+  const ours = new Set(outputs);
+  for (const folder of new Set(outputs.map((output) => dirname(output)))) {
+    for (const name of fs.existsSync(folder) ? explained(folder, () => fs.readdirSync(folder)) : []) {
+      const meant = /^\.(.+)\.tmp-[0-9a-f]{8}$/s.exec(name)?.[1];
+      if (meant && ours.has(join(folder, meant))) fs.rmSync(join(folder, name), { force: true });
+    }
   }
 }
 

@@ -15,7 +15,7 @@ import { AtomicFile, explained } from '../support/files.js';
 import { formatCount, formatDuration } from '../support/format.js';
 import { frameCount, SAMPLE_RATE } from '../support/frames.js';
 import { type AudioInput, listAudioInputs } from './audio-inputs.js';
-import { ExtractJournal } from './extract-journal.js';
+import { ExtractJournal, removeUnfinished } from './extract-journal.js';
 import {
   chooseTarget,
   describeTarget,
@@ -51,6 +51,7 @@ export async function extractFeatures(options: ExtractOptions, context: Context)
     const target = chooseTarget(model, options);
     explained(options.output, () => mkdirSync(options.output, { recursive: true }));
     context.report({ type: 'note', message: `Extracting ${describeTarget(target)} from ${model.source}` });
+    removeUnfinished(jobs.map((job) => job.output));
     const journal = new ExtractJournal(options.output, { ...identityOf(model, target), audio: options.audio });
     extractor = loadExtractor(context.engine, model, target);
     const width = target.kind === 'features' ? model.encoder.width : undefined;

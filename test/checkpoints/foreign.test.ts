@@ -130,9 +130,12 @@ describe('torchaudio', () => {
     expect([model.head, warnings]).toEqual([undefined, [expect.stringMatching(/only its encoder is imported/)]]);
   });
 
-  test('the heads of an unknown size are not guessed', async () => {
+  test('the heads of an unknown size are not guessed, and can be stated', async () => {
     const other = openOwnModel(writeRandomModel(scratch(), POST_NORM));
-    await expect(imported(save(other.tensors))).rejects.toThrow(/does not record its attention heads/);
+    const path = save(other.tensors);
+    await expect(imported(path)).rejects.toThrow(/does not record its attention heads.*epoch=1\.ckpt\.json/);
+    fs.writeFileSync(`${path}.json`, '{"encoder_num_heads": 2, "encoder_layer_norm_first": false}');
+    expect((await imported(path)).features).toEqual(runOn(engine, other, expected.waveform.values).features);
   });
 });
 

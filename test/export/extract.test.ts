@@ -8,6 +8,7 @@ import { SINGLE_RANK } from '../../src/engine/ranks.js';
 import { planWindows } from '../../src/model/windows.js';
 import { extractFeatures } from '../../src/pipeline/extract.js';
 import { StoppedError } from '../../src/support/errors.js';
+import { temporaryName } from '../../src/support/files.js';
 import { layout } from '../../src/support/layout.js';
 import { packagePath } from '../../src/support/package.js';
 import { ENGINES, testContext } from '../support/engines.js';
@@ -110,6 +111,7 @@ test('a stopped call continues, but not over what another call has written since
   const report = (event) => event.type === 'progress' && event.done === 2 && stop.abort();
   await expect(extract({ output }, { signal: stop.signal, report })).rejects.toThrow(StoppedError);
   await extract({ output, audio: [join(audio, 'a.wav')], layerIndex: 1 });
+  fs.writeFileSync(temporaryName(join(output, 'short.npy')), 'as a kill leaves it');
   const { context, files } = await extract({ output });
   expect(context.messages().at(-1)).toMatch(/Wrote 2 files .* 2 had been written before/);
   expect(files).toHaveLength(4);

@@ -24,13 +24,14 @@ export function command(): Command {
       ),
     )
     .action(async (audio: string[], options: Omit<ExtractOptions, 'audio'>) => {
+      const request = { ...options, audio };
       const { files, failed } = await withTerminal((control) =>
-        compute<ExtractResult>('pipeline/extract', 'extractFeatures', { ...options, ...{ audio } }, control),
+        compute<ExtractResult>('pipeline/extract', 'extractFeatures', request, control),
       );
       for (const { output } of files) console.log(process.stdout.isTTY ? printable(output) : output);
       if (failed.length === 0) return;
       throw new PretrainError(
-        `${formatCount(failed.length, 'file')} could not be read, as said above. Mend or remove them, and run the ` +
+        `${formatCount(failed.length, 'file')} could not be read. Mend or remove what is named above, and run the ` +
           'same command again.',
       );
     });
