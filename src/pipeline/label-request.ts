@@ -2,7 +2,7 @@
 import { existsSync, realpathSync } from 'node:fs';
 import { isAbsolute, relative, resolve, sep } from 'node:path';
 import { findCheckpoint, type Selection } from '../checkpoints/find.js';
-import { openModel } from '../checkpoints/open.js';
+import { isHubName, openModel } from '../checkpoints/open.js';
 import type { StoredModel } from '../checkpoints/stored-model.js';
 import type { FeatureType } from '../labels/codebook.js';
 import { type CheckpointRecord, type LabelRecord, readLabelRecord } from '../labels/record.js';
@@ -94,7 +94,7 @@ export function otherLabels(folder: string, flag: string, made: unknown, asked: 
 
 /** A name for a checkpoint that stays the same when the experiment is moved or the command is run elsewhere. */
 function locate(expDir: string, reference: string): string {
-  return inside(expDir, reference) ?? resolve(reference);
+  return isHubName(reference) ? reference : (inside(expDir, reference) ?? resolve(reference));
 }
 
 function inside(expDir: string, path: string): string | undefined {
