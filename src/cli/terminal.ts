@@ -48,14 +48,16 @@ class Terminal {
 
   show(event: ProgressEvent): void {
     if (event.type === 'progress') this.progress(event);
+    else if (event.type === 'output') this.print(event.message, process.stdout);
     else if (event.type === 'warning') this.print(`${label('warning:', 'yellow')} ${event.message}`);
     else if (event.type === 'note' || display.debug) this.print(event.message);
   }
 
-  print(text: string): void {
+  /** A result that goes to a file or a pipe is left exactly as it is. */
+  print(text: string, stream: NodeJS.WriteStream = process.stderr): void {
     const bar = this.bar;
     this.clear();
-    process.stderr.write(`${printable(text)}\n`);
+    stream.write(`${stream === process.stdout && !stream.isTTY ? text : printable(text)}\n`);
     if (bar) this.draw(bar);
   }
 

@@ -32,7 +32,10 @@ export interface Predictions {
 export interface PretrainOutput {
   masked: Predictions;
   unmasked: Predictions;
-  /** The mean square of the extractor's output, padding included. */
+  /**
+   * The mean square of the extractor's output, with 0 for padded frames. The reference counts those as they are, and
+   * where every block has a layer norm, their gradient through the constant padding reaches 1e13.
+   */
   featurePenalty: Tensor;
 }
 
@@ -74,7 +77,7 @@ export class HubertPretrainModel {
       return {
         masked: predict(framesWhere(batch, frames, 1)),
         unmasked: predict(framesWhere(batch, frames, 0)),
-        featurePenalty: ops.weightedSum([[1 / elements, ops.sumOfSquares(features)]]),
+        featurePenalty: ops.weightedSum([[1 / elements, ops.sumOfSquares(ops.zeroPadding(features, lengths))]]),
       };
     });
   }

@@ -1,6 +1,5 @@
 // The stages that compute, on every rank: for each iteration, labels, training, and its scores.
 import { existsSync } from 'node:fs';
-import { demoAlignments } from '../data/corpus/demo.js';
 import { readManifest } from '../data/manifest.js';
 import type { Context } from '../engine/context.js';
 import { onLeader } from '../engine/ranks.js';
@@ -12,7 +11,7 @@ import { layout } from '../support/layout.js';
 import { announce } from './announce.js';
 import { evaluateExperiment } from './evaluate.js';
 import { type Forecast, forecast } from './forecast.js';
-import { labelIteration, trainIteration } from './iteration.js';
+import { alignmentsPath, labelIteration, trainIteration } from './iteration.js';
 import { commonSettings, type IterationPlan, storePlans } from './plan.js';
 import { prepare } from './prepare.js';
 import { writeReport } from './report.js';
@@ -63,7 +62,7 @@ export async function chain(job: ChainJob, context: Context): Promise<PretrainRe
       break;
     }
     result.iterations.push({ ...labelled, ...(await trainIteration(plan, context)) });
-    if (phones ?? demoAlignments(expDir)) await onLeader(ranks, () => scoreLayers(plan, context));
+    if (alignmentsPath(settings)) await onLeader(ranks, () => scoreLayers(plan, context));
   }
   return { ...result, report: await onLeader(ranks, () => writeReport(expDir)) };
 }

@@ -5,6 +5,7 @@ import { demoAlignments } from '../data/corpus/demo.js';
 import { readManifest } from '../data/manifest.js';
 import type { Context } from '../engine/context.js';
 import { onLeader } from '../engine/ranks.js';
+import { labelWarning } from '../evaluate/alarms.js';
 import { readAlignments } from '../evaluate/alignments.js';
 import { labelAudioFit } from '../evaluate/label-fit.js';
 import { probe } from '../evaluate/probe.js';
@@ -12,6 +13,7 @@ import { openLabels } from '../labels/label-files.js';
 import { readLabelRecord } from '../labels/record.js';
 import { PRETRAINING_MASK } from '../model/masking.js';
 import { UNIT_HEAD_PREFIX } from '../model/pretrain-model.js';
+import type { PretrainSettings } from '../settings/pretrain.js';
 import { formatCount, formatDuration } from '../support/format.js';
 import { SAMPLE_RATE } from '../support/frames.js';
 import { layout, SPLITS } from '../support/layout.js';
@@ -37,7 +39,7 @@ export async function labelIteration(plan: IterationPlan, context: Context): Pro
   const checkpoint = (settings.checkpoint ?? previous ?? settings.initFrom) as string;
   // Our own checkpoints know whether they normalise, and the flag is then about the model being trained.
   const normalize = checkpoint === settings.initFrom || !findCheckpoint(checkpoint) ? askedNormalize : undefined;
-  const choosing = { expDir, checkpoint, select, phones: settings.phones ?? undefined, numClasses, seed };
+  const choosing = { expDir, checkpoint, select, normalize, phones: settings.phones ?? undefined, numClasses, seed };
   const layerIndex =
     settings.layerIndex === 'auto'
       ? await onLeader(context.ranks, () => bestLayer(choosing, context))
@@ -51,13 +53,15 @@ export function trainIteration(plan: IterationPlan, context: Context): Promise<R
 }
 
 async function openTask(plan: IterationPlan, run: string, context: Context): Promise<PretrainTask> {
-  const { expDir, seed, phones, pnmiInterval, validInterval, minSeconds } = plan.settings;
+  const { expDir, seed, pnmiInterval, validInterval, minSeconds } = plan.settings;
   const [train, valid] = SPLITS.map((split) => {
     const manifest = readManifest(expDir, split);
     return { manifest, labels: openLabels(layout.labels(run), split, manifest) };
   });
   const fit = context.ranks.rank === 0 ? await labelAudioFit([train, valid], seed) : {};
-  const aligned = pnmiInterval > 0 && context.ranks.rank === 0 ? (phones ?? demoAlignments(expDir)) : undefined;
+  const warning = labelWarning(fit);
+  if (warning) context.report({ type: 'warning', message: warning });
+  const aligned = pnmiInterval > 0 && context.ranks.rank === 0 ? alignmentsPath(plan.settings) : undefined;
   const alignments = aligned ? readAlignments(aligned) : undefined;
   const task = new PretrainTask(
     {
@@ -80,6 +84,10 @@ async function openTask(plan: IterationPlan, run: string, context: Context): Pro
   const message = `An epoch is ${formatDuration(epochSamples / SAMPLE_RATE)} from ${formatCount(utterances, 'utterance')}${leftOut}.`;
   context.report({ type: 'note', message });
   return task;
+}
+
+export function alignmentsPath({ phones, dataset, expDir }: PretrainSettings): string | undefined {
+  return phones ?? (dataset === 'demo' ? demoAlignments(expDir) : undefined);
 }
 
 /** All but the data. `codebook` is the fingerprint of the labels. */

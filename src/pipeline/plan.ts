@@ -177,6 +177,7 @@ function checkPlan(
   isLabelled: boolean,
 ): void {
   const { featureType, layerIndex, checkpoint, recipe, initFrom } = settings;
+  const isAligned = settings.phones !== null || settings.dataset === 'demo';
   const refuse = (message: string): never => {
     throw new UsageError(message);
   };
@@ -184,6 +185,7 @@ function checkPlan(
   if (settings.maskedWeight + settings.unmaskedWeight === 0) {
     refuse('--masked-weight and --unmasked-weight are both 0, so nothing would be learnt. Raise one of them.');
   }
+  if (settings.pnmiInterval > 0 && !isAligned) refuse('--pnmi-interval needs alignments. Give --phones.');
   if (isLabelled) return;
   if (featureType === 'mfcc') {
     if (checkpoint) refuse('--checkpoint is for --feature-type hubert. To start from its weights, use --init-from.');
@@ -194,7 +196,7 @@ function checkPlan(
       `${recipe ? `--recipe ${recipe}` : '--feature-type hubert'} makes its labels with a model. Name one with --checkpoint.`,
     );
   }
-  if (layerIndex === 'auto' && !settings.phones && settings.dataset !== 'demo') {
+  if (layerIndex === 'auto' && !isAligned) {
     refuse('--layer-index auto needs alignments. Give --phones, or the number of a layer.');
   }
   const layers = checkpoint ? undefined : (previous ?? source)?.encoder.layers;

@@ -6,6 +6,8 @@ export type ProgressEvent =
   | { type: 'note' | 'warning'; message: string }
   /** Kept in the log file, and shown only with --debug. */
   | { type: 'detail'; message: string }
+  /** A line of the result, for stdout. */
+  | { type: 'output'; message: string }
   /** Cheap to send for every item. `total` is absent while unknown; `done === total` ends the task. */
   | {
       type: 'progress';

@@ -1,5 +1,6 @@
 // The model, the loss and the update against torchaudio's own HuBERTPretrainModel.
 import { expect, test } from 'vitest';
+import { Optimizer } from '../../src/train/optimizer.js';
 import { MODEL_KINDS, onEveryEngine } from '../engine/support.js';
 import { expectClose } from '../support/helpers.js';
 
@@ -31,23 +32,18 @@ onEveryEngine((bench) => {
 
   test.each(MODEL_KINDS)("a %s model has torchaudio's weights after 5 updates", (kind) => {
     const { reference, parameters, backward } = bench.model(kind);
-    const { clip, betas, epsilon, weightDecay } = reference.update;
+    const { clip, warmup, total, epsilon, ...group } = reference.update;
+    const schedule = { schedule: 'linear-decay', warmupUpdates: warmup, maxUpdates: total };
+    const groups = [{ ...group, ...schedule, optimizer: 'adamw', eps: epsilon }];
+    const optimizer = new Optimizer(parameters, { groups, clipNorm: clip, emaDecay: 0, scalesLoss: false });
+    const names = parameters.shapes.map(({ name }) => name);
     expect(reference.steps.some((step) => step.gradientNorm > clip)).toBe(true);
     reference.steps.forEach((step, i) => {
       parameters.zeroGradients();
       const { loss } = backward(batchOf(reference, step));
-      const norm = bench.read(() => parameters.gradientNorm())[0] / maskedFrames(step);
+      const norm = optimizer.step(i + 1, names, bench.read(() => parameters.gradientNorm())[0], maskedFrames(step));
       expectClose([loss], [step.loss], { name: `loss ${i + 1}` });
       expectClose([norm], [step.gradientNorm], { name: `gradient norm ${i + 1}` });
-      parameters.adamStep({
-        steps: new Map(parameters.shapes.map(({ name }) => [name, i + 1])),
-        learningRate: step.learningRate,
-        betas,
-        epsilon,
-        weightDecay,
-        decoupled: true,
-        gradientScale: Math.min(1, clip / (norm + 1e-6)) / maskedFrames(step),
-      });
     });
     for (const { name } of parameters.shapes) {
       const [actual, expected] = [parameters.read(name), reference.updated[name].values];

@@ -34,6 +34,7 @@ export async function setUpTorch(options: SetupOptions, monitor: Monitor): Promi
     Node: `${process.versions.node} on ${process.platform} ${process.arch}`,
     Engine: `${describeLibtorch(installation.libtorch)}, in ${installation.libtorch.root}`,
     Binding: installation.addon,
+    Kernels: installation.kernels?.title ?? 'those of libtorch',
     ...(forCuda ? { CUDA: 'kernels are registered, and the NCCL module loads' } : {}),
     GPUs: cards.join(', ') || 'none in use',
   };

@@ -1,0 +1,192 @@
+import { execFileSync, spawnSync } from 'node:child_process';
+import fs from 'node:fs';
+import { dirname, join } from 'node:path';
+import { beforeAll, expect, test } from 'vitest';
+import { findProgram } from '../../src/support/programs.js';
+import { put, wavBytes } from '../audio/support.js';
+import { expectClose, needs, referencePython, scratch } from '../support/helpers.js';
+import {
+  allWeights,
+  CLI,
+  expectRefusal,
+  isAlive,
+  lastCheckpoint,
+  pidOfRank,
+  quickFlags,
+  records,
+  run,
+  smallCorpus,
+  start,
+  steps,
+  succeed,
+  tensorsOf,
+  until,
+  untilUpdate,
+} from '../support/runs.js';
+
+// Three batches an update, so that two ranks have unequal shares, and each drops layers of its own.
+const SETTINGS = '--max-updates 10 --seconds-per-update 6 --layer-drop 0.4 --dropout 0.1'.split(' ');
+let root: string;
+let alone: string;
+const flags = (exp, ...more) => quickFlags(root, exp, ...SETTINGS, ...more);
+
+beforeAll(async () => {
+  [root, alone] = [smallCorpus(), scratch()];
+  await succeed(flags(alone));
+});
+
+function expectSameRun(exp, reference = alone) {
+  for (const [split, name] of [
+    ['train', 'grad_norm'],
+    ['train', 'loss'],
+    ['valid', 'masked_loss'],
+    ['valid', 'label_entropy'],
+  ]) {
+    const [actual, expected] = [exp, reference].map((folder) => records(folder, split).map((record) => record[name]));
+    expectClose(actual, expected, { name });
+  }
+  expectClose(allWeights(lastCheckpoint(exp)), allWeights(lastCheckpoint(reference)), { tolerance: 1e-5 });
+  const expected = tensorsOf(lastCheckpoint(reference));
+  for (const [name, values] of tensorsOf(lastCheckpoint(exp)))
+    expectClose(values, expected.get(name), { name, floor: 1e-4 });
+}
+
+test('two ranks give the labels, weights and gradient norms of one, with a log each', async () => {
+  const exp = scratch();
+  await succeed(flags(exp, '--ranks', 2));
+  expectSameRun(exp);
+  const labels = (folder) => fs.readFileSync(join(folder, 'iteration-1/labels/train.km'), 'utf8');
+  expect(labels(exp)).toBe(labels(alone));
+  expect(fs.readdirSync(join(exp, 'logs'))).toEqual(['rank-0.log', 'rank-1.log']);
+});
+
+test('a run stopped on two ranks continues on one, with the same audio in each update', async () => {
+  const [exp, reference] = [scratch(), scratch()];
+  const plain = (folder) => quickFlags(root, folder, '--max-updates', 40);
+  const running = start([...plain(exp), '--ranks', '2']);
+  await untilUpdate(exp, 2, running);
+  // One rank's signal is enough to stop them all at the same update.
+  process.kill(pidOfRank(exp, 1), 'SIGTERM');
+  expectRefusal(await running.ended, 75, 'another rank was asked to stop');
+  expect(steps(exp)[0]).toBeLessThan(40);
+  await succeed([...plain(exp), '--ranks', '1']);
+  await succeed([...plain(reference), '--seconds-per-update', '4']);
+  expectSameRun(exp, reference);
+});
+
+test('on one machine the ranks listen on loopback only, and a dead one ends the others', async () => {
+  const exp = scratch();
+  const running = start(flags(exp, '--ranks', 2, '--max-updates', 100_000));
+  await untilUpdate(exp, 1, running);
+  const pids = [0, 1].map((rank) => pidOfRank(exp, rank));
+  const links = pids.flatMap(socketsOf);
+  const listening = ['tcp', 'tcp6']
+    .flatMap((table) => fs.readFileSync(`/proc/net/${table}`, 'utf8').trim().split('\n').slice(1))
+    .map((line) => line.trim().split(/\s+/))
+    .filter((fields) => fields[3] === '0A' && links.includes(`socket:[${fields[9]}]`));
+  expect(listening.length).toBeGreaterThan(0);
+  expect(new Set(listening.map((fields) => fields[1].split(':')[0]))).toEqual(new Set(['0100007F']));
+
+  process.kill(pids[1], 'SIGKILL');
+  expectRefusal(await running.ended, 1, 'Rank 1 was killed by SIGKILL');
+  expect(isAlive(pids[0])).toBe(false);
+});
+
+function socketsOf(pid) {
+  return fs.readdirSync(`/proc/${pid}/fd`).flatMap((fd) => {
+    try {
+      return [fs.readlinkSync(`/proc/${pid}/fd/${fd}`)];
+    } catch {
+      return [];
+    }
+  });
+}
+
+test('a rank that stops answering ends the others within the time-out', async () => {
+  const exp = scratch();
+  const running = start(flags(exp, '--ranks', 2, '--max-updates', 100_000, '--rank-timeout', 8));
+  await untilUpdate(exp, 1, running);
+  const frozen = pidOfRank(exp, 1);
+  process.kill(frozen, 'SIGSTOP');
+  expectRefusal(await running.ended, 1, /Rank 0 lost contact with another rank \(Timed out/);
+  await until(() => !isAlive(frozen));
+});
+
+test('a loss that is not finite on one rank makes both skip that update', async () => {
+  const corpus = smallCorpus();
+  const runs = [scratch(), scratch()].map((exp, i) =>
+    quickFlags(corpus, exp, ...SETTINGS, '--seconds-per-update', 4, '--ranks', i + 1),
+  );
+  for (const args of runs) await succeed([...args, '--stop-after', 'label']);
+  // Finite samples, whose convolution is not.
+  const samples = new Float32Array(32_000).map((_, t) => (t % 3 ? 3e38 : -3e38));
+  put(join(corpus, 'train-small/0.wav'), wavBytes(samples, { float: true }));
+  for (const args of runs) expect((await succeed(args)).stderr).toMatch('its loss was not finite');
+
+  const [one, two] = runs.map((args) => args[3]);
+  expect(records(two).at(-1).skipped_updates).toBeGreaterThan(0);
+  expect(records(two).map((record) => record.skipped_updates)).toEqual(
+    records(one).map((record) => record.skipped_updates),
+  );
+  expectSameRun(two, one);
+});
+
+test('torchrun launches it', async (context) => {
+  const torchrun = join(dirname(referencePython(context)), 'torchrun');
+  const exp = scratch();
+  const command = [
+    torchrun,
+    '--no-python',
+    '--nproc-per-node=2',
+    '--master-addr=127.0.0.1',
+    '--master-port=29517',
+    ...CLI,
+  ];
+  const { stdout } = await succeed(flags(exp), { command });
+  expect(stdout.match(/Iteration 1/g)).toHaveLength(1);
+  expect(pidOfRank(exp, 1)).toBeGreaterThan(0);
+  expectSameRun(exp);
+});
+
+test('mpirun launches it, and --ranks then starts no more', async (context) => {
+  needs(context, findProgram('mpirun'), "Open MPI's mpirun");
+  const exp = scratch();
+  const command = ['mpirun', '--allow-run-as-root', '--oversubscribe', '-n', '2', ...CLI];
+  expect((await succeed(flags(exp, '--ranks', 4), { command })).stderr).toMatch('--ranks 4 starts none');
+  expect(fs.readdirSync(join(exp, 'logs'))).toHaveLength(2);
+  expectSameRun(exp);
+});
+
+test('two machines, as network namespaces, train together', async (context) => {
+  const [a, b] = ['a', 'b'].map((end) => `hubert-${process.pid}-${end}`);
+  needs(context, spawnSync('ip', ['netns', 'add', a]).status === 0, 'root and iproute2, to make network namespaces');
+  const ip = (words) => execFileSync('ip', words.split(' '));
+  context.onTestFinished(() => {
+    for (const name of [a, b]) spawnSync('ip', ['netns', 'delete', name]);
+  });
+  ip(`netns add ${b}`);
+  ip(`-n ${a} link add wire type veth peer name wire netns ${b}`);
+  for (const [i, name] of [a, b].entries()) {
+    for (const words of [`addr add 10.77.0.${i + 1}/24 dev wire`, 'link set wire up', 'link set lo up'])
+      ip(`-n ${name} ${words}`);
+  }
+  const exp = scratch();
+  await Promise.all(
+    [a, b].map((name, node) =>
+      succeed(flags(exp, '--num-nodes', 2, '--node-rank', node, '--master-addr', '10.77.0.1'), {
+        command: ['ip', 'netns', 'exec', name, ...CLI],
+      }),
+    ),
+  );
+  expect(pidOfRank(exp, 1)).toBeGreaterThan(0);
+  expectSameRun(exp);
+});
+
+test('a rank that never comes is reported with what to check', async () => {
+  const env = { RANK: '0', WORLD_SIZE: '2', LOCAL_RANK: '0', LOCAL_WORLD_SIZE: '2', MASTER_PORT: '29518' };
+  expectRefusal(
+    await run(flags(scratch(), '--rank-timeout', 1), { env }),
+    1,
+    /could not meet the others at 127.0.0.1:29518/,
+  );
+});
