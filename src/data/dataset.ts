@@ -48,9 +48,10 @@ export class BadFiles {
   }
 
   corpusLost(): PretrainError {
+    const last = this.lastProblem && ` The last failure: ${this.lastProblem}`;
     return new PretrainError(
-      'One audio file after another cannot be read. If the corpus has moved, give its new place with --root-path. ' +
-        `The last failure: ${this.lastProblem}`,
+      'One audio file after another cannot be read. If the corpus has moved, give its new place with --root-path ' +
+        `(in fine-tuning, --train). If it is damaged, restore it, or start a new --exp-dir.${last}`,
     );
   }
 }

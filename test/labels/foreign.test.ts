@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
@@ -6,7 +6,7 @@ import { readByteLines } from '../../src/labels/byte-lines.js';
 import { dictionaryLimit, inferRate, NO_CLASS_LIMIT, readForeignLabels } from '../../src/labels/foreign.js';
 import { PretrainError } from '../../src/support/errors.js';
 import { readLines } from '../../src/support/text.js';
-import { scratch } from '../support/helpers.js';
+import { realSpeech, scratch } from '../support/helpers.js';
 
 const path = join(scratch(), 'train.km');
 const samplesFor = (count, rate = 50) => 400 + ((count - 1) * 16_000) / rate;
@@ -87,6 +87,14 @@ test('audio shorter than a frame may have a blank line, or a line of its own', (
   for (const text of ['\n1 2\n\n3 4\n', '7\n1 2\n7\n3 4\n']) {
     expect(read(file(text, [399, 720, 10, 720]))).toEqual([[], [1, 2], [], [3, 4]]);
   }
+});
+
+test("fairseq's own labels fit their manifest at 50 Hz", (context) => {
+  const folder = realSpeech(context, 'formats/fairseq-hubert');
+  const samples = Number(readFileSync(join(folder, 'sample.tsv'), 'utf8').trim().split('\t').at(-1));
+  const text = readFileSync(join(folder, 'sample.base.L9.km500.km'), 'utf8');
+  const foreign = file(text, [samples]);
+  expect([inferRate(foreign), read(foreign)]).toEqual([50, [text.trim().split(' ').map(Number)]]);
 });
 
 const [twenty, forty] = ['1 '.repeat(20), '1 '.repeat(40)];
