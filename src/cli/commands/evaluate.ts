@@ -13,18 +13,22 @@ import {
   hasModelToEvaluate,
 } from '../../pipeline/evaluate.js';
 import { writeReport } from '../../pipeline/report.js';
+import type { RecognitionScores } from '../../pipeline/transcribe-score.js';
+import { iterationsIn, layout } from '../../support/layout.js';
+import { existsSync } from 'node:fs';
 import { messageOf, UsageError } from '../../support/errors.js';
 import { formatCount } from '../../support/format.js';
 import { addEngineOptions, examples, integer } from '../options.js';
 import { printable, withTerminal } from '../terminal.js';
 
-type Flags = EvaluateOptions & EngineOptions & { labelsOnly?: boolean; units?: string; json?: boolean };
+type Flags = EvaluateOptions & EngineOptions & { labelsOnly?: boolean; units?: string; transcripts?: string | true; output?: string; normalize?: boolean; json?: boolean };
 
 const LAYER_FLAGS = ['checkpoint', 'select', 'normalize', 'numClasses'];
+const UNIT_FLAGS = ['iteration', 'phones', 'numClasses', 'labelsOnly', 'maxMinutes', 'seed', 'units'] as const;
 
 export function command(): Command {
   const evaluate = new Command('evaluate')
-    .description("score an iteration's labels and each layer of its model: cluster use, and PNMI given alignments")
+    .description("score labels and each layer of a model (cluster use, and PNMI given alignments), or a fine-tuned model's WER and CER")
     .option('--exp-dir <dir>', 'the experiment folder', 'exp')
     .option('--iteration <n>', 'which iteration (default: the last that has labels)', integer(1))
     .option('--phones <path>', 'phone alignments: a JSON Lines file, or a folder of Praat TextGrids')
@@ -49,7 +53,14 @@ export function command(): Command {
         'maxMinutes',
       ]),
     )
-    .option('--json', 'print the scores as JSON');
+    .option('--json', 'print the scores as JSON')
+    .optionsGroup('Speech recognition:')
+    .addOption(
+      new Option('--transcripts [path]', "give WER and CER on this folder or table (default: fine-tuning's validation set)").conflicts([...UNIT_FLAGS]),
+    )
+    .option('--output <file>', "write a table of each utterance's text, what the model heard, and its errors")
+    .option('--normalize', 'normalise each waveform, whatever the checkpoint says')
+    .option('--no-normalize', 'do not normalise waveforms, whatever the checkpoint says');
   return addEngineOptions(evaluate)
     .addHelpText(
       'after',
@@ -57,12 +68,41 @@ export function command(): Command {
         'hubert-pretrain evaluate --exp-dir exp',
         'hubert-pretrain evaluate --exp-dir exp --iteration 1 --phones alignments/ --json',
         'hubert-pretrain evaluate --units units.jsonl --phones phones.jsonl',
+        'hubert-pretrain evaluate --exp-dir exp --select best --transcripts data/LibriSpeech/test-clean',
       ),
     )
     .action(async (flags: Flags) => {
-      const { scores, text } = flags.units === undefined ? await ofExperiment(flags) : ofUnits(flags.units, flags);
+      const { scores, text } = await scoresFor(flags);
       console.log(flags.json ? JSON.stringify(scores, null, 2) : printable(text));
     });
+}
+
+async function scoresFor(flags: Flags): Promise<{ scores: object; text: string }> {
+  const { expDir, transcripts, output, normalize, units } = flags;
+  const onlyFinetuned = iterationsIn(expDir).length === 0 && existsSync(layout.run(expDir, 'finetune'));
+  if (transcripts !== undefined || (onlyFinetuned && UNIT_FLAGS.every((name) => flags[name] === undefined))) {
+    return ofRecognition(flags);
+  }
+  if (output !== undefined || normalize !== undefined) {
+    throw new UsageError(`--${output === undefined ? 'normalize' : 'output'} is for error rates. Add --transcripts, or leave it out.`);
+  }
+  return units === undefined ? ofExperiment(flags) : ofUnits(units, flags);
+}
+
+async function ofRecognition(flags: Flags): Promise<{ scores: object; text: string }> {
+  const options = { ...flags, transcripts: flags.transcripts === true ? undefined : flags.transcripts };
+  const scores = await withTerminal((control) =>
+    compute<RecognitionScores>('pipeline/transcribe-score', 'scoreRecognition', options, control),
+  );
+  const row = (name: string, rate: number, errors: number, total: string): string =>
+    `${name} ${(100 * rate).toFixed(2).padStart(6)}%  ${formatCount(errors, 'error')} in ${total}`;
+  const rest = scores.leftOut > 0 ? `, without ${formatCount(scores.leftOut)} left out` : '';
+  const lines = [
+    `On ${formatCount(scores.utterances, 'utterance')}${rest}:`,
+    row('WER', scores.wer, scores.wordErrors, formatCount(scores.words, 'word')),
+    row('CER', scores.cer, scores.characterErrors, formatCount(scores.characters, 'character')),
+  ];
+  return { scores, text: lines.join('\n') };
 }
 
 function ofExperiment(flags: Flags): Promise<{ scores: object; text: string }> {

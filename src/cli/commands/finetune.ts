@@ -1,0 +1,43 @@
+import { Command, Option } from 'commander';
+import { finetune } from '../../pipeline/finetune.js';
+import type { FinetuneResult } from '../../pipeline/finetune-run.js';
+import { FINETUNE_SETTINGS } from '../../settings/finetune.js';
+import { formatPercent } from '../../support/format.js';
+import { examples } from '../options.js';
+import { addSettings, settingsIn } from '../settings.js';
+import { shortPath, withTerminal } from '../terminal.js';
+
+export function command(): Command {
+  const tune = new Command('finetune')
+    .summary('train a CTC head, then the encoder under it, on transcribed speech')
+    .description(
+      'Fine-tune a model for speech recognition, in EXP/finetune. Repeat the command to continue where it stopped; ' +
+        'a flag left out keeps its earlier value, and a switch has a --no- form.',
+    );
+  return addSettings(tune, FINETUNE_SETTINGS)
+    .addOption(new Option('--adam-eps <x>').hideHelp())
+    .addHelpText(
+      'after',
+      examples(
+        'hubert-pretrain finetune --exp-dir exp --train librispeech_finetuning --subset 1h --valid LibriSpeech/dev-other',
+        'hubert-pretrain finetune --checkpoint facebook/hubert-base-ls960 --exp-dir exp/yo \\',
+        '  --train cv/yo/train.tsv --valid cv/yo/dev.tsv --export onnx,huggingface',
+      ),
+    )
+    .action(async (flags: Record<string, unknown>) => {
+      const options = settingsIn({ eps: flags.adamEps, ...flags }, FINETUNE_SETTINGS);
+      const result = await withTerminal((control) => finetune(options, control));
+      if (result) printResult(result);
+    });
+}
+
+function printResult({ checkpoint, verdict, best, exports, report }: FinetuneResult): void {
+  const rates = `CER ${formatPercent(best.cer)}, WER ${formatPercent(best.wer)}${best.averaged ? ', with --select ema' : ''}`;
+  const rows = [
+    ['Fine-tuned', `${shortPath(checkpoint)} (${verdict.replace('-', ' ')})`],
+    ['Best', `${shortPath(best.checkpoint)} (${rates})`],
+    ...exports.map((path) => ['Export', shortPath(path)]),
+    ['Report', shortPath(report)],
+  ];
+  for (const [name, value] of rows) console.log(`${name.padEnd(12)} ${value}`);
+}

@@ -1,0 +1,96 @@
+// The data of a fine-tuning run, in its folder: manifests as in pretraining, and a line of text for each entry.
+import { createHash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { damaged } from '../../formats/tensor-file.js';
+import type { Vocabulary } from '../../model/vocabulary.js';
+import type { Monitor } from '../../support/events.js';
+import { explained, writeAtomically } from '../../support/files.js';
+import { layout, SPLITS, type Split } from '../../support/layout.js';
+import { readStored, writeStored } from '../../support/stored-json.js';
+import { StoredManifest } from '../manifest.js';
+import { locate, type Place, placeOf, readSnapshot, type Snapshot, writeSnapshot } from '../manifest-snapshot.js';
+import { writeEntries, writeLeftOut } from '../manifest-writer.js';
+import type { DataOptions, Gathered, Utterance } from './gather.js';
+
+const FORMAT = { name: 'transcripts', version: 1 };
+
+interface TranscriptRecord {
+  vocabulary: Vocabulary;
+  /** `--valid`, if it was given. */
+  validPath?: Place;
+  /** SHA-256 of each split's text file. */
+  texts: Record<Split, string>;
+}
+
+export interface TranscribedSplit {
+  manifest: StoredManifest;
+  texts: string[];
+}
+
+const recordPath = (run: string): string => join(layout.manifests(run), 'transcripts.json');
+const textPath = (run: string, split: Split): string => join(layout.manifests(run), `${split}.txt`);
+const digestOf = (text: string): string => createHash('sha256').update(text).digest('hex');
+
+export async function writeTranscribed(
+  run: string,
+  { splits, validation, vocabulary, leftOut }: Gathered,
+  { train, valid }: DataOptions,
+  monitor: Monitor,
+): Promise<void> {
+  const [totals, texts] = [{} as Snapshot['splits'], {} as TranscriptRecord['texts']];
+  for (const split of SPLITS) {
+    const { root, utterances } = splits[split];
+    totals[split] = { ...(await writeEntries(run, split, utterances, monitor)), root: placeOf(run, root) };
+    const lines = utterances.map(({ text }) => `${text}\n`).join('');
+    writeAtomically(textPath(run, split), lines);
+    texts[split] = digestOf(lines);
+  }
+  writeLeftOut(run, leftOut);
+  writeSnapshot(run, { dataset: 'folder', rootPath: placeOf(run, train), validation, splits: totals });
+  const record: TranscriptRecord = { vocabulary, validPath: valid ? placeOf(run, valid) : undefined, texts };
+  writeStored(recordPath(run), FORMAT, record);
+}
+
+export function openTranscribed(run: string, split: Split): TranscribedSplit {
+  const manifest = new StoredManifest(run, split, readSnapshot(run));
+  return { manifest, texts: readTexts(run, split) };
+}
+
+function readTexts(run: string, split: Split): string[] {
+  const path = textPath(run, split);
+  const lines = explained(path, () => readFileSync(path, 'utf8'));
+  if (digestOf(lines) === readRecord(run).texts?.[split]) return lines.split('\n').slice(0, -1);
+  throw damaged(path, 'it was changed after it was written');
+}
+
+function readRecord(run: string): TranscriptRecord {
+  return readStored<TranscriptRecord>(recordPath(run), FORMAT);
+}
+
+export function storedVocabulary(run: string): Vocabulary {
+  return readRecord(run).vocabulary;
+}
+
+/** Where --train and --valid lie now, if they have moved together with the experiment or not at all. */
+export function storedSources(run: string): Pick<DataOptions, 'train' | 'valid'> {
+  const { validPath } = readRecord(run);
+  return { train: locate(run, readSnapshot(run).rootPath), valid: validPath ? locate(run, validPath) : null };
+}
+
+/** The first way in which a split's utterances differ from those that the run started with. */
+export function differenceFrom(run: string, split: Split, { root, utterances }: Gathered['splits'][Split]): string | undefined {
+  const { manifest, texts } = openTranscribed(run, split);
+  const before = texts.map((text, i): Utterance => ({ ...manifest.entry(i), text }));
+  const [old, now] = [before, utterances].map((list) => new Map(list.map((utterance) => [utterance.name, utterance])));
+  for (const { name, samples, checksum, text } of before) {
+    const found = now.get(name);
+    const path = resolve(root, name);
+    if (!found) return `${path} is no longer in it, or can no longer be used`;
+    if (found.text !== text) return `${path} has another text`;
+    if (found.samples !== samples || found.checksum !== checksum) return `${path} has other audio`;
+  }
+  const added = utterances.find(({ name }) => !old.has(name));
+  if (added) return `${resolve(root, added.name)} is new`;
+  return before.some(({ name }, i) => name !== utterances[i].name) ? 'its utterances are in another order' : undefined;
+}
