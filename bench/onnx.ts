@@ -14,7 +14,7 @@ import { largestDifference, median, runPeer, untrainedModel, workFolder } from '
 const options = new Command('npm run bench -- onnx')
   .addOption(new Option('--model <size>').choices(MODEL_NAMES).default('base'))
   .option('--seconds <lengths...>', 'of the waveforms', ['2', '10'])
-  .option('--rounds <n>', 'timed runs of each file at each length', Number, 5)
+  .option('--rounds <n>', 'timed runs of each file at each length', Number, 9)
   .option('--threads <n>', 'CPU threads', Number, availableParallelism())
   .parse()
   .opts<{ model: ModelName; seconds: string[]; rounds: number; threads: number }>();
@@ -42,23 +42,31 @@ const entries = await Promise.all(
 );
 
 console.log(`${options.model} in ONNX Runtime, ${options.threads} threads\n`);
-console.log('| | Seconds | Audio s/s | Speed of ours | Largest difference from ours |\n|---|---|---|---|---|');
+console.log(
+  '| | Seconds | Audio s/s | Speed of ours | CPU seconds | Largest difference from ours |\n|---|---|---|---|---|---|',
+);
 for (const seconds of options.seconds.map(Number)) {
   const waveform = new Random('bench').fillNormal(new Float32Array(seconds * SAMPLE_RATE), 0.1);
   const times: number[][] = entries.map(() => []);
+  const processorTimes: number[][] = entries.map(() => []);
   const outputs: Output[] = [];
   // The first two runs at a length plan and allocate its memory.
   for (let round = -2; round < options.rounds; round++) {
     for (const [i, { session }] of entries.entries()) {
-      const started = performance.now();
+      const [started, used] = [performance.now(), process.cpuUsage()];
       [outputs[i]] = await session.run(waveform, [waveform.length], [PORTS.features]);
-      if (round >= 0) times[i].push((performance.now() - started) / 1000);
+      if (round < 0) continue;
+      times[i].push((performance.now() - started) / 1000);
+      const { user, system } = process.cpuUsage(used);
+      processorTimes[i].push((user + system) / 1e6);
     }
   }
   const speeds = times.map((taken) => seconds / median(taken));
   for (const [i, { title }] of entries.entries()) {
     const ratio = `${(speeds[0] / speeds[i]).toFixed(2)}×`;
     const difference = largestDifference(outputs[i], outputs[0]).toExponential(0);
-    console.log(`| ${[title, seconds, speeds[i].toFixed(2), ratio, difference].join(' | ')} |`);
+    console.log(
+      `| ${[title, seconds, speeds[i].toFixed(2), ratio, median(processorTimes[i]).toFixed(3), difference].join(' | ')} |`,
+    );
   }
 }

@@ -1,26 +1,20 @@
 // Weights rearranged once, as they are written, so that the graph does no such work on each run.
 
 import type { LazyTensor } from '../../formats/tensor-file.js';
-import { elementCount } from '../parameters.js';
 
-/** A linear weight [out, in] → [in, out], or a convolution's [out, in, kernel] → [kernel · in, out], for MatMul. */
-export function asMatrix({ name, shape, read }: LazyTensor): LazyTensor {
-  const [outputs, inputs, kernel = 1] = shape;
+/** A linear weight [out, in] → [in, out], for MatMul. */
+export function transposed({ name, shape: [outputs, inputs], read }: LazyTensor): LazyTensor {
   const transpose = (): Float32Array => {
-    const [values, matrix] = [read(), new Float32Array(elementCount(shape))];
+    const [values, matrix] = [read(), new Float32Array(inputs * outputs)];
     // In bands of outputs, so that both sides stay in the cache.
     for (let band = 0; band < outputs; band += 16) {
       const end = Math.min(outputs, band + 16);
-      for (let i = 0; i < inputs; i++) {
-        for (let k = 0; k < kernel; k++) {
-          for (let o = band; o < end; o++)
-            matrix[(k * inputs + i) * outputs + o] = values[(o * inputs + i) * kernel + k];
-        }
-      }
+      for (let i = 0; i < inputs; i++)
+        for (let o = band; o < end; o++) matrix[i * outputs + o] = values[o * inputs + i];
     }
     return matrix;
   };
-  return { name: `${name}.matrix`, shape: [kernel * inputs, outputs], read: transpose };
+  return { name: `${name}.transposed`, shape: [inputs, outputs], read: transpose };
 }
 
 export function scaled({ name, shape, read }: LazyTensor, factor: number): LazyTensor {
@@ -57,13 +51,17 @@ export function nearnessBias({ name, shape: [rows, width], read }: LazyTensor): 
   return { name: `${name}.bias`, shape: [rows], read: compute };
 }
 
-/** The orthonormal DCT-II, [sample, frequency]. */
+/** The orthonormal DCT-II, as a convolution's weight [frequency, 1, sample]. */
 export function cosineBasis(size: number): LazyTensor {
-  const element = (_: unknown, i: number): number => cosine(Math.floor(i / size), i % size, size);
-  return { name: 'cosine_basis', shape: [size, size], read: () => Float32Array.from({ length: size * size }, element) };
+  const element = (_: unknown, i: number): number => cosine(i % size, Math.floor(i / size), size);
+  return {
+    name: 'cosine_basis',
+    shape: [size, 1, size],
+    read: () => Float32Array.from({ length: size * size }, element),
+  };
 }
 
-/** Each kernel of [out, 1, kernel], as its coefficients in `cosineBasis`. */
+/** Each kernel of [out, 1, kernel], as its coefficients in `cosineBasis`: [out, kernel]. */
 export function inCosineBasis({ name, shape, read }: LazyTensor): LazyTensor {
   const size = shape[2];
   const coefficient = (_: number, i: number, values: Float32Array): number => {
@@ -71,7 +69,7 @@ export function inCosineBasis({ name, shape, read }: LazyTensor): LazyTensor {
     const kernel = values.subarray(i - frequency, i - frequency + size);
     return kernel.reduce((sum, value, sample) => sum + value * cosine(sample, frequency, size), 0);
   };
-  return { name: `${name}.cosines`, shape, read: () => read().map(coefficient) };
+  return { name: `${name}.cosines`, shape: [shape[0], size], read: () => read().map(coefficient) };
 }
 
 function cosine(sample: number, frequency: number, size: number): number {

@@ -5,7 +5,7 @@ import type { LazyTensor } from '../../formats/tensor-file.js';
 export class GraphBuilder {
   private readonly inputs: OnnxPort[] = [];
   private readonly outputs: OnnxPort[] = [];
-  /** By what they compute, so that a mask which every layer asks for is computed once. */
+  /** By what they compute, so that what is asked for twice is computed once. */
   private readonly nodes = new Map<string, OnnxNode>();
   private readonly constants = new Map<string, OnnxConstant>();
 

@@ -1,5 +1,5 @@
 // The encoder's layers, written down as ONNX operators instead of computed. Only standard operators are used.
-import { ELEMENT_TYPES } from '../../formats/onnx-file.js';
+import { type Attribute, ELEMENT_TYPES } from '../../formats/onnx-file.js';
 import type { LazyTensor } from '../../formats/tensor-file.js';
 import {
   type Affine,
@@ -12,7 +12,7 @@ import {
   type PositionalConv,
   type Tensor,
 } from '../layers.js';
-import { asMatrix, cosineBasis, inCosineBasis, nearnessBias, scaled, weightNormed } from './folding.js';
+import { cosineBasis, inCosineBasis, nearnessBias, scaled, transposed, weightNormed } from './folding.js';
 import { GraphBuilder } from './graph.js';
 
 /** Added to the scores of padded keys. Finite, so that a row with no frames at all gives no NaN. */
@@ -21,6 +21,8 @@ const MASKED_SCORE = -1e9;
 /** A value in the graph: waveforms [B, N], or [B, T, channels]. Weights are LazyTensors. */
 interface Value extends Tensor {
   name: string;
+  /** The same as [B, channels, T], where it was computed so. Convolutions then follow each other untransposed. */
+  channelsFirst?: string;
 }
 
 class RecordedLengths implements Lengths {
@@ -83,30 +85,28 @@ export class OnnxRecorder implements Layers {
 
   standardize(waveforms: Tensor, lengths: Lengths | undefined, epsilon: number): Tensor {
     const { graph } = this;
-    const { centred, count } = this.centre(waveforms, lengths);
-    const squares = graph.op('ReduceSum', [graph.op('Mul', [centred, centred]), graph.int([1])]);
-    return like(waveforms, graph.op('Div', [centred, this.deviation(squares, count, epsilon)]));
+    const { centred, count } = this.centre(this.channelsFirst(waveforms), lengths);
+    const squares = graph.op('ReduceSum', [graph.op('Mul', [centred, centred]), graph.int([2])]);
+    const standard = graph.op('Div', [centred, this.deviation(squares, count, epsilon)]);
+    return { ...like(waveforms, graph.op('Squeeze', [standard, graph.int([1])])), channelsFirst: standard } as Value;
   }
 
-  /** Time stays before channels, so a convolution is one product of its windows, and layer norm needs no transpose. */
   convBlock(x: Tensor, { conv, stride, norm }: ConvBlock, lengths: Lengths | undefined): Tensor {
-    const kernel = conv.weight.shape[2];
-    const windows = this.windows(x, kernel, stride);
-    if (norm?.kind === 'group') {
-      return this.gelu(this.groupNormed(windows, conv.weight, norm, lengths?.afterConvolution(kernel, stride)));
-    }
-    const convolved = this.linear(windows, conv);
-    return this.gelu(norm ? this.layerNorm(convolved, norm) : convolved);
+    const [channels, , kernel] = conv.weight.shape;
+    const convolved =
+      norm?.kind === 'group'
+        ? this.groupNormed(x, conv.weight, stride, norm, lengths?.afterConvolution(kernel, stride))
+        : this.convolve(x, conv, { strides: [stride] });
+    if (norm?.kind === 'layer') return this.gelu(this.layerNorm(this.fromChannelsFirst(convolved, channels), norm));
+    return this.fromChannelsFirst(this.geluOf(convolved), channels);
   }
 
   positionalConv(x: Tensor, { magnitude, direction, bias }: PositionalConv): Tensor {
-    const { graph } = this;
     const [width, groupWidth, kernel] = direction.shape;
     const before = Math.floor(kernel / 2);
-    const weights = [weightNormed(stored(magnitude), stored(direction)), stored(bias)].map((w) => graph.weight(w));
-    const attributes = { group: width / groupWidth, kernel_shape: [kernel], pads: [before, kernel - 1 - before] };
-    const convolved = graph.op('Conv', [this.transpose(nameOf(x), [0, 2, 1]), ...weights], attributes); // [B, D, T]
-    return like(x, this.transpose(convolved, [0, 2, 1]));
+    const weight = weightNormed(stored(magnitude), stored(direction));
+    const attributes = { group: width / groupWidth, pads: [before, kernel - 1 - before] };
+    return this.fromChannelsFirst(this.convolve(x, { weight, bias }, attributes), width);
   }
 
   selfAttention(x: Tensor, { query, key, value, heads }: Attention, lengths: Lengths | undefined): Tensor {
@@ -118,8 +118,9 @@ export class OnnxRecorder implements Layers {
 
     let scores = graph.op('MatMul', [project({ weight, bias }, [0, 2, 1, 3]), project(key, [0, 2, 3, 1])]); // [B, H, T, T]
     if (lengths) {
-      const penalty = graph.op('Where', [this.isUnpadded(x, lengths), graph.float(0), graph.float(MASKED_SCORE)]);
-      scores = graph.op('Add', [scores, graph.op('Unsqueeze', [penalty, graph.int([1, 2])])]);
+      const isKey = this.isUnpadded(this.size(nameOf(x), 1), lengths);
+      const penalty = graph.op('Where', [isKey, graph.float(0), graph.float(MASKED_SCORE)]);
+      scores = graph.op('Add', [scores, this.unsqueeze(penalty, [1, 2])]);
     }
     const attended = graph.op('MatMul', [graph.op('Softmax', [scores], { axis: -1 }), project(value, [0, 2, 1, 3])]);
     return like(x, this.reshape(this.transpose(attended, [0, 2, 1, 3]), [width]));
@@ -127,7 +128,7 @@ export class OnnxRecorder implements Layers {
 
   linear(x: Tensor, { weight, bias }: Affine): Tensor {
     const { graph } = this;
-    const product = graph.op('MatMul', [nameOf(x), graph.weight(asMatrix(stored(weight)))]);
+    const product = graph.op('MatMul', [nameOf(x), graph.weight(transposed(stored(weight)))]);
     return frames(bias ? graph.op('Add', [product, graph.weight(stored(bias))]) : product, weight.shape[0]);
   }
 
@@ -136,12 +137,8 @@ export class OnnxRecorder implements Layers {
     return like(x, this.graph.op('LayerNormalization', inputs, { axis: -1, epsilon: { float: NORM_EPSILON } }));
   }
 
-  /** In the order of operators that runtimes recognise, and fuse into one kernel. */
   gelu(x: Tensor): Tensor {
-    const { graph } = this;
-    const erf = graph.op('Erf', [graph.op('Div', [nameOf(x), graph.float(Math.SQRT2)])]);
-    const doubled = graph.op('Mul', [nameOf(x), graph.op('Add', [erf, graph.float(1)])]);
-    return like(x, graph.op('Mul', [doubled, graph.float(0.5)]));
+    return like(x, this.geluOf(nameOf(x)));
   }
 
   dropout(x: Tensor): Tensor {
@@ -152,54 +149,63 @@ export class OnnxRecorder implements Layers {
     return like(x, this.graph.op('Add', [nameOf(x), nameOf(branch)]));
   }
 
-  /** Takes waveforms too. It selects rather than multiplies, so the padding may hold anything. */
+  /** It selects rather than multiplies, so the padding may hold anything. */
   zeroPadding(x: Tensor, lengths: Lengths | undefined): Tensor {
     if (!lengths) return x;
-    const keep = this.alongChannels(x, this.isUnpadded(x, lengths));
+    const keep = this.unsqueeze(this.isUnpadded(this.size(nameOf(x), 1), lengths), [2]);
     return like(x, this.graph.op('Where', [keep, nameOf(x), this.graph.float(0)]));
   }
 
-  /** [B, T, C] or [B, N] → [B, T′, kernel · C] */
-  private windows(x: Tensor, kernel: number, stride: number): Value {
+  /** In the order of operators that runtimes recognise, and fuse into one kernel. */
+  private geluOf(x: string): string {
     const { graph } = this;
-    const end = graph.op('Sub', [this.steps(x), graph.int(kernel - 1)]);
-    const starts = graph.op('Unsqueeze', [graph.op('Range', [graph.int(0), end, graph.int(stride)]), graph.int([1])]);
-    const indices = graph.op('Add', [starts, graph.int([...Array(kernel).keys()])]); // [T′, kernel]
-    const channels = kernel * (x.shape[2] ?? 1);
-    return frames(this.reshape(graph.op('Gather', [nameOf(x), indices], { axis: 1 }), [channels]), channels);
+    const erf = graph.op('Erf', [graph.op('Div', [x, graph.float(Math.SQRT2)])]);
+    return graph.op('Mul', [graph.op('Mul', [x, graph.op('Add', [erf, graph.float(1)])]), graph.float(0.5)]);
+  }
+
+  /** Gives [B, channels, T′]. */
+  private convolve(x: Tensor, { weight, bias }: Affine, attributes: Record<string, Attribute>): string {
+    const weights = (bias ? [weight, bias] : [weight]).map((tensor) => this.graph.weight(stored(tensor)));
+    return this.graph.op('Conv', [this.channelsFirst(x), ...weights], {
+      kernel_shape: [weight.shape[2]],
+      ...attributes,
+    });
   }
 
   /**
-   * A convolution of one channel and its group norm, as one product. With Σ the covariance of an utterance's windows,
-   * the channel with weights w has variance wᵀΣw, and centring removes the convolution's bias. Neighbouring samples are
-   * so alike that in float32 this sum loses four digits of a high-pass channel, so windows and weights are both
-   * turned into the cosine basis first, where Σ is nearly diagonal.
+   * The convolution of waveforms and its group norm, as one product: [B, channels, T]. With Σ the covariance of an
+   * utterance's windows, the channel with weights w has variance wᵀΣw, and centring removes the convolution's bias.
+   * Neighbouring samples are so alike that in float32 this sum loses four digits of a high-pass channel, so windows
+   * and weights are both turned into the cosine basis first, where Σ is nearly diagonal.
    */
-  private groupNormed(windows: Tensor, weight: Tensor, norm: Norm, lengths: Lengths | undefined): Tensor {
+  private groupNormed(x: Tensor, weight: Tensor, stride: number, norm: Norm, lengths: Lengths | undefined): string {
     const { graph } = this;
-    const basis = graph.weight(cosineBasis(weight.shape[2]));
-    const matrix = graph.weight(asMatrix(inCosineBasis(stored(weight)))); // [kernel, C]
-    const { centred: plain, count } = this.centre(windows, lengths);
-    const centred = graph.op('MatMul', [plain, basis]); // [B, T, kernel]
-    const scatter = graph.op('MatMul', [this.transpose(centred, [0, 2, 1]), centred]); // [B, kernel, kernel]
-    const terms = graph.op('Mul', [graph.op('MatMul', [scatter, matrix]), matrix]); // [B, kernel, C]
+    const windows = this.convolve(x, { weight: cosineBasis(weight.shape[2]) }, { strides: [stride] });
+    const { centred, count } = this.centre(windows, lengths); // [B, kernel, T]
+    const matrix = graph.weight(inCosineBasis(stored(weight))); // [C, kernel]
+    const scatter = graph.op('MatMul', [centred, this.transpose(centred, [0, 2, 1])]); // [B, kernel, kernel]
+    const terms = graph.op('Mul', [graph.op('MatMul', [matrix, scatter]), matrix]); // [B, C, kernel]
     // Rounding may take the sum of a silent channel below zero.
-    const squares = graph.op('Relu', [graph.op('ReduceSum', [terms, graph.int([1])])]); // [B, 1, C]
-    const gain = graph.op('Div', [graph.weight(stored(norm.weight)), this.deviation(squares, count, NORM_EPSILON)]);
-    const normed = graph.op('MatMul', [centred, graph.op('Mul', [matrix, gain])]);
-    return frames(graph.op('Add', [normed, graph.weight(stored(norm.bias))]), weight.shape[0]);
+    const squares = graph.op('Relu', [graph.op('ReduceSum', [terms, graph.int([2])])]); // [B, C, 1]
+    const [scale, shift] = [norm.weight, norm.bias].map((tensor) => this.unsqueeze(graph.weight(stored(tensor)), [1]));
+    const gain = graph.op('Div', [scale, this.deviation(squares, count, NORM_EPSILON)]);
+
+    // The shift goes in as one more column, against a row of 1s: the result is the largest tensor of all.
+    const columns = [graph.op('Mul', [matrix, gain]), graph.op('Expand', [shift, graph.op('Shape', [gain])])];
+    const withOnes = graph.op('Pad', [centred, graph.int([0, 0, 0, 0, 1, 0]), graph.float(1)]);
+    return graph.op('MatMul', [graph.op('Concat', columns, { axis: 2 }), withOnes]);
   }
 
-  /** x less its mean over the unpadded time, with padding at 0; and each row's unpadded steps, shaped to divide by. */
-  private centre(x: Tensor, lengths: Lengths | undefined): { centred: string; count: string } {
+  /** [B, channels, T] less its mean over the unpadded time, with padding at 0; and those times' count, [B, 1, 1]. */
+  private centre(x: string, lengths: Lengths | undefined): { centred: string; count: string } {
     const { graph } = this;
-    const steps = lengths ? this.alongChannels(x, (lengths as RecordedLengths).name) : this.steps(x);
+    const padded = this.size(x, 2);
+    const keep = lengths && this.unsqueeze(this.isUnpadded(padded, lengths), [1]);
+    const cleared = (value: string): string => (keep ? graph.op('Where', [keep, value, graph.float(0)]) : value);
+    const steps = lengths ? this.unsqueeze((lengths as RecordedLengths).name, [2]) : padded;
     const count = graph.op('Max', [graph.op('Cast', [steps], { to: ELEMENT_TYPES.float32 }), graph.float(1)]);
-    const mean = graph.op('Div', [
-      graph.op('ReduceSum', [nameOf(this.zeroPadding(x, lengths)), graph.int([1])]),
-      count,
-    ]);
-    return { centred: nameOf(this.zeroPadding(like(x, graph.op('Sub', [nameOf(x), mean])), lengths)), count };
+    const mean = graph.op('Div', [graph.op('ReduceSum', [cleared(x), graph.int([2])]), count]);
+    return { centred: cleared(graph.op('Sub', [x, mean])), count };
   }
 
   private deviation(sumOfSquares: string, count: string, epsilon: number): string {
@@ -207,21 +213,30 @@ export class OnnxRecorder implements Layers {
     return graph.op('Sqrt', [graph.op('Add', [graph.op('Div', [sumOfSquares, count]), graph.float(epsilon)])]);
   }
 
-  /** The length of the time axis, as a scalar. */
-  private steps(x: Tensor): string {
-    return this.graph.op('Gather', [this.graph.op('Shape', [nameOf(x)]), this.graph.int(1)]);
+  /** The length of an axis, as a scalar. */
+  private size(x: string, axis: number): string {
+    return this.graph.op('Gather', [this.graph.op('Shape', [x]), this.graph.int(axis)]);
   }
 
-  /** bool [B, T] */
-  private isUnpadded(x: Tensor, lengths: Lengths): string {
+  /** bool [B, padded] */
+  private isUnpadded(padded: string, lengths: Lengths): string {
     const { graph } = this;
-    const times = graph.op('Range', [graph.int(0), this.steps(x), graph.int(1)]);
+    const times = graph.op('Range', [graph.int(0), padded, graph.int(1)]);
     return graph.op('Less', [times, (lengths as RecordedLengths).name]);
   }
 
-  /** A value with two axes, made to broadcast over the channels of x if it has any. */
-  private alongChannels(x: Tensor, value: string): string {
-    return x.shape.length === 3 ? this.graph.op('Unsqueeze', [value, this.graph.int([2])]) : value;
+  private channelsFirst(x: Tensor): string {
+    const { name, channelsFirst } = x as Value;
+    return channelsFirst ?? (x.shape.length === 2 ? this.unsqueeze(name, [1]) : this.transpose(name, [0, 2, 1]));
+  }
+
+  /** The transpose stays in the graph only if something uses it. */
+  private fromChannelsFirst(channelsFirst: string, channels: number): Value {
+    return { ...frames(this.transpose(channelsFirst, [0, 2, 1]), channels), channelsFirst };
+  }
+
+  private unsqueeze(value: string, axes: number[]): string {
+    return this.graph.op('Unsqueeze', [value, this.graph.int(axes)]);
   }
 
   /** Keeps the first two axes. */
