@@ -41,7 +41,9 @@ export function normalizeText(text: string, { letterCase, punctuation }: TextRul
 function withoutPunctuation(text: string): string {
   const straight = text.replace(CURLY_APOSTROPHE, "'");
   // A mark parts two words, but Chinese and Japanese are written with no spaces.
-  return straight.replace(PUNCTUATION, (_, at) => (ENDS_UNSPACED.test(straight.slice(Math.max(0, at - 2), at)) ? '' : ' '));
+  return straight.replace(PUNCTUATION, (_, at) =>
+    ENDS_UNSPACED.test(straight.slice(Math.max(0, at - 2), at)) ? '' : ' ',
+  );
 }
 
 function inCase(text: string, letterCase: Vocabulary['letterCase']): string {
@@ -66,7 +68,9 @@ export function buildVocabulary(texts: Iterable<string>, { letterCase, punctuati
 
 /** Normalised text → its classes, with a separator after every word. What has no class is passed over. */
 export function speller({ tokens, wordSeparator }: Vocabulary): (text: string) => Int32Array {
-  const ids = new Map(tokens.map((token, id) => [token === wordSeparator ? ' ' : token, id]).slice(1) as [string, number][]);
+  const ids = new Map(
+    tokens.map((token, id) => [token === wordSeparator ? ' ' : token, id]).slice(1) as [string, number][],
+  );
   return (text) => Int32Array.from([...`${text} `].flatMap((character) => ids.get(character) ?? []));
 }
 

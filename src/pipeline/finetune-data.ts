@@ -73,16 +73,25 @@ function* warningsOf({ splits, vocabulary, leftOut }: Gathered, run: string): Ge
     const [kind] = item.reason.split(':');
     kinds.get(kind)?.push(item) ?? kinds.set(kind, [item]);
   }
-  const lines = [...kinds.values()].slice(0, 10).map((items) => `  ${formatCount(items.length)} like ${items[0].name}: ${items[0].reason}`);
+  const lines = [...kinds.values()]
+    .slice(0, 10)
+    .map((items) => `  ${formatCount(items.length)} like ${items[0].name}: ${items[0].reason}`);
   if (lines.length > 0) yield [`Left out, as listed in ${manifestFiles(run).leftOut}:`, ...lines].join('\n');
 
-  const unknown = unknownCharacters(splits.valid.utterances.map(({ text }) => text), vocabulary);
-  if (unknown.length > 0) yield `The model cannot write these characters of the validation text, which count as errors: ${listed(unknown)}`;
+  const unknown = unknownCharacters(
+    splits.valid.utterances.map(({ text }) => text),
+    vocabulary,
+  );
+  if (unknown.length > 0)
+    yield `The model cannot write these characters of the validation text, which count as errors: ${listed(unknown)}`;
 
-  const [train, valid] = SPLITS.map((split) => splits[split].utterances.map(({ name }) => resolve(splits[split].root, name)));
+  const [train, valid] = SPLITS.map((split) =>
+    splits[split].utterances.map(({ name }) => resolve(splits[split].root, name)),
+  );
   const trained = new Set(train);
   const shared = valid.filter((path) => trained.has(path)).length;
-  if (shared > 0) yield `Validation shares ${formatCount(shared, 'utterance')} with training, so its error rates will be too low.`;
+  if (shared > 0)
+    yield `Validation shares ${formatCount(shared, 'utterance')} with training, so its error rates will be too low.`;
 }
 
 /** A combining mark is shown on a dotted circle, as in a character chart. */

@@ -44,15 +44,22 @@ export async function planFinetuning(request: Request, ranks: number, monitor: M
   const asked = withDefaults(FINETUNE_SETTINGS, explicit.all);
   // A model that has only moved is no change.
   const isSame = async (name: string, value: unknown): Promise<boolean> =>
-    name === 'checkpoint' && typeof value === 'string' &&
+    name === 'checkpoint' &&
+    typeof value === 'string' &&
     (await describe(value, { ...asked, normalize: false }, monitor)).fingerprint === stored?.source?.fingerprint;
   const { known, changes } = await settle(FINETUNE_SETTINGS, request, 'finetune', isSame);
   const settings = withDefaults(FINETUNE_SETTINGS, { ...known, expDir });
   if (!settings.train) {
-    throw new UsageError('Name the transcribed speech with --train: a folder with .trans.txt files, or a table of path and text.');
+    throw new UsageError(
+      'Name the transcribed speech with --train: a folder with .trans.txt files, or a table of path and text.',
+    );
   }
   if (settings.checkpoint === undefined) settings.checkpoint = ownPretraining(expDir);
-  const source = stored ? stored.source : settings.checkpoint ? await describe(settings.checkpoint, settings, monitor) : undefined;
+  const source = stored
+    ? stored.source
+    : settings.checkpoint
+      ? await describe(settings.checkpoint, settings, monitor)
+      : undefined;
   const encoder = deriveModel(settings, source);
 
   if (existsSync(run)) removeLeftovers(run, 2);
@@ -82,11 +89,14 @@ async function describe(reference: string, settings: FinetuneSettings, monitor: 
 
 function ownPretraining(expDir: string): string {
   if (iterationsIn(expDir).length > 0) return expDir;
-  throw new UsageError(`${expDir} holds no pretrained model. Name one with --checkpoint, or its folder with --exp-dir.`);
+  throw new UsageError(
+    `${expDir} holds no pretrained model. Name one with --checkpoint, or its folder with --exp-dir.`,
+  );
 }
 
 function deriveModel(settings: FinetuneSettings, source?: Source): EncoderConfig {
-  const size = source && (MODEL_NAMES.findLast((name) => MODEL_SIZES[name].encoder.width <= source.encoder.width) ?? 'tiny');
+  const size =
+    source && (MODEL_NAMES.findLast((name) => MODEL_SIZES[name].encoder.width <= source.encoder.width) ?? 'tiny');
   if (size && settings.modelName && settings.modelName !== size) {
     throw new UsageError(`--model-name ${settings.modelName} is not the size of ${settings.checkpoint}. Leave it out.`);
   }
@@ -101,12 +111,16 @@ function deriveModel(settings: FinetuneSettings, source?: Source): EncoderConfig
 function keptVocabulary(settings: FinetuneSettings, source?: Source): Vocabulary | undefined {
   if (!settings.keepHead) return undefined;
   if (source?.head?.kind !== 'ctc') {
-    throw new UsageError(`--keep-head needs a fine-tuned --checkpoint, and ${settings.checkpoint ?? 'none'} has no CTC head. Leave it out.`);
+    throw new UsageError(
+      `--keep-head needs a fine-tuned --checkpoint, and ${settings.checkpoint ?? 'none'} has no CTC head. Leave it out.`,
+    );
   }
   const { vocabulary } = source.head;
   for (const rule of ['letterCase', 'punctuation'] as const) {
     if ((settings[rule] ?? vocabulary[rule]) === vocabulary[rule]) continue;
-    throw new UsageError(`The kept head has --${keyOf(rule)} ${vocabulary[rule]}. Leave out that flag, or --keep-head.`);
+    throw new UsageError(
+      `The kept head has --${keyOf(rule)} ${vocabulary[rule]}. Leave out that flag, or --keep-head.`,
+    );
   }
   return vocabulary;
 }
@@ -129,7 +143,8 @@ export function deriveUpdates(settings: FinetuneSettings, hours: number, ranks: 
   settings.freezeEncoderUpdates ??= freezes ? frozen : 0;
   settings.warmupUpdates ??= Math.round(0.1 * maxUpdates);
   settings.learningRate ??= size.learningRate;
-  if (maxUpdates >= 10 * size.validInterval) settings.validInterval ??= Math.max(size.validInterval, Math.round(maxUpdates / 40));
+  if (maxUpdates >= 10 * size.validInterval)
+    settings.validInterval ??= Math.max(size.validInterval, Math.round(maxUpdates / 40));
   deriveLoopSettings(settings, size.batch, ranks);
 
   const rest = (warmup: number, hold: number): number => Math.max(0, maxUpdates - warmup - hold);

@@ -56,7 +56,12 @@ export async function runFinetuning(job: FinetuneJob, context: Context): Promise
     return new FinetuneTask({ ...taskOptions(plan), data, openSource: source }, context);
   };
   const result = await continueRun(run, 'Fine-tuning', settings, openTask, context);
-  return onLeader(ranks, async () => ({ ...result, best: bestOf(run), exports: [], report: await writeReport(settings.expDir) }));
+  return onLeader(ranks, async () => ({
+    ...result,
+    best: bestOf(run),
+    exports: [],
+    report: await writeReport(settings.expDir),
+  }));
 }
 
 export function parameterCount({ description: { encoder, head } }: FinetunePlan): number {
@@ -110,7 +115,8 @@ export function taskOptions({ settings, description }: FinetunePlan): Omit<Finet
 
 async function openSource(settings: FinetuneSettings, context: Context): Promise<StoredModel> {
   const model = await openModel(settings.checkpoint as string, sourceOptions(settings), context);
-  const embedding = settings.maskProb > 0 && !model.has(MASK_EMBEDDING) ? ' It has no mask embedding, so that is new.' : '';
+  const embedding =
+    settings.maskProb > 0 && !model.has(MASK_EMBEDDING) ? ' It has no mask embedding, so that is new.' : '';
   context.report({ type: 'note', message: `Starting from ${model.source}.${embedding}` });
   return model;
 }

@@ -17,7 +17,12 @@ export async function finetune(options: FinetuneOptions, control: Control = {}):
     // As in pretraining, several machines meet before the data is read, and one alone reads it first.
     const plan = launched.alone ? await planFinetuning(request, launched.size, launched) : undefined;
     const job: FinetuneJob = { request, plan, command: process.argv.slice(2) };
-    const result = await launched.onRanks<FinetuneResult>('pipeline/finetune-run', 'runFinetuning', job, plan && parameterCount(plan));
+    const result = await launched.onRanks<FinetuneResult>(
+      'pipeline/finetune-run',
+      'runFinetuning',
+      job,
+      plan && parameterCount(plan),
+    );
     if (!launched.leads) return undefined;
     const run = layout.run(request.expDir, 'finetune');
     return { ...result, exports: await exportRun(run, result.best.checkpoint, settings.export, launched) };

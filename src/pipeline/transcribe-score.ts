@@ -37,12 +37,18 @@ export interface RecognitionScores extends ErrorCounts {
 /** Both the transcripts and the model's text are first normalised by the model's own rules. */
 export async function scoreRecognition(options: ScoreOptions, context: Context): Promise<RecognitionScores> {
   const { expDir = 'exp', checkpoint = expDir, transcripts } = options;
-  const { texts, leftOut } = transcripts === undefined ? validationSet(expDir) : await namedSet(transcripts, expDir, context);
+  const { texts, leftOut } =
+    transcripts === undefined ? validationSet(expDir) : await namedSet(transcripts, expDir, context);
   // Opened first, so that a place that cannot be written to costs no computing.
   const table = options.output === undefined ? undefined : new AtomicFile(options.output);
   try {
-    const { files, failed, source, vocabulary } = await transcribeFiles([...texts.keys()], { ...options, checkpoint }, context);
-    if (files.length === 0) throw new PretrainError('None of the audio could be read, so there is nothing to score. Check its paths.');
+    const { files, failed, source, vocabulary } = await transcribeFiles(
+      [...texts.keys()],
+      { ...options, checkpoint },
+      context,
+    );
+    if (files.length === 0)
+      throw new PretrainError('None of the audio could be read, so there is nothing to score. Check its paths.');
     const pairs = files.map(({ audio, text }) => ({
       reference: normalizeText(texts.get(audio) as string, vocabulary),
       hypothesis: normalizeText(text, vocabulary),
@@ -50,11 +56,19 @@ export async function scoreRecognition(options: ScoreOptions, context: Context):
     table?.write('path\treference\thypothesis\tword_errors\tcharacter_errors\n');
     for (const [i, pair] of table ? pairs.entries() : []) {
       const { wordErrors, characterErrors } = countErrors([pair]);
-      table?.write(`${[quoteName(files[i].audio), pair.reference, pair.hypothesis, wordErrors, characterErrors].join('\t')}\n`);
+      table?.write(
+        `${[quoteName(files[i].audio), pair.reference, pair.hypothesis, wordErrors, characterErrors].join('\t')}\n`,
+      );
     }
     table?.commit();
     const counts = countErrors(pairs);
-    return { model: source, ...errorRates(counts), ...counts, utterances: files.length, leftOut: leftOut + failed.length };
+    return {
+      model: source,
+      ...errorRates(counts),
+      ...counts,
+      utterances: files.length,
+      leftOut: leftOut + failed.length,
+    };
   } finally {
     table?.discard();
   }
@@ -68,7 +82,10 @@ interface References {
 
 function validationSet(expDir: string): References {
   const run = layout.run(expDir, 'finetune');
-  if (!hasManifests(run)) throw new UsageError(`${expDir} has no fine-tuning run to take a validation set from. Name a set after --transcripts.`);
+  if (!hasManifests(run))
+    throw new UsageError(
+      `${expDir} has no fine-tuning run to take a validation set from. Name a set after --transcripts.`,
+    );
   const { manifest, texts } = openTranscribed(run, 'valid');
   return { texts: new Map(texts.map((text, i) => [resolve(manifest.root, manifest.name(i)), text])), leftOut: 0 };
 }
@@ -77,7 +94,10 @@ async function namedSet(path: string, expDir: string, monitor: Monitor): Promise
   const { root, utterances, leftOut } = await readTranscribed(path, 'valid', { expDir }, monitor);
   if (leftOut.length > 0) {
     const [{ name, reason }] = leftOut;
-    monitor.report({ type: 'warning', message: `Left out ${formatCount(leftOut.length, 'utterance')}, such as ${resolve(root, name)}: ${reason}.` });
+    monitor.report({
+      type: 'warning',
+      message: `Left out ${formatCount(leftOut.length, 'utterance')}, such as ${resolve(root, name)}: ${reason}.`,
+    });
   }
   return { texts: new Map(utterances.map(({ name, text }) => [resolve(root, name), text])), leftOut: leftOut.length };
 }

@@ -50,14 +50,20 @@ export async function transcribeFiles(
   const { source, head } = stored;
   try {
     if (head?.kind !== 'ctc') {
-      throw new UsageError(`${source} has no CTC head, so it cannot write text. Give it one with hubert-pretrain finetune.`);
+      throw new UsageError(
+        `${source} has no CTC head, so it cannot write text. Give it one with hubert-pretrain finetune.`,
+      );
     }
     const { vocabulary } = head;
     const { model, parameters } = loadModel(engine, stored, (weights) => exportedForward(stored, {}, weights));
     const classify = (waveform: Tensor): Int32Array =>
       bestClasses(engine.read(model(engine, waveform, undefined).logits as Tensor), vocabulary.tokens.length);
     try {
-      return { ...(await transcribeEach(paths, { classify, vocabulary, source, onTranscript }, context)), source, vocabulary };
+      return {
+        ...(await transcribeEach(paths, { classify, vocabulary, source, onTranscript }, context)),
+        source,
+        vocabulary,
+      };
     } finally {
       parameters.dispose();
     }
@@ -74,7 +80,11 @@ interface Recogniser {
   onTranscript?(transcript: Transcript): void;
 }
 
-async function transcribeEach(paths: readonly string[], recogniser: Recogniser, context: Context): Promise<TranscribeResult> {
+async function transcribeEach(
+  paths: readonly string[],
+  recogniser: Recogniser,
+  context: Context,
+): Promise<TranscribeResult> {
   const result: TranscribeResult = { files: [], failed: [] };
   const started = performance.now();
   let samples = 0;

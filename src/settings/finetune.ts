@@ -21,11 +21,17 @@ const like = UPDATE_SETTINGS;
 
 export const FINETUNE_SETTINGS = single({
   // These two may name a new place: the run knows what it read there, and refuses other data by itself.
-  train: data(is.text('path', 'path'), 'a folder with .trans.txt files, or a table of path and text', { change: 'free' }),
-  valid: data(is.optional(is.text('path', 'path')), 'the same, to validate on (default: its dev splits, or a held-out share)', {
+  train: data(is.text('path', 'path'), 'a folder with .trans.txt files, or a table of path and text', {
     change: 'free',
-    default: null,
   }),
+  valid: data(
+    is.optional(is.text('path', 'path')),
+    'the same, to validate on (default: its dev splits, or a held-out share)',
+    {
+      change: 'free',
+      default: null,
+    },
+  ),
   subset: data(is.optional(is.choice(SUBSETS)), "one of Libri-Light's limited sets", { default: null }),
   letterCase: data(is.choice(LETTER_CASES), 'the case to write in (default: upper if the text all is, else lower)'),
   punctuation: data(is.choice(PUNCTUATION_RULES), 'what becomes of punctuation (default: remove)'),
@@ -42,7 +48,10 @@ export const FINETUNE_SETTINGS = single({
   normalize: model(is.toggle, 'bring each waveform to mean 0 and variance 1 (default: as the checkpoint says)'),
   keepHead: model(is.toggle, "go on with the checkpoint's CTC head and vocabulary", { default: false }),
   freezeExtractor: model(is.toggle, 'never train the convolutions (default: on, unless the weights are new)'),
-  freezeEncoderUpdates: model(is.whole(0), 'updates of the head alone (default: 10000, or half a short run; 0 from 30 h)'),
+  freezeEncoderUpdates: model(
+    is.whole(0),
+    'updates of the head alone (default: 10000, or half a short run; 0 from 30 h)',
+  ),
 
   maskProb: noise(is.between(0, 1), 'spans × their length ÷ frames', { default: 0.65 }),
   maskLength: noise(is.whole(1, 1000), 'frames in a masked span', { default: 10 }),
@@ -63,7 +72,10 @@ export const FINETUNE_SETTINGS = single({
   eps: { ...like.eps, help: "Adam's epsilon; also --adam-eps", default: 1e-8 },
   weightDecay: { ...like.weightDecay, default: 0 },
   clipNorm: { ...like.clipNorm, default: 5 },
-  secondsPerBatch: { ...like.secondsPerBatch, help: 'audio in one batch, with its padding (default: 200; 16 for tiny)' },
+  secondsPerBatch: {
+    ...like.secondsPerBatch,
+    help: 'audio in one batch, with its padding (default: 200; 16 for tiny)',
+  },
 
   headLearningRate: head(like.learningRate.type, 'peak learning rate'),
   headSchedule: head(like.schedule.type, like.schedule.help),
@@ -76,7 +88,10 @@ export const FINETUNE_SETTINGS = single({
   headWeightDecay: head(like.weightDecay.type, like.weightDecay.help),
 
   ...WATCH_SETTINGS,
-  validInterval: { ...WATCH_SETTINGS.validInterval, help: 'between validations (default: 500; fewer in a short run, more in a long one)' },
+  validInterval: {
+    ...WATCH_SETTINGS.validInterval,
+    help: 'between validations (default: 500; fewer in a short run, more in a long one)',
+  },
   ...MACHINE_SETTINGS,
 });
 

@@ -26,6 +26,18 @@ export function readText(path: string): string {
   return [...rawLines(path)].join('\n');
 }
 
+/** The cells of a table's line. They may be quoted as in CSV. */
+export function splitCells(text: string, delimiter: string): string[] {
+  const cell = new RegExp(` *(?:"((?:[^"]|"")*)" *(?=[${delimiter}]|$)|([^${delimiter}]*))(?:[${delimiter}]|($))`, 'y');
+  const cells: string[] = [];
+  for (let last = false; !last; ) {
+    const [, quoted, plain, end] = cell.exec(text) as RegExpExecArray;
+    cells.push(quoted?.replaceAll('""', '"') ?? plain.trim());
+    last = end !== undefined;
+  }
+  return cells;
+}
+
 export function lineError(path: string, line: number, problem: string): PretrainError {
   return new PretrainError(`${path}, line ${line}: ${problem}`);
 }

@@ -74,7 +74,10 @@ export class FinetuneTask implements Task {
     this.description = description;
     this.stream = new TrainingStream(data.train.manifest.lengths, batching);
     this.validation = validationPlans(data.valid.manifest.lengths, batching);
-    this.instance = instantiate(context.engine, (weights) => new FinetuneModel(description.encoder, description.head, weights));
+    this.instance = instantiate(
+      context.engine,
+      (weights) => new FinetuneModel(description.encoder, description.head, weights),
+    );
     this.parameters = this.instance.parameters;
     this.groups = [{ ...groups.head, includes: isHead }, groups.encoder];
     this.warmupUpdates = Math.max(options.freezeEncoderUpdates, groups.encoder.warmupUpdates);
@@ -137,7 +140,10 @@ export class FinetuneTask implements Task {
     const load = (own: readonly BatchPlan[]): AsyncIterable<Batch> => this.load(own, 'valid');
     const totals = await sumOverBatches(this.validation, load, names.length, measure, this.context);
     if (!totals) return undefined;
-    const sums = Object.fromEntries(names.map((name, i) => [name, totals[i]])) as Record<(typeof names)[number], number>;
+    const sums = Object.fromEntries(names.map((name, i) => [name, totals[i]])) as Record<
+      (typeof names)[number],
+      number
+    >;
     // With no audio left to read there are no errors, which must not pass for the best score.
     return { ...this.metrics(sums), ...(sums.count > 0 ? errorRates(sums) : { wer: Number.NaN, cer: Number.NaN }) };
   }
@@ -146,12 +152,22 @@ export class FinetuneTask implements Task {
     this.parameters.dispose();
   }
 
-  private forward(piece: Transcribed, noise?: Noise): { logits: Tensor; sums: { loss: Tensor; count: number; tokens: number } } {
+  private forward(
+    piece: Transcribed,
+    noise?: Noise,
+  ): { logits: Tensor; sums: { loss: Tensor; count: number; tokens: number } } {
     const { engine } = this.context;
     const logits = this.instance.model.forward(engine, piece, noise);
     const targets = piece.texts.map(this.spell);
-    const loss = engine.ctcLoss(logits, piece.lengths.map((length) => frameCount(length)), targets);
-    return { logits, sums: { loss, count: targets.length, tokens: targets.reduce((sum, { length }) => sum + length, 0) } };
+    const loss = engine.ctcLoss(
+      logits,
+      piece.lengths.map((length) => frameCount(length)),
+      targets,
+    );
+    return {
+      logits,
+      sums: { loss, count: targets.length, tokens: targets.reduce((sum, { length }) => sum + length, 0) },
+    };
   }
 
   private scorePiece(piece: Transcribed): Record<string, number> {
@@ -185,7 +201,15 @@ export class FinetuneTask implements Task {
     const padded = frameCount(waveforms.length / lengths.length);
     return {
       timeMask: inTime.probability > 0 ? drawSpanMask(frames, padded, inTime, random) : undefined,
-      channelMask: spans > 0 ? drawSpanMask(lengths.map(() => width), width, inChannels, random) : undefined,
+      channelMask:
+        spans > 0
+          ? drawSpanMask(
+              lengths.map(() => width),
+              width,
+              inChannels,
+              random,
+            )
+          : undefined,
     };
   }
 
@@ -203,7 +227,10 @@ function isHead(name: string): boolean {
 }
 
 /** Padding changes no output, so each piece sheds what its own longest row does not need. */
-function splitAndTrim({ waveforms, lengths, texts, timeMask, channelMask }: Transcribed, maxSamples: number): Transcribed[] {
+function splitAndTrim(
+  { waveforms, lengths, texts, timeMask, channelMask }: Transcribed,
+  maxSamples: number,
+): Transcribed[] {
   return splitRows(lengths.length, waveforms.length / lengths.length, maxSamples).map(({ of }) => {
     const own = of([...lengths]);
     const samples = own.reduce((most, length) => Math.max(most, length));

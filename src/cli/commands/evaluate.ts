@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { Command, Option } from 'commander';
 import { SELECTIONS } from '../../checkpoints/find.js';
 import type { EngineOptions } from '../../engine/choose.js';
@@ -14,21 +15,29 @@ import {
 } from '../../pipeline/evaluate.js';
 import { writeReport } from '../../pipeline/report.js';
 import type { RecognitionScores } from '../../pipeline/transcribe-score.js';
-import { iterationsIn, layout } from '../../support/layout.js';
-import { existsSync } from 'node:fs';
 import { messageOf, UsageError } from '../../support/errors.js';
 import { formatCount } from '../../support/format.js';
+import { iterationsIn, layout } from '../../support/layout.js';
 import { addEngineOptions, examples, integer } from '../options.js';
 import { printable, withTerminal } from '../terminal.js';
 
-type Flags = EvaluateOptions & EngineOptions & { labelsOnly?: boolean; units?: string; transcripts?: string | true; output?: string; normalize?: boolean; json?: boolean };
+type Flags = EvaluateOptions &
+  EngineOptions & {
+    labelsOnly?: boolean;
+    units?: string;
+    transcripts?: string | true;
+    output?: string;
+    json?: boolean;
+  };
 
 const LAYER_FLAGS = ['checkpoint', 'select', 'normalize', 'numClasses'];
 const UNIT_FLAGS = ['iteration', 'phones', 'numClasses', 'labelsOnly', 'maxMinutes', 'seed', 'units'] as const;
 
 export function command(): Command {
   const evaluate = new Command('evaluate')
-    .description("score labels and each layer of a model (cluster use, and PNMI given alignments), or a fine-tuned model's WER and CER")
+    .description(
+      "score labels and each layer of a model (cluster use, and PNMI given alignments), or a fine-tuned model's WER and CER",
+    )
     .option('--exp-dir <dir>', 'the experiment folder', 'exp')
     .option('--iteration <n>', 'which iteration (default: the last that has labels)', integer(1))
     .option('--phones <path>', 'phone alignments: a JSON Lines file, or a folder of Praat TextGrids')
@@ -56,11 +65,12 @@ export function command(): Command {
     .option('--json', 'print the scores as JSON')
     .optionsGroup('Speech recognition:')
     .addOption(
-      new Option('--transcripts [path]', "give WER and CER on this folder or table (default: fine-tuning's validation set)").conflicts([...UNIT_FLAGS]),
+      new Option(
+        '--transcripts [path]',
+        "give WER and CER on this folder or table (default: fine-tuning's validation set)",
+      ).conflicts([...UNIT_FLAGS]),
     )
-    .option('--output <file>', "write a table of each utterance's text, what the model heard, and its errors")
-    .option('--normalize', 'normalise each waveform, whatever the checkpoint says')
-    .option('--no-normalize', 'do not normalise waveforms, whatever the checkpoint says');
+    .option('--output <file>', "write a table of each utterance's text, what the model heard, and its errors");
   return addEngineOptions(evaluate)
     .addHelpText(
       'after',
@@ -78,14 +88,12 @@ export function command(): Command {
 }
 
 async function scoresFor(flags: Flags): Promise<{ scores: object; text: string }> {
-  const { expDir, transcripts, output, normalize, units } = flags;
+  const { expDir, transcripts, output, units } = flags;
   const onlyFinetuned = iterationsIn(expDir).length === 0 && existsSync(layout.run(expDir, 'finetune'));
   if (transcripts !== undefined || (onlyFinetuned && UNIT_FLAGS.every((name) => flags[name] === undefined))) {
     return ofRecognition(flags);
   }
-  if (output !== undefined || normalize !== undefined) {
-    throw new UsageError(`--${output === undefined ? 'normalize' : 'output'} is for error rates. Add --transcripts, or leave it out.`);
-  }
+  if (output !== undefined) throw new UsageError('--output is for error rates. Add --transcripts, or leave it out.');
   return units === undefined ? ofExperiment(flags) : ofUnits(units, flags);
 }
 

@@ -24,6 +24,8 @@ export function command(): Command {
         compute<TranscribeResult>('pipeline/transcribe', 'transcribeAudio', { ...options, ...{ audio } }, control),
       );
       if (failed.length === 0) return;
-      throw new PretrainError(`${formatCount(failed.length, 'file')} could not be read, as said above. Mend or remove them.`);
+      throw new PretrainError(
+        `${formatCount(failed.length, 'file')} could not be read, as said above. Mend or remove them.`,
+      );
     });
 }

@@ -2,7 +2,7 @@
 
 import { PretrainError } from '../../support/errors.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
-import { lineError, readLines } from '../../support/text.js';
+import { lineError, readLines, splitCells } from '../../support/text.js';
 
 export interface SegmentRow {
   line: number;
@@ -55,7 +55,7 @@ export function* readSegments(file: string): Generator<SegmentRow> {
 /** The layout of a table, from its first line. */
 function recognise(text: string): { delimiter: string; columns: Columns } | undefined {
   for (const delimiter of [...DELIMITERS, ' ']) {
-    const headings = split(text, delimiter).map((cell) =>
+    const headings = splitCells(text, delimiter).map((cell) =>
       cell.toLowerCase().replace(/\W+/g, '_').replace(/^_|_$/g, ''),
     );
     const [path, start, end] = Object.values(HEADINGS).map((pattern) =>
@@ -76,22 +76,10 @@ function cellsOf(text: string, delimiter: string, columns: Columns): { path?: st
     const [, path, start, end] = /^\s*(\S[^\t]*?)(?<!\s)\s+(\S+)\s+(\S+)\s*$/.exec(text) ?? [];
     return { path: path?.replace(/^"(.*)"$/, '$1'), start, end };
   }
-  const cells = split(text, delimiter);
+  const cells = splitCells(text, delimiter);
   // Cells beyond the table's width could be the halves of numbers with decimal commas, so they are not passed over.
   if (cells.slice(columns.count ?? 3).some(Boolean)) return {};
   return { path: cells[columns.path], start: cells[columns.start], end: cells[columns.end] };
-}
-
-/** Cells may be quoted as in CSV. */
-function split(text: string, delimiter: string): string[] {
-  const cell = new RegExp(` *(?:"((?:[^"]|"")*)" *(?=[${delimiter}]|$)|([^${delimiter}]*))(?:[${delimiter}]|($))`, 'y');
-  const cells: string[] = [];
-  for (let last = false; !last; ) {
-    const [, quoted, plain, end] = cell.exec(text) as RegExpExecArray;
-    cells.push(quoted?.replaceAll('""', '"') ?? plain.trim());
-    last = end !== undefined;
-  }
-  return cells;
 }
 
 /** Seconds, with a point or a comma, or [hours:]minutes:seconds. */

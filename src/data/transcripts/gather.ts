@@ -1,6 +1,13 @@
 // From --train and --valid to the utterances that fine-tuning can use, their normalised text, and the vocabulary.
 import { resolve } from 'node:path';
-import { buildVocabulary, countCharacters, framesToSpell, normalizeText, type TextRules, type Vocabulary } from '../../model/vocabulary.js';
+import {
+  buildVocabulary,
+  countCharacters,
+  framesToSpell,
+  normalizeText,
+  type TextRules,
+  type Vocabulary,
+} from '../../model/vocabulary.js';
 import { PretrainError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { formatCount, formatDuration } from '../../support/format.js';
@@ -45,10 +52,12 @@ export async function gatherData(options: DataOptions, monitor: Monitor): Promis
   const validSet = validPath ? await readTranscribed(validPath, 'valid', options, monitor) : undefined;
   const rules = options.vocabulary ?? {
     // Upper case is kept where it is all there is. Other text goes to lower case, which spares ß and its like.
-    letterCase: options.letterCase ?? (trainSet.utterances.some(({ text }) => /\p{Ll}/u.test(text)) ? 'lower' : 'upper'),
+    letterCase:
+      options.letterCase ?? (trainSet.utterances.some(({ text }) => /\p{Ll}/u.test(text)) ? 'lower' : 'upper'),
     punctuation: options.punctuation ?? 'remove',
   };
-  const usable = (set: TranscribedSet, split: Split): Promise<Utterance[]> => usableIn(set, split, rules, options, monitor);
+  const usable = (set: TranscribedSet, split: Split): Promise<Utterance[]> =>
+    usableIn(set, split, rules, options, monitor);
 
   let train = await usable(trainSet, 'train');
   let valid = validSet && (await usable(validSet, 'valid'));
@@ -59,7 +68,12 @@ export async function gatherData(options: DataOptions, monitor: Monitor): Promis
       valid: { root: (validSet ?? trainSet).root, utterances: valid },
     },
     validation: options.valid ? 'valid-path' : validSet ? 'dev-split' : 'held-out',
-    vocabulary: options.vocabulary ?? buildVocabulary(train.map(({ text }) => text), rules),
+    vocabulary:
+      options.vocabulary ??
+      buildVocabulary(
+        train.map(({ text }) => text),
+        rules,
+      ),
     leftOut: [trainSet, ...(validSet ? [validSet] : [])].flatMap(({ root, leftOut }) =>
       leftOut.map(({ name, reason }) => ({ name: resolve(root, name), reason })),
     ),
@@ -97,7 +111,12 @@ async function usableIn(
 }
 
 /** Validation keeps what the model cannot spell, since leaving it out would flatter the error rates. */
-function objection(samples: number, text: string, split: Split, { maxSeconds, vocabulary }: DataOptions): string | undefined {
+function objection(
+  samples: number,
+  text: string,
+  split: Split,
+  { maxSeconds, vocabulary }: DataOptions,
+): string | undefined {
   const seconds = samples / SAMPLE_RATE;
   if (text === '') return 'no text';
   if (seconds > maxSeconds) return `too long: ${formatDuration(seconds)}, and --max-seconds is ${maxSeconds}`;
@@ -113,7 +132,11 @@ export function unknownCharacters(texts: Iterable<string>, { tokens }: Vocabular
 }
 
 function divide(all: Utterance[], source: string): [train: Utterance[], valid: Utterance[]] {
-  if (all.length < 2) throw new PretrainError(`${source} has one usable utterance, so none can be held out. Give --valid.`);
-  const held = holdOut(all.map(({ name }) => name), all.map(({ samples }) => samples));
+  if (all.length < 2)
+    throw new PretrainError(`${source} has one usable utterance, so none can be held out. Give --valid.`);
+  const held = holdOut(
+    all.map(({ name }) => name),
+    all.map(({ samples }) => samples),
+  );
   return [all.filter((_, i) => !held[i]), all.filter((_, i) => held[i])];
 }

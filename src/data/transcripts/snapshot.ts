@@ -79,7 +79,11 @@ export function storedSources(run: string): Pick<DataOptions, 'train' | 'valid'>
 }
 
 /** The first way in which a split's utterances differ from those that the run started with. */
-export function differenceFrom(run: string, split: Split, { root, utterances }: Gathered['splits'][Split]): string | undefined {
+export function differenceFrom(
+  run: string,
+  split: Split,
+  { root, utterances }: Gathered['splits'][Split],
+): string | undefined {
   const { manifest, texts } = openTranscribed(run, split);
   const before = texts.map((text, i): Utterance => ({ ...manifest.entry(i), text }));
   const [old, now] = [before, utterances].map((list) => new Map(list.map((utterance) => [utterance.name, utterance])));

@@ -33,7 +33,12 @@ interface Where {
 }
 
 /** Of a folder that has train and dev splits, `split` says which are meant. Its test splits never are. */
-export async function readTranscribed(path: string, split: Split, where: Where, monitor: Monitor): Promise<TranscribedSet> {
+export async function readTranscribed(
+  path: string,
+  split: Split,
+  where: Where,
+  monitor: Monitor,
+): Promise<TranscribedSet> {
   const set = await readListed(path, split, where, monitor);
   const seen = new Set<string>();
   const utterances = set.utterances.filter(({ name }) => {
@@ -44,12 +49,7 @@ export async function readTranscribed(path: string, split: Split, where: Where, 
   return { ...set, utterances };
 }
 
-async function readListed(
-  path: string,
-  split: Split,
-  where: Where,
-  monitor: Monitor,
-): Promise<TranscribedSet> {
+async function readListed(path: string, split: Split, where: Where, monitor: Monitor): Promise<TranscribedSet> {
   const subset = split === 'train' ? where.subset : undefined;
   if (!isFolder(path)) {
     if (subset) throw notLibriLight(path);
@@ -76,7 +76,9 @@ function splitsOf(path: string, split: Split, { expDir }: Where): { train: Sourc
 }
 
 function notLibriLight(path: string): UsageError {
-  return new UsageError(`--subset is for Libri-Light's librispeech_finetuning folder, and ${path} is not it. Leave it out.`);
+  return new UsageError(
+    `--subset is for Libri-Light's librispeech_finetuning folder, and ${path} is not it. Leave it out.`,
+  );
 }
 
 async function readFolder(source: Source, monitor: Monitor): Promise<TranscribedSet> {
@@ -87,7 +89,9 @@ async function readFolder(source: Source, monitor: Monitor): Promise<Transcribed
     table ??= names.find((name) => /^(train|metadata)\.[tc]sv$/.test(name));
   }
   if (set.utterances.length > 0) return set;
-  const remedy = table ? `Name a table there, such as ${join(source.root, table)}.` : 'Name a folder that has, or a table of path and text.';
+  const remedy = table
+    ? `Name a table there, such as ${join(source.root, table)}.`
+    : 'Name a folder that has, or a table of path and text.';
   throw new PretrainError(`${source.root} has no audio with .trans.txt files beside it. ${remedy}`);
 }
 
@@ -100,7 +104,11 @@ function addFolder({ root, utterances, leftOut }: TranscribedSet, names: readonl
       const [, id, text] = /^\s*(\S+)\s*(.*)$/s.exec(line) as RegExpExecArray;
       const name = audio.get(id) ?? (namedAsAudio(id) ? audio.get(basename(id, extname(id))) : undefined);
       if (name) utterances.push({ name, text });
-      else leftOut.push({ name: join(dirname(file), id), reason: `no audio: named on line ${number} of ${basename(file)}` });
+      else
+        leftOut.push({
+          name: join(dirname(file), id),
+          reason: `no audio: named on line ${number} of ${basename(file)}`,
+        });
       untranscribed.delete(name as string);
     }
   }
