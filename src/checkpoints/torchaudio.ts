@@ -1,5 +1,5 @@
 // Import of torchaudio's state dicts. They record no settings, so ours carry a description beside the tensors.
-import { basename, dirname } from 'node:path';
+import { existsSync } from 'node:fs';
 import { damaged } from '../formats/tensor-file.js';
 import { TORCHAUDIO_ENCODER_NAMES, TORCHAUDIO_PRETRAIN_NAMES } from '../formats/weight-names.js';
 import { type EncoderConfig, MODEL_SIZES } from '../model/config.js';
@@ -9,8 +9,8 @@ import { PretrainError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
 import { parseObject } from '../support/json.js';
 import { NewerFormatError } from '../support/stored-json.js';
+import { readText } from '../support/text.js';
 import { CTC_HEAD_PREFIX, ForeignWeights, vocabularyOf } from './foreign.js';
-import { readJsonObject } from './huggingface.js';
 import type { CtcHead, ModelDescription, StoredModel } from './stored-model.js';
 import { DESCRIPTION_RECORD, type WeightFile } from './weight-file.js';
 
@@ -65,10 +65,10 @@ function describeEncoder(weights: ForeignWeights, monitor: Monitor): EncoderConf
   const sizes = weights.sizes();
   const path = `${weights.source}.json`;
   const example = '{"encoder_num_heads": 12, "encoder_layer_norm_first": false}';
-  const stated = readJsonObject(dirname(path), basename(path));
+  const stated = existsSync(path) ? (parseObject(readText(path)) ?? {}) : undefined;
   const { encoder_num_heads: heads, encoder_layer_norm_first: normFirst } = stated ?? {};
   if (stated && (typeof heads !== 'number' || typeof normFirst !== 'boolean')) {
-    throw new PretrainError(`${path} must hold a number and a boolean, as in ${example}.`);
+    throw new PretrainError(`${path} must be JSON with a number and a boolean, as in ${example}.`);
   }
   const layout = stated ? ({ heads, normFirst } as Layout) : builderLayout(sizes);
   if (!layout) {
