@@ -92,7 +92,9 @@ function describe({ seconds, utterances, files, shortestSeconds, medianSeconds, 
   const segments = utterances > files ? `${formatCount(utterances, 'segment')} of ` : '';
   const [shortest, median, longest] = [shortestSeconds, medianSeconds, longestSeconds].map(formatDuration);
   const lengths = utterances > 1 ? `, from ${shortest} to ${longest}, median ${median}` : '';
-  return `${formatDuration(seconds)} in ${segments}${formatCount(files, 'file')}${lengths}`;
+  // Corpora are known by their hours, however many.
+  const total = seconds < 10 * 3600 ? formatDuration(seconds) : `${formatCount(seconds / 3600)} h`;
+  return `${total} in ${segments}${formatCount(files, 'file')}${lengths}`;
 }
 
 function describeLeftOut(leftOut: LeftOut[], expDir: string): string {
