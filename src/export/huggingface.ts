@@ -97,7 +97,8 @@ function tokenizerOf({ tokens, wordSeparator, special = [] }: Vocabulary): Recor
     // The only form that transformers.js reads.
     'tokenizer.json': {
       version: '1.0',
-      added_tokens: [blank, ...special].map((content) => ({ id: vocab[content], content, ...flags })),
+      // Not the blank: special tokens are dropped before repeats are merged, which would turn "less" into "les".
+      added_tokens: special.map((content) => ({ id: vocab[content], content, ...flags })),
       normalizer: { type: 'Replace', pattern: { String: ' ' }, content: wordSeparator },
       pre_tokenizer: { type: 'Split', pattern: { Regex: '.' }, behavior: 'Isolated', invert: false },
       post_processor: null,

@@ -13,7 +13,7 @@ const OPSET = 17;
 const IR_VERSION = 8;
 
 /** Protocol Buffers stop at 2 GiB. This leaves room for the graph. */
-export const MAX_INLINE_BYTES = 2_000_000_000;
+const MAX_INLINE_BYTES = 2_000_000_000;
 /** Smaller tensors always stay in the file: shape inference has to read some of them. */
 const MIN_EXTERNAL_BYTES = 1024;
 /** A runtime can map external weights that start on a page. */

@@ -105,11 +105,14 @@ test('transformers.js runs the Hugging Face folders', async (test) => {
     const audio = Float32Array.from(JSON.parse(readFileSync(0, 'utf8')));
     const model = await AutoModel.from_pretrained(bare, { dtype: 'fp32' });
     const { last_hidden_state } = await model(await (await AutoFeatureExtractor.from_pretrained(bare))(audio));
-    const { text } = await (await pipeline('automatic-speech-recognition', ctc, { dtype: 'fp32' }))(audio);
-    console.log(JSON.stringify({ features: [...last_hidden_state.data], text }));`;
+    const transcribe = await pipeline('automatic-speech-recognition', ctc, { dtype: 'fp32' });
+    const { text } = await transcribe(audio);
+    const doubled = transcribe.tokenizer.decode([2, 2, 0, 2, 1, 3], { skip_special_tokens: true });
+    console.log(JSON.stringify({ features: [...last_hidden_state.data], text, doubled }));`;
   const args = ['--input-type=module', '--eval', script, join(bare, 'huggingface'), join(ctc, 'huggingface')];
   const output = execFileSync(process.execPath, args, { cwd, input: JSON.stringify([...longest]), encoding: 'utf8' });
-  const { features, text } = JSON.parse(output.trim().split('\n').at(-1) as string);
+  const { features, text, doubled } = JSON.parse(output.trim().split('\n').at(-1) as string);
+  expect(doubled).toBe('aa é');
   const expected = runOn(context.engine, openOwnModel(join(bare, 'checkpoint')), longest);
   expect(largestDifference(features, expected.features)).toBeLessThan(1e-4);
   expect(text.replace(/ +/g, ' ').trim()).toBe(await transcribed(join(ctc, 'huggingface')));
