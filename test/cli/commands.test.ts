@@ -5,7 +5,16 @@ import { beforeAll, expect, test } from 'vitest';
 import { packagePath, packageVersion } from '../../src/support/package.js';
 import { scratch } from '../support/helpers.js';
 import {
-  allWeights, expectRefusal, lastCheckpoint, quickFlags, records, run, smallCorpus, steps, storedJson, succeed,
+  allWeights,
+  expectRefusal,
+  lastCheckpoint,
+  quickFlags,
+  records,
+  run,
+  smallCorpus,
+  steps,
+  storedJson,
+  succeed,
 } from '../support/runs.js';
 
 let root: string;
@@ -20,7 +29,17 @@ test('the stages one by one, through the scripts, come to what the one command m
   await succeed(['--dataset', 'librispeech', '--dataset-path', root, '--exp-dir', staged], script('prepare-manifests'));
   await succeed(['--exp-dir', staged, '--num-classes', '8'], script('prepare-labels'));
   await succeed(quickFlags(root, staged, '--max-updates', 3));
-  const second = ['label', '--exp-dir', staged, '--feature-type', 'hubert', '--checkpoint', staged, '--num-classes', '5'];
+  const second = [
+    'label',
+    '--exp-dir',
+    staged,
+    '--feature-type',
+    'hubert',
+    '--checkpoint',
+    staged,
+    '--num-classes',
+    '5',
+  ];
   expect((await succeed(second)).stdout).toMatch(/Labels 2 .*iteration-2\/labels/);
   expect((await succeed(['--exp-dir', staged])).stderr).toMatch('Iteration 1 is finished');
 
@@ -31,10 +50,17 @@ test('the stages one by one, through the scripts, come to what the one command m
   await succeed(['--exp-dir', whole]);
 
   const log = fs.readFileSync(join(whole, 'logs/rank-0.log'), 'utf8').split('\n').slice(0, 7).join('\n');
-  for (const part of ['Command: hubert-pretrain --root-path', 'seed=1337', `hubert-pretrain ${packageVersion()}`, 'of memory', '720,416 parameters']) {
+  for (const part of [
+    'Command: hubert-pretrain --root-path',
+    'seed=1337',
+    `hubert-pretrain ${packageVersion()}`,
+    'of memory',
+    '720,416 parameters',
+  ]) {
     expect(log).toContain(part);
   }
-  const names = 'loss masked_loss unmasked_loss feature_penalty masked_accuracy unmasked_accuracy lr grad_norm data_seconds compute_seconds audio_per_second';
+  const names =
+    'loss masked_loss unmasked_loss feature_penalty masked_accuracy unmasked_accuracy lr grad_norm data_seconds compute_seconds audio_per_second';
   for (const name of names.split(' ')) expect(records(whole)[0][name], name).toBeTypeOf('number');
 });
 
@@ -58,13 +84,16 @@ test('a folder prepared for fairseq trains on its own labels, and both folders c
 test('a dry run forecasts, and leaves no setting or checkpoint', async () => {
   const exp = scratch();
   const { stdout } = await succeed(quickFlags(root, exp, '--dry-run', '--iterations', 2, '--seconds-per-update', 20));
-  expect(stdout).toMatch(/Iteration 2 +[\d.]+ s an update.*\n +Time .* of labelling\n +Memory .*B.*\n +Disk +up to 5\d\.\d MB/);
+  expect(stdout).toMatch(
+    /Iteration 2 +[\d.]+ s an update.*\n +Time .* of labelling\n +Memory .*B.*\n +Disk +up to 5\d\.\d MB/,
+  );
   expect(fs.readdirSync(exp).sort()).toEqual(['logs', 'manifests']);
 });
 
 test('the demo measures PNMI as it trains, picks the best layer, and exports once', async () => {
   const exp = scratch();
-  const flags = `--dataset demo --iterations 2 --max-updates 2 --num-classes 10 --layer-index auto --pnmi-interval 2,0`.split(' ');
+  const flags =
+    `--dataset demo --iterations 2 --max-updates 2 --num-classes 10 --layer-index auto --pnmi-interval 2,0`.split(' ');
   const { stderr } = await succeed([...flags, '--exp-dir', exp]);
   expect(stderr).toMatch(/synthetic/);
   const best = Number(/Layer (\d) has the highest PNMI/.exec(stderr)?.[1]);

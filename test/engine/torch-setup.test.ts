@@ -19,11 +19,24 @@ beforeAll(async () => {
 function machineWith(scripts: Record<string, string>) {
   const [bin, cache] = [scratch(), join(scratch(), 'my cache')];
   for (const [name, body] of Object.entries(scripts)) {
-    fs.writeFileSync(join(bin, name), `#!/bin/sh\nPATH=/usr/bin:/bin\necho ${name} "$@" >>"${bin}/calls"\n${body}\n`, { mode: 0o755 });
+    fs.writeFileSync(join(bin, name), `#!/bin/sh\nPATH=/usr/bin:/bin\necho ${name} "$@" >>"${bin}/calls"\n${body}\n`, {
+      mode: 0o755,
+    });
   }
-  const unset = { CXX: '', MAMBA_EXE: '', CONDA_EXE: '', HUBERT_PRETRAIN_LIBTORCH: '', CUDA_VISIBLE_DEVICES: undefined };
+  const unset = {
+    CXX: '',
+    MAMBA_EXE: '',
+    CONDA_EXE: '',
+    HUBERT_PRETRAIN_LIBTORCH: '',
+    CUDA_VISIBLE_DEVICES: undefined,
+  };
   const calls = () => (fs.existsSync(join(bin, 'calls')) ? fs.readFileSync(join(bin, 'calls'), 'utf8') : '');
-  return { bin, cache, calls, env: { ...unset, PATH: bin, HUBERT_PRETRAIN_CACHE: cache, HUBERT_PRETRAIN_KERNELS: 'aten' } };
+  return {
+    bin,
+    cache,
+    calls,
+    env: { ...unset, PATH: bin, HUBERT_PRETRAIN_CACHE: cache, HUBERT_PRETRAIN_KERNELS: 'aten' },
+  };
 }
 
 // They hand over what the real ones made for the other tests.
@@ -35,7 +48,11 @@ test('a missing compiler or installer is named, before anything is fetched', asy
   const bare = machineWith({ micromamba: '' });
   expectRefusal(await run(['setup'], bare), 1, /needs a C\+\+ compiler.*Install g\+\+/);
   expect(bare.calls()).toBe('');
-  expectRefusal(await run(['setup'], machineWith({ 'g++': '' })), 1, /none of micromamba, mamba, conda and pip.*--libtorch/);
+  expectRefusal(
+    await run(['setup'], machineWith({ 'g++': '' })),
+    1,
+    /none of micromamba, mamba, conda and pip.*--libtorch/,
+  );
   expectRefusal(await run(['setup', '--libtorch', scratch()], bare), 2, 'is not libtorch');
   const base = quickFlags(smallCorpus(1), scratch(), '--model-name', 'base');
   expectRefusal(await run(base, bare), 1, /C\+\+ compiler.*--engine tfjs/);
@@ -48,7 +65,8 @@ test('a failed installation quotes its cause and keeps its output', async () => 
 });
 
 test('set-up survives being killed, runs once when started twice, and then needs neither installer nor compiler', async () => {
-  const pause = 'if [ ! -e "$(dirname "$0")/paused" ]; then mkdir "$4" "$(dirname "$0")/paused"; exec sleep 600; fi; sleep 1';
+  const pause =
+    'if [ ! -e "$(dirname "$0")/paused" ]; then mkdir "$4" "$(dirname "$0")/paused"; exec sleep 600; fi; sleep 1';
   const machine = machineWith({ 'g++': compiler(), micromamba: installer(pause) });
   const first = start(['setup'], { ...machine, detached: true });
   await until(() => fs.existsSync(join(machine.bin, 'paused')), first);
@@ -68,7 +86,10 @@ test('set-up survives being killed, runs once when started twice, and then needs
 
 test('with no GPU, asking for one is an error, not a run on the CPU', async () => {
   const root = smallCorpus(1);
-  for (const flags of [['--device', 'cuda'], ['--gpus', 2]]) {
+  for (const flags of [
+    ['--device', 'cuda'],
+    ['--gpus', 2],
+  ]) {
     expectRefusal(await run(quickFlags(root, scratch(), ...flags), machineWith({})), 2, 'no NVIDIA GPU is visible');
   }
 });
@@ -81,7 +102,11 @@ test('beside a GPU, the build that suits it is fetched, and the CPU is not used 
     [card('Tesla V100', '7.0', '580.65.06'), '2.10'],
   ]) {
     const machine = machineWith({ 'g++': '', micromamba: '', python3, 'nvidia-smi': smi });
-    expectRefusal(await run(quickFlags(smallCorpus(1), scratch(), '--max-updates', 1), machine), 1, `Installing torch ${torch} from PyPI failed`);
+    expectRefusal(
+      await run(quickFlags(smallCorpus(1), scratch(), '--max-updates', 1), machine),
+      1,
+      `Installing torch ${torch} from PyPI failed`,
+    );
     expect(machine.calls()).toContain(`torch==${torch}.*`);
   }
   const old = machineWith({ 'g++': '', 'nvidia-smi': card('Tesla V100', '7.0', '535.1') });
@@ -91,11 +116,19 @@ test('beside a GPU, the build that suits it is fetched, and the CPU is not used 
 test('cards and drivers that no build suits are named', () => {
   expect(() => buildsFor(parseGpus('Tesla P100, 6.0, 535.1, 16384'))).toThrow(/P100 has compute capability 6/);
   expect(() => buildsFor(parseGpus('NVIDIA A100, 8.0, 470.1, 16384'))).toThrow(/driver is version 470/);
-  const gpu = fc.record({ name: fc.stringMatching(/^\w[\w -]*\w$/), capability: fc.integer({ min: 30, max: 129 }), driver: fc.nat(999) });
+  const gpu = fc.record({
+    name: fc.stringMatching(/^\w[\w -]*\w$/),
+    capability: fc.integer({ min: 30, max: 129 }),
+    driver: fc.nat(999),
+  });
   fc.assert(
     fc.property(fc.array(gpu), (gpus) => {
-      const table = gpus.map(({ name, capability, driver }) => `${name}, ${capability / 10}, ${driver}.65.06, [N/A]\r\n`);
-      expect(parseGpus(`WARNING: infoROM is corrupted\n${table.join('')}`)).toMatchObject(gpus.map((g) => ({ ...g, capability: g.capability / 10 })));
+      const table = gpus.map(
+        ({ name, capability, driver }) => `${name}, ${capability / 10}, ${driver}.65.06, [N/A]\r\n`,
+      );
+      expect(parseGpus(`WARNING: infoROM is corrupted\n${table.join('')}`)).toMatchObject(
+        gpus.map((g) => ({ ...g, capability: g.capability / 10 })),
+      );
     }),
   );
 });
@@ -112,9 +145,12 @@ test('whatever is given to the binding, a native failure is a JavaScript error',
     expect(() => aten.gradients(x, x, [x])).toThrow(/require grad/);
     const { index } = aten.addon.findOperator('aten::cat', '');
     fc.assert(
-      fc.property(fc.array(fc.anything({ values: [fc.constantFrom(-1, 0.5, 'cpu', null, undefined, true)] })), (values) => {
-        expect(() => aten.addon.call(index, values)).toThrow();
-      }),
+      fc.property(
+        fc.array(fc.anything({ values: [fc.constantFrom(-1, 0.5, 'cpu', null, undefined, true)] })),
+        (values) => {
+          expect(() => aten.addon.call(index, values)).toThrow();
+        },
+      ),
     );
   });
 });
@@ -122,6 +158,8 @@ test('whatever is given to the binding, a native failure is a JavaScript error',
 test('`exec` runs a script in which the engine loads, and passes on its flags and exit status', async () => {
   const script = `import('${new URL('../../dist/engine/open.js', import.meta.url)}').then(async ({ openEngine }) => {
     console.log((await openEngine({ engine: 'torch', device: 'cpu' })).info.engine, process.argv[1]); process.exitCode = 7; })`;
-  const result = await run(['exec', '--device', 'cpu', process.execPath, '-e', script, '--', '--help'], { env: { LD_LIBRARY_PATH: '' } });
+  const result = await run(['exec', '--device', 'cpu', process.execPath, '-e', script, '--', '--help'], {
+    env: { LD_LIBRARY_PATH: '' },
+  });
   expect(result).toMatchObject({ status: 7, stdout: 'torch --help\n' });
 });

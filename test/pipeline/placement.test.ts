@@ -16,12 +16,19 @@ test('flags place the ranks of each machine', async () => {
 
 const srun = {
   ...{ SLURM_PROCID: '9', SLURM_STEP_NUM_TASKS: '10', SLURM_LOCALID: '1', SLURM_NODEID: '2' },
-  ...{ SLURM_STEP_TASKS_PER_NODE: '4(x2),2', SLURM_STEP_NODELIST: 'gpu[07-08,12]', SLURM_JOB_ID: '5', SLURM_STEP_ID: '0' },
+  ...{
+    SLURM_STEP_TASKS_PER_NODE: '4(x2),2',
+    SLURM_STEP_NODELIST: 'gpu[07-08,12]',
+    SLURM_JOB_ID: '5',
+    SLURM_STEP_ID: '0',
+  },
 };
 
 test('under srun, ranks meet on the first node, at a port that follows from the job', async () => {
   const [{ meetings }, first, other] = await Promise.all(
-    [{}, { SLURM_PROCID: '0' }, { SLURM_JOB_ID: '6' }].map((change) => placeRanks({ ...machine, gpus: 8 }, { ...srun, ...change })),
+    [{}, { SLURM_PROCID: '0' }, { SLURM_JOB_ID: '6' }].map((change) =>
+      placeRanks({ ...machine, gpus: 8 }, { ...srun, ...change }),
+    ),
   );
   expect(meetings).toMatchObject([{ rank: 9, size: 10, localRank: 1, localSize: 2, host: 'gpu07', hostsStore: false }]);
   expect(first.meetings).toMatchObject([{ port: meetings[0].port, hostsStore: true }]);
@@ -31,12 +38,22 @@ test('under srun, ranks meet on the first node, at a port that follows from the 
 test("a batch script, and srun's single task, are not launchers", async () => {
   const script = { SLURM_PROCID: '0', SLURM_NTASKS: '8', SLURM_LOCALID: '0' };
   for (const env of [script, { ...script, SLURM_STEP_NUM_TASKS: '1' }]) {
-    expect((await placeRanks({ ...machine, gpus: 2 }, env)).meetings).toMatchObject([{ host: '127.0.0.1' }, { rank: 1 }]);
+    expect((await placeRanks({ ...machine, gpus: 2 }, env)).meetings).toMatchObject([
+      { host: '127.0.0.1' },
+      { rank: 1 },
+    ]);
   }
 });
 
 test("torchrun's variables win over those of the srun that started it, and its agent hosts the store", async () => {
-  const torchrun = { RANK: '0', WORLD_SIZE: '16', LOCAL_RANK: '0', LOCAL_WORLD_SIZE: '8', MASTER_ADDR: 'head', MASTER_PORT: '1234' };
+  const torchrun = {
+    RANK: '0',
+    WORLD_SIZE: '16',
+    LOCAL_RANK: '0',
+    LOCAL_WORLD_SIZE: '8',
+    MASTER_ADDR: 'head',
+    MASTER_PORT: '1234',
+  };
   const agent = { TORCHELASTIC_USE_AGENT_STORE: 'True', TORCHELASTIC_RESTART_COUNT: '2' };
   expect((await placeRanks(machine, { ...srun, ...torchrun, ...agent })).meetings).toMatchObject([
     { rank: 0, size: 16, host: 'head', port: 1234, hostsStore: false, attempt: 2 },
@@ -45,7 +62,12 @@ test("torchrun's variables win over those of the srun that started it, and its a
 });
 
 test('mpirun on several machines needs an address', async () => {
-  const env = { OMPI_COMM_WORLD_RANK: '1', OMPI_COMM_WORLD_SIZE: '2', OMPI_COMM_WORLD_LOCAL_RANK: '0', OMPI_COMM_WORLD_LOCAL_SIZE: '1' };
+  const env = {
+    OMPI_COMM_WORLD_RANK: '1',
+    OMPI_COMM_WORLD_SIZE: '2',
+    OMPI_COMM_WORLD_LOCAL_RANK: '0',
+    OMPI_COMM_WORLD_LOCAL_SIZE: '1',
+  };
   await expect(placeRanks(machine, env)).rejects.toThrow('--master-addr');
   expect((await placeRanks({ ...machine, masterAddr: 'head' }, env)).meetings).toMatchObject([{ host: 'head' }]);
 });

@@ -40,7 +40,14 @@ test("the defaults are the reference recipe's, iteration by iteration", async ()
 test('a list gives each iteration its value, a gap leaves the default, and layers are in proportion to depth', async () => {
   const options = { iterations: '3', modelName: 'tiny,hubert_pretrain_large,xlarge', maxUpdates: '1_000,,3e3' };
   expect(await plan({ ...options, betas: '0.8, 0.9' })).toMatchObject([
-    { maxUpdates: 1000, warmupUpdates: 80, learningRate: 1e-3, windowSeconds: 4, secondsPerBatch: 16, betas: [0.8, 0.9] },
+    {
+      maxUpdates: 1000,
+      warmupUpdates: 80,
+      learningRate: 1e-3,
+      windowSeconds: 4,
+      secondsPerBatch: 16,
+      betas: [0.8, 0.9],
+    },
     { modelName: 'large', maxUpdates: 400_000, layerIndex: 2, normalize: true, dropout: 0, featureGradMult: 1 },
     { modelName: 'xlarge', maxUpdates: 3000, layerIndex: 18, betas: [0.8, 0.9] },
   ]);
@@ -53,13 +60,21 @@ test("the recipes hold the paper's figures", async () => {
   ]);
   const checkpoint = writeRandomModel(scratch(), POST_NORM);
   const shared = { clipNorm: 1, layerIndex: 9, maxUpdates: 400_000, normalize: true };
-  expect(await plan({ recipe: 'large', checkpoint })).toMatchObject([{ ...shared, learningRate: 1.5e-3, secondsPerUpdate: 128 * 56.25 }]);
-  expect(await plan({ recipe: 'xlarge', checkpoint })).toMatchObject([{ ...shared, learningRate: 3e-3, secondsPerUpdate: 256 * 22.5 }]);
-  expect(await plan({ recipe: 'continue', initFrom: checkpoint })).toMatchObject([{ learningRate: 5e-5, layerIndex: 2 }]);
+  expect(await plan({ recipe: 'large', checkpoint })).toMatchObject([
+    { ...shared, learningRate: 1.5e-3, secondsPerUpdate: 128 * 56.25 },
+  ]);
+  expect(await plan({ recipe: 'xlarge', checkpoint })).toMatchObject([
+    { ...shared, learningRate: 3e-3, secondsPerUpdate: 256 * 22.5 },
+  ]);
+  expect(await plan({ recipe: 'continue', initFrom: checkpoint })).toMatchObject([
+    { learningRate: 5e-5, layerIndex: 2 },
+  ]);
 });
 
 test('flags override a config file, which overrides a recipe, and each override is reported', async () => {
-  const config = configFile('recipe = "base"\nclip-norm = 5\nnum_classes = [50, 60]\n[[iteration]]\n[[iteration]]\nseed = 2\n');
+  const config = configFile(
+    'recipe = "base"\nclip-norm = 5\nnum_classes = [50, 60]\n[[iteration]]\n[[iteration]]\nseed = 2\n',
+  );
   const monitor = recorder();
   expect(await plan({ config, numClasses: ',70' }, { monitor })).toMatchObject([
     { clipNorm: 5, numClasses: 50, seed: 1337 },
@@ -143,7 +158,12 @@ test('a time reads the same however it is spelt', () => {
   fc.assert(
     fc.property(fc.nat(9), fc.nat(23), fc.nat(59), fc.nat(59), (d, h, m, s) => {
       const [seconds, two] = [((d * 24 + h) * 60 + m) * 60 + s, (n) => `${n}`.padStart(2, '0')];
-      const forms = [`${seconds}`, `${d}d${h}h${m}m${s}s`, `${d}-${h}:${two(m)}:${two(s)}`, `${24 * d + h}:${two(m)}:${two(s)}`];
+      const forms = [
+        `${seconds}`,
+        `${d}d${h}h${m}m${s}s`,
+        `${d}-${h}:${two(m)}:${two(s)}`,
+        `${24 * d + h}:${two(m)}:${two(s)}`,
+      ];
       expect(forms.map(duration.parse)).toEqual(forms.map(() => seconds));
     }),
   );
@@ -152,8 +172,24 @@ test('a time reads the same however it is spelt', () => {
 
 test('any text for any setting is either a value that its type accepts, or a usage error', () => {
   const names = Object.keys(PRETRAIN_SETTINGS).filter((name) => !['config', 'expDir'].includes(name));
-  const words = fc.constantFrom('', ',', '1', '0', '-1', '.5', '1e999', 'none', 'auto', 'base', 'constructor', '__proto__');
-  const text = fc.oneof(fc.string(), fc.array(words, { maxLength: 3 }).map((parts) => parts.join('')));
+  const words = fc.constantFrom(
+    '',
+    ',',
+    '1',
+    '0',
+    '-1',
+    '.5',
+    '1e999',
+    'none',
+    'auto',
+    'base',
+    'constructor',
+    '__proto__',
+  );
+  const text = fc.oneof(
+    fc.string(),
+    fc.array(words, { maxLength: 3 }).map((parts) => parts.join('')),
+  );
   const expDir = scratch();
   fc.assert(
     fc.property(fc.constantFrom(...names), text, (name, value) => {
