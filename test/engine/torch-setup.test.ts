@@ -76,7 +76,7 @@ test('set-up survives being killed, runs once when started twice, and then needs
   const both = await Promise.all([0, 1].map(() => succeed(['setup'], machine)));
   expect(both[0].stdout).toBe(both[1].stdout);
   expect(machine.calls().match(/^micromamba/gm)).toHaveLength(2);
-  expect(machine.calls().match(/operators\.cc/g)).toHaveLength(1);
+  expect(machine.calls().match(/collectives\.cc/g)).toHaveLength(1);
   expect(fs.readdirSync(join(machine.cache, 'libtorch'))).toHaveLength(1);
 
   const offline = { env: { ...machine.env, PATH: '' } };
@@ -103,7 +103,7 @@ test('beside a GPU, the build that suits it is fetched, and the CPU is not used 
   ]) {
     const machine = machineWith({ 'g++': '', micromamba: '', python3, 'nvidia-smi': smi });
     expectRefusal(
-      await run(quickFlags(smallCorpus(1), scratch(), '--max-updates', 1), machine),
+      await run(quickFlags(smallCorpus(1), scratch(), '--model-name', 'base'), machine),
       1,
       `Installing torch ${torch} from PyPI failed`,
     );
