@@ -37,7 +37,8 @@ export async function prepareTranscribed(
     if (named.length === 0 && isFinished(run, settings.maxUpdates)) return;
   }
   const data = await gatherData({ ...settings, vocabulary }, monitor);
-  for (const split of started ? SPLITS : []) {
+  // Validation first: a new --valid also changes what is held out of --train.
+  for (const split of started ? SPLITS.toReversed() : []) {
     const difference = differenceFrom(run, split, data.splits[split]);
     if (!difference) continue;
     const flag = split === 'valid' && (settings.valid || 'valid' in now.all) ? '--valid' : '--train';

@@ -22,7 +22,8 @@ def gradients(model, folder, targets):
     waveforms = load_file(Path(folder) / "waveforms.safetensors")
     loss = sum(model(waveforms[str(b)][None], labels=torch.tensor([ids])).loss for b, ids in enumerate(targets))
     loss.backward()
-    found = {name: weight.grad for name, weight in model.named_parameters() if weight.grad is not None}
+    stored = lambda name: name.replace("parametrizations.weight.original0", "weight_g").replace("parametrizations.weight.original1", "weight_v")
+    found = {stored(name): weight.grad for name, weight in model.named_parameters() if weight.grad is not None}
     save_file(found, Path(folder) / "found.safetensors")
     return {"loss": loss.item()}
 

@@ -78,6 +78,10 @@ function recognise(line: string): Layout | undefined {
 /** The row, or what is wrong with it. */
 function rowOf(line: string, { delimiter, path, text, count, hasHeader }: Layout): Row | string {
   const cells = splitCells(line, delimiter);
+  // Common Voice's tabs part cells that are not quoted, whatever marks they hold.
+  if (delimiter !== '\t' && line.split('"').length % 2 === 0 && cells.some((cell) => cell.startsWith('"'))) {
+    return 'a quoted text does not end on this line. Take the line break out of it, or close its quotes.';
+  }
   if (cells.slice(count).some(Boolean)) {
     const remedy = hasHeader ? '' : ' With more than two, start the table with a header that names "path" and "text".';
     const quotes = delimiter === '\t' ? '' : ` Put double quotes around a text that has "${delimiter}" in it.`;

@@ -1,0 +1,61 @@
+import { execFileSync } from 'node:child_process';
+import { join } from 'node:path';
+import { readTranscribed } from '../../src/data/transcripts/source.js';
+import { packagePath } from '../../src/support/package.js';
+import { Random } from '../../src/support/random.js';
+import { put, wavBytes } from '../audio/support.js';
+import { realSpeech, recorder, scratch } from '../support/helpers.js';
+
+/** The last has no code point of its own: it is ọ and a combining acute. */
+const LETTERS = ['a', 'é', 'ß', 'ж', 'ọ́'];
+
+/** A language in which each letter is a note, and a lower one ends each word. */
+export function sing(text: string) {
+  const notes = `${text} `.match(/\P{M}\p{M}*/gu).map((letter) => LETTERS.indexOf(letter));
+  const noise = new Random('hiss', text).fillNormal(new Float32Array(1920 * notes.length), 0.003);
+  return noise.map((hiss, t) => hiss + 0.2 * Math.sin(t * 0.4 * (2 + notes[Math.floor(t / 1920)])));
+}
+
+export function phrase(seed: number) {
+  const random = new Random('phrase', seed);
+  const word = () =>
+    random
+      .shuffle([...LETTERS])
+      .slice(0, 2 + random.below(3))
+      .join('');
+  return `${word()} ${word()}`;
+}
+
+/** As Common Voice lays it out: clips/, train.tsv and dev.tsv, with punctuation, and here in decomposed form. */
+export function sungCorpus(count = 24, root = scratch()) {
+  const rows = Array.from({ length: count + 4 }, (_, i) => {
+    put(join(root, 'clips', `${i}.wav`), wavBytes(sing(phrase(i))));
+    return `c${i}\t${i}.wav\t"${phrase(i).normalize('NFD')}!\t2\n`;
+  });
+  const table = (name: string, part: string[]) =>
+    put(join(root, name), `client_id\tpath\tsentence\tup_votes\n${part.join('')}`);
+  return { root, train: table('train.tsv', rows.slice(0, count)), valid: table('dev.tsv', rows.slice(count)) };
+}
+
+/** A table of the shortest transcripts of a LibriSpeech split. */
+export async function shortSpeech(context, split: string, count: number) {
+  const set = await readTranscribed(
+    realSpeech(context, `LibriSpeech/${split}`),
+    'valid',
+    { expDir: scratch() },
+    recorder(),
+  );
+  const distinct = [...new Map(set.utterances.map((utterance) => [utterance.text, utterance])).values()];
+  const chosen = distinct.sort((a, b) => a.text.length - b.text.length).slice(0, count);
+  const [files, references] = [chosen.map(({ name }) => join(set.root, name)), chosen.map(({ text }) => text)];
+  const table = put(join(scratch(), 'speech.tsv'), files.map((file, i) => `${file}\t${references[i]}\n`).join(''));
+  return { table, files, references };
+}
+
+/** Runs the jobs of reference.py in one process. */
+export function askReference(python: string, jobs: object[]) {
+  const printed = execFileSync(python, [packagePath('test/finetune/reference.py'), JSON.stringify(jobs)], {
+    stdio: 'pipe',
+  });
+  return JSON.parse(`${printed}`.trim().split('\n').at(-1));
+}

@@ -1,0 +1,141 @@
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { openModel } from '../../src/checkpoints/open.js';
+import { collate } from '../../src/data/collate.js';
+import { huggingFaceNames } from '../../src/formats/weight-names.js';
+import { exportModel } from '../../src/pipeline/export.js';
+import { deriveUpdates, updatesFor } from '../../src/pipeline/finetune-plan.js';
+import { taskOptions } from '../../src/pipeline/finetune-run.js';
+import { FINETUNE_SETTINGS } from '../../src/settings/finetune.js';
+import { withDefaults } from '../../src/settings/table.js';
+import { FinetuneTask } from '../../src/train/finetune-task.js';
+import { learningRateAt } from '../../src/train/schedule.js';
+import { readFound, writeWaveforms } from '../export/reference.js';
+import { ENGINES, testContext } from '../support/engines.js';
+import { expectClose, referencePython, scratch } from '../support/helpers.js';
+import { POST_NORM, PRE_NORM_CTC, sound, writeRandomModel } from '../support/models.js';
+import { askReference } from './support.js';
+
+const context = await testContext();
+
+function settingsFor(hours: number, given = {}) {
+  const settings = withDefaults(FINETUNE_SETTINGS, { checkpoint: 'model', modelName: 'base', ...given });
+  deriveUpdates(settings, hours, 1);
+  return settings;
+}
+
+describe('defaults', () => {
+  test("ten hours give the recipe's", () => {
+    expect(settingsFor(9.98)).toMatchObject({
+      ...{ maxUpdates: 20_000, warmupUpdates: 2000, holdUpdates: 8000, decayUpdates: 10_000 },
+      ...{ freezeEncoderUpdates: 10_000, validInterval: 500, secondsPerBatch: 200 },
+      ...{ learningRate: 5e-5, betas: [0.9, 0.98], eps: 1e-8, weightDecay: 0, clipNorm: 5 },
+    });
+  });
+
+  test('the length follows the hours', () => {
+    expect([0.1, 1, 10, 31.6, 100, 960, 5000].map(updatesFor)).toEqual(
+      [13, 13, 20, 40, 80, 320, 320].map((n) => 1000 * n),
+    );
+    expect(settingsFor(100).freezeEncoderUpdates).toBe(0);
+    expect(settingsFor(1, { maxUpdates: 100 })).toMatchObject({
+      freezeEncoderUpdates: 50,
+      warmupUpdates: 10,
+      decayUpdates: 50,
+    });
+  });
+
+  test('the head follows the encoder where it has no setting of its own', () => {
+    const settings = settingsFor(10, { headLearningRate: 1e-3, headWarmupUpdates: 0, headWeightDecay: 0.1 });
+    const { head, encoder } = taskOptions({ settings }).groups;
+    expectClose(
+      [1000, 10_000, 15_000, 20_000].map((k) => learningRateAt(encoder, k) / 5e-5),
+      [0.505, 1, Math.sqrt(0.05), 0.05],
+    );
+    expectClose(
+      [1, 8000, 20_000].map((k) => learningRateAt(head, k) / 1e-3),
+      [1, 1, 0.05],
+    );
+    expect([head.weightDecay, encoder.weightDecay, head.eps]).toEqual([0.1, 0, 1e-8]);
+  });
+});
+
+const ROWS = [
+  { text: 'aa éọ', ids: [2, 2, 1, 3, 4, 1], waveform: sound(6000, 1) },
+  { text: 'ß', ids: [6, 1], waveform: sound(16_000, 2) },
+  { text: "ọ'a a ßß", ids: [4, 5, 2, 1, 2, 1, 6, 6, 1], waveform: sound(11_111, 3) },
+];
+const QUIET = { maskProb: 0, maskChannelProb: 0, encoderFfIntermDropout: 0, encoderLayerDrop: 0 };
+
+/** The loss of the ragged batch, and each weight's gradient, as the loop would get them. */
+async function differentiate(checkpoint: string, given: object, { engine = context.engine, maxSamples = 1e6 } = {}) {
+  const openSource = () => openModel(checkpoint, {}, context);
+  const source = await openSource();
+  source.close();
+  const settings = settingsFor(1, { keepHead: true, maskChannelLength: 4, ...given });
+  const split = {
+    manifest: { lengths: ROWS.map(({ waveform }) => waveform.length) },
+    texts: ROWS.map(({ text }) => text),
+  };
+  const options = {
+    ...taskOptions({ settings, description: source }),
+    data: { train: split, valid: split },
+    openSource,
+  };
+  const task = new FinetuneTask(options, { ...context, engine });
+  await task.initialize();
+  const rows = ROWS.map(({ waveform }, index) => ({ waveform, crop: { index, offset: 0, samples: waveform.length } }));
+  const batch = { ...collate(rows), plan: { cursor: { epoch: 0, index: 0 } } };
+  const losses = task
+    .pieces(batch, maxSamples)
+    .map((piece) => engine.scope(() => engine.read(engine.differentiate(piece).loss)[0]));
+  const gradients = new Map(task.parameters.shapes.map(({ name }) => [name, task.parameters.read(name, 'gradient')]));
+  task.close();
+  return { loss: losses.reduce((sum, loss) => sum + loss), pieces: losses.length, gradients };
+}
+
+const joined = (arrays) => [...arrays].flatMap((values) => [...values]);
+const MODELS = [
+  { ...POST_NORM, head: PRE_NORM_CTC.head },
+  { ...PRE_NORM_CTC, encoder: { ...PRE_NORM_CTC.encoder, normalize: false } },
+];
+
+test("the loss and every gradient of a ragged batch are those of transformers' HubertForCTC", async (test) => {
+  const python = referencePython(test);
+  const jobs = [];
+  for (const description of MODELS) {
+    const folder = scratch();
+    const [checkpoint, model] = [writeRandomModel(join(folder, 'checkpoint'), description), join(folder, 'exported')];
+    await exportModel({ checkpoint, format: 'huggingface', output: model }, context);
+    writeWaveforms(folder, Object.fromEntries(ROWS.map(({ waveform }, b) => [b, waveform])));
+    jobs.push({ task: 'gradients', model, folder, targets: ROWS.map(({ ids }) => ids) });
+  }
+  const answers = askReference(python, jobs);
+
+  const names = huggingFaceNames('hubert.');
+  for (const [i, { folder }] of jobs.entries()) {
+    const found = readFound(folder);
+    const floor = 1e-6 * Math.max(...Object.values(found).map((values) => Math.hypot(...values)));
+    for (const { open } of ENGINES) {
+      const { loss, gradients } = await differentiate(join(folder, 'checkpoint'), QUIET, { engine: await open() });
+      expectClose([loss], [answers[i].loss], { tolerance: 1e-5 });
+      gradients.delete('mask_generator.mask_embedding');
+      expect(gradients.size).toBe(Object.keys(found).length);
+      for (const [name, values] of gradients)
+        expectClose(values, found[names.theirs(name)], { tolerance: 1e-4, floor, name });
+    }
+  }
+});
+
+test('masks act, and do not depend on how the batch is split', async () => {
+  const checkpoint = writeRandomModel(scratch(), MODELS[0]);
+  const masked = { ...QUIET, maskProb: 0.5, maskLength: 3, maskChannelProb: 0.5 };
+  const whole = await differentiate(checkpoint, masked);
+  const split = await differentiate(checkpoint, masked, { maxSamples: 16_000 });
+  expect([whole.pieces, split.pieces]).toEqual([1, 3]);
+  expectClose(joined(split.gradients.values()), joined(whole.gradients.values()));
+  for (const without of [{ maskProb: 0 }, { maskChannelProb: 0 }]) {
+    const { loss } = await differentiate(checkpoint, { ...masked, ...without });
+    expect(Math.abs(loss - whole.loss)).toBeGreaterThan(0.01);
+  }
+});
