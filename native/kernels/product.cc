@@ -11,7 +11,7 @@ constexpr long TILE_ROWS = 6, TILE_VECTORS = REGISTERS / 8, PANEL = TILE_VECTORS
 // The only size that bears on rounding: it is the same on every processor.
 constexpr long MAX_DEPTH = 400;
 // The rows of a that are packed at once, and the most that share one packing of b.
-constexpr long STRIP_ROWS = 16 * TILE_ROWS, TASK_ROWS = 1200;
+constexpr long STRIP_ROWS = 8 * TILE_ROWS, TASK_ROWS = 1200;
 constexpr long LINE = 16;
 
 // The floats of b that fit in the second cache beside what streams through it.
@@ -31,29 +31,6 @@ long depthOfBlocks(long depth) {
 long panelsPerBlock(long depth) {
   return std::max(1L, blockFloats() / (PANEL * depthOfBlocks(depth)));
 }
-
-// Asks for the lines of a block that is needed next, a few at a time, while the arithmetic goes on.
-class Prefetch {
- public:
-  Prefetch() = default;
-  Prefetch(Matrix block, long rows, long columns, long instalments) {
-    if (rows <= 0 || columns <= 0) return;
-    if (block.columnStep != 1) block = block.transposed(), std::swap(rows, columns);
-    run = block.data, step = block.rowStep, runs = rows, length = columns;
-    lines = divideUp(runs * divideUp(length, LINE), instalments);
-  }
-
-  INLINE void some() {
-    for (long i = 0; i < lines && runs > 0; i++) {
-      __builtin_prefetch(run + offset, 0, 2);
-      if ((offset += LINE) >= length) offset = 0, run += step, runs--;
-    }
-  }
-
- private:
-  const float* run = nullptr;
-  long step = 0, runs = 0, length = 0, lines = 0, offset = 0;
-};
 
 // to[c][r] = from[r][c], for up to LANES rows and columns. Rows beyond `rows` count as 0, and `stored` are written.
 INLINE void transposeSquare(const float* from, long fromStep, long rows, long columns, float* to, long toStep, long stored) {
@@ -86,19 +63,19 @@ void packPanels(Matrix b, long depth, long columns, float* to) {
   }
 }
 
-// a [rows, depth], stored by columns → [tiles, depth, TILE_ROWS]
+// a [rows, depth], stored by columns → [depth, STRIP_ROWS]
 void packStrip(Matrix a, long rows, long depth, float* to) {
   for (long k = 0; k < depth; k++) {
-    const float* column = a.from(0, k).data;
-    long r = 0;
-    for (; r + TILE_ROWS <= rows; r += TILE_ROWS) __builtin_memcpy(to + r * depth + k * TILE_ROWS, column + r, 4 * TILE_ROWS);
-    for (long i = 0; r + i < rows; i++) to[r * depth + k * TILE_ROWS + i] = column[r + i];
+    forEachVector(rows, [&](long r, long count) {
+      __builtin_prefetch(a.from(r, k + 16).data);
+      store(to + k * STRIP_ROWS + r, load(a.from(0, k).data + r, count));
+    });
   }
 }
 
 // A product of up to TILE_ROWS rows and one packed panel.
 template <long VECTORS>
-void multiplyTile(const Product& p) {
+[[gnu::noinline]] void multiplyTile(const Product& p) {
   Vector sums[TILE_ROWS][VECTORS] = {};
   const float* rows[TILE_ROWS];
   UNROLLED for (long r = 0; r < TILE_ROWS; r++) {
@@ -138,13 +115,13 @@ INLINE void multiplyNarrowestTile(const Product& p) {
   multiplyTile<VECTORS>(p);
 }
 
-Product part(const Product& p, long row, long rows, long column, long columns) {
+INLINE Product part(const Product& p, long row, long rows, long column, long columns) {
   return {std::min(rows, p.rows - row), std::min(columns, p.columns - column), p.depth, p.a.from(row, 0), p.b.from(0, column),
           p.out + row * p.outStep + column, p.outStep, p.accumulate, p.bias ? p.bias + column : nullptr};
 }
 
 // A product whose b fits in the cache.
-void multiplyBlock(const Product& p, Prefetch nextBlock) {
+void multiplyBlock(const Product& p) {
   thread_local Scratch scratch;
   const long panels = divideUp(p.columns, PANEL);
   float* const packedB = scratch.reserve((panels * PANEL + STRIP_ROWS) * MAX_DEPTH);
@@ -153,21 +130,14 @@ void multiplyBlock(const Product& p, Prefetch nextBlock) {
 
   // Columns of a that lie far apart would each cost a cache line, and compete for a few sets.
   const bool packsA = p.a.columnStep > 4 * LINE;
-  const long stripRows = packsA ? STRIP_ROWS : TILE_ROWS;
-  for (long top = 0; top < p.rows; top += stripRows) {
-    const long rows = std::min(stripRows, p.rows - top), below = top + rows;
+  for (long top = 0; top < p.rows; top += STRIP_ROWS) {
+    const long rows = std::min(STRIP_ROWS, p.rows - top);
     if (packsA) packStrip(p.a.from(top, 0), rows, p.depth, packedA);
-    Prefetch nextStrip;
-    if (packsA || p.a.rowStep >= p.depth) {
-      nextStrip = {p.a.from(below, 0), std::min(stripRows, p.rows - below), p.depth, panels * stripRows / TILE_ROWS};
-    }
     for (long r = 0; r < rows; r += TILE_ROWS) {
       for (long c = 0; c < p.columns; c += PANEL) {
         Product tile = part(p, top + r, TILE_ROWS, c, PANEL);
         tile.b.data = packedB + c * p.depth;
-        if (packsA) tile.a = {packedA + r * p.depth, 1, TILE_ROWS};
-        nextStrip.some();
-        nextBlock.some();
+        if (packsA) tile.a = {packedA + r, 1, STRIP_ROWS};
         multiplyNarrowestTile(tile);
       }
     }
@@ -206,8 +176,7 @@ void multiply(const Product& p) {
       block.a = block.a.from(0, k);
       block.b = block.b.from(k, 0);
       if (k > 0) block.accumulate = true, block.bias = nullptr;
-      const long tiles = divideUp(block.rows, TILE_ROWS) * divideUp(block.columns, PANEL);
-      multiplyBlock(block, {block.b.from(depth, 0), std::min(depth, p.depth - k - depth), block.columns, tiles});
+      multiplyBlock(block);
     }
   }
 }

@@ -22,4 +22,4 @@ export function backwardPass(ops, changes, rates?) {
   return { totals, gradients };
 }
 
-export const EXTRACTORS = [{ convNorm: 'group' }, { convNorm: 'layer', convBias: true }];
+export const EXTRACTORS = [{ convNorm: 'group' }, { convNorm: 'layer', convBias: true, normalize: true }];

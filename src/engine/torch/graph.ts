@@ -4,12 +4,19 @@
 // either direction, to the type it computes in: products and convolutions to `computeType`; norms, logits and
 // losses to float32. Sums take the wider type, so the residual stream stays in float32.
 import { elementCount } from '../parameters.js';
-import { Tape } from '../tape.js';
+import { type BackwardRule, Tape } from '../tape.js';
 import { type Aten, DType, type TorchTensor } from './aten.js';
 import { type Placement, placementOf } from './parameters.js';
 
+/** A way to have a tensor in the backward pass: by keeping `saved` until then. */
+export interface Recipe {
+  saved: TorchTensor[];
+  make(): TorchTensor;
+}
+
 export class Graph {
   readonly tape: Tape<TorchTensor>;
+  private readonly recipes = new WeakMap<TorchTensor, Recipe>();
 
   constructor(
     readonly aten: Aten,
@@ -37,6 +44,27 @@ export class Graph {
   gradientSlot(tensors: TorchTensor[]): TorchTensor | undefined {
     const run = tensors.every((tensor) => placementOf(tensor)?.trainable) ? runOf(tensors) : undefined;
     return run?.owner.view('gradient', run.start, run.shape);
+  }
+
+  /**
+   * Records `make()`, which must need only `saved`. Later operations then make it again rather than keep it. That
+   * suits our pointwise kernels, which are nearly free beside a CPU's products. On a GPU they are not.
+   */
+  recordRepeatable(
+    make: () => TorchTensor,
+    inputs: TorchTensor[],
+    saved: TorchTensor[],
+    rule: BackwardRule<TorchTensor>,
+  ): TorchTensor {
+    const output = this.tape.record(make(), inputs, saved, rule);
+    if (this.tape.wants(...inputs)) this.recipes.set(output, { saved, make });
+    return output;
+  }
+
+  /** How to have `prepared`, which is `prepare(x)`, in the backward pass. */
+  forBackward(x: TorchTensor, prepared: TorchTensor, prepare: (x: TorchTensor) => TorchTensor): Recipe {
+    const recipe = this.recipes.get(x);
+    return recipe ? { ...recipe, make: () => prepare(recipe.make()) } : { saved: [prepared], make: () => prepared };
   }
 
   /** An operation whose derivative libtorch's autograd gives, for where a rule of our own would gain nothing. */

@@ -1,12 +1,13 @@
 // The extractor's convolutions as matrix products. Time-major, the `stride` neighbouring frames under a kernel are
 // one contiguous row, so a convolution is one or two products on strided views, and nothing is unfolded or copied.
 import { convolvedLength } from '../../../support/frames.js';
-import { type ConvBlock, NORM_EPSILON } from '../../layers.js';
+import type { ConvBlock } from '../../layers.js';
 import { DType, type TorchTensor } from '../aten.js';
 import type { Graph } from '../graph.js';
+import { convolveUnfolded, groupNormBlock } from './first-block.js';
 import { productInto, sumRows, transposed } from './matrices.js';
 import { layerNormGelu } from './norm.js';
-import { centreOverTime, type HostLengths } from './padding.js';
+import type { HostLengths } from './padding.js';
 import { gelu } from './pointwise.js';
 
 export function convBlock(
@@ -19,7 +20,13 @@ export function convBlock(
   const [normWeight, normBias] = [norm?.weight, norm?.bias] as TorchTensor[];
   // The mean that group norm subtracts takes any convolution bias with it.
   if (norm?.kind === 'group') return groupNormBlock(graph, input, weight, stride, normWeight, normBias, lengths);
-  const x = convolve(graph, input, weight, conv.bias as TorchTensor | undefined, stride);
+  const x = (weight.shape[1] === 1 && !graph.kernels ? convolveUnfolded : convolve)(
+    graph,
+    input,
+    weight,
+    conv.bias as TorchTensor | undefined,
+    stride,
+  );
   return norm ? layerNormGelu(graph, x, normWeight, normBias) : gelu(graph, x);
 }
 
@@ -40,7 +47,8 @@ function convolve(
   const [outputs, channels, kernel] = weight.shape;
   const [rows, steps] = input.shape;
   const frames = convolvedLength(steps, kernel, stride);
-  const x = aten.op('contiguous', aten.cast(input, computeType));
+  const prepare = (y: TorchTensor): TorchTensor => aten.op('contiguous', aten.cast(y, computeType));
+  const x = prepare(input);
   const taps = transposed(graph, graph.forCompute(weight)); // [out, kernel, in]
 
   // No more than `stride` taps at once give windows that do not overlap. Our own product reads any that do.
@@ -73,74 +81,31 @@ function convolve(
     );
   }
 
-  return tape.record(output, [input, weight, bias], [x, taps], (gradient, [wantsInput, wantsWeight, wantsBias]) => {
-    const dy = aten.cast(gradient, computeType);
-    const inputGradient = (): TorchTensor => {
-      const dx = aten.create('empty.memory_format', x.shape, computeType);
-      const written = kernel < stride ? 0 : frames * stride; // by the first taps
-      aten.op('zero_', aten.op('narrow', dx, 1, written, steps - written));
-      for (const part of disjoint) productInto(graph, windows(dx, part), dy, filters(taps, part), part.first > 0);
-      return dx;
-    };
-    const weightGradient = (): TorchTensor => {
-      const sums = aten.create('empty.memory_format', taps.shape, DType.fp32);
-      for (const part of readable) productInto(graph, filters(sums, part), aten.op('mT', dy), windows(x, part), false);
-      return transposed(graph, sums);
-    };
-    return [
-      wantsInput ? inputGradient() : undefined,
-      wantsWeight ? weightGradient() : undefined,
-      wantsBias ? sumRows(graph, dy) : undefined,
-    ];
-  });
-}
-
-/**
- * The first convolution and its group norm as one product. Over centred input windows with covariance Σ, a channel
- * with filter w has mean 0 and variance wᵀΣw, so the norm folds into the filters. Its output, the model's largest
- * tensor, is then written once, and computed again for the backward pass rather than kept.
- */
-function groupNormBlock(
-  graph: Graph,
-  waveforms: TorchTensor,
-  weight: TorchTensor,
-  stride: number,
-  normWeight: TorchTensor,
-  normBias: TorchTensor,
-  lengths: HostLengths | undefined,
-): TorchTensor {
-  const { aten, tape, computeType } = graph;
-  const [channels, , kernel] = weight.shape;
-  const [rows, samples] = waveforms.shape;
-  // Columns of ones carry the norm's bias, and fill the row to a length that tensor cores take.
-  const width = graph.kernels ? kernel + 1 : Math.ceil((kernel + 1) / 8) * 8;
-
-  const unfolded = aten.op('unfold', aten.op('reshape', waveforms, [rows, samples]), 1, kernel, stride);
-  const { shifted, centred, counts } = centreOverTime(graph, unfolded, lengths?.afterConvolution(kernel, stride));
-  // In float64: for a high-pass filter on speech, wᵀΣw is a small difference of large terms.
-  const precise = aten.cast(centred, DType.fp64);
-  const covariance = aten.op('div.Tensor', aten.op('bmm', aten.op('mT', precise), precise), counts); // [B, k, k]
-  const windows = aten.op('constant_pad_nd', aten.cast(shifted, computeType), [0, width - kernel], 1);
-
-  const filters = graph.withAutograd([weight, normWeight, normBias], (raw, gain, shift) => {
-    const w = aten.cast(aten.op('view', raw, [channels, kernel]), DType.fp64);
-    const spread = aten.op('mul.Tensor', aten.op('matmul', w, covariance), w);
-    const variance = aten.op('add.Scalar', aten.op('sum.dim_IntList', spread, [2], true), NORM_EPSILON); // [B, C, 1]
-    const scale = aten.op('mul.Tensor', aten.op('rsqrt', variance), aten.op('unsqueeze', gain, 1));
-    const shifts = aten.op('expand', aten.op('unsqueeze', shift, 1), [rows, channels, 1]);
-    const joined = aten.op('cat', [graph.float(aten.op('mul.Tensor', w, scale)), shifts], 2);
-    return aten.cast(aten.op('constant_pad_nd', joined, [0, width - kernel - 1]), computeType); // [B, C, width]
-  });
-
-  if (graph.kernels) {
-    const columns = transposed(graph, filters);
-    const apply = (gradient?: TorchTensor): TorchTensor => aten.op('hubert::window_gelu', windows, columns, gradient);
-    return tape.record(apply(), [filters], [windows, columns], (gradient) => [aten.op('mT', apply(gradient))]);
-  }
-  const normalized = (): TorchTensor => aten.op('bmm', windows, aten.op('mT', filters)); // [B, T, C]
-  return tape.record(aten.op('gelu_', normalized()), [filters], [windows, filters], (gradient) => {
-    const x = normalized();
-    const dx = aten.op('gelu_backward.grad_input', aten.cast(gradient, computeType), x, { grad_input: x });
-    return [aten.op('bmm', aten.op('mT', dx), windows)];
-  });
+  const { shape } = x;
+  const { saved, make } = graph.forBackward(input, x, prepare);
+  return tape.record(
+    output,
+    [input, weight, bias],
+    [taps, ...saved],
+    (gradient, [wantsInput, wantsWeight, wantsBias]) => {
+      const dy = aten.cast(gradient, computeType);
+      const inputGradient = (): TorchTensor => {
+        const dx = aten.create('empty.memory_format', shape, computeType);
+        const written = kernel < stride ? 0 : frames * stride; // by the first taps
+        aten.op('zero_', aten.op('narrow', dx, 1, written, steps - written));
+        for (const part of disjoint) productInto(graph, windows(dx, part), dy, filters(taps, part), part.first > 0);
+        return dx;
+      };
+      const weightGradient = (): TorchTensor => {
+        const sums = aten.create('empty.memory_format', taps.shape, DType.fp32);
+        const again = make();
+        for (const part of readable)
+          productInto(graph, filters(sums, part), aten.op('mT', dy), windows(again, part), false);
+        return transposed(graph, sums);
+      };
+      // The weight's first, in a scope, so that the input and its gradient are not in memory together.
+      const dWeight = wantsWeight ? aten.scopes.run(weightGradient) : undefined;
+      return [wantsInput ? inputGradient() : undefined, dWeight, wantsBias ? sumRows(graph, dy) : undefined];
+    },
+  );
 }

@@ -16,16 +16,21 @@ export function linear(graph: Graph, x: TorchTensor, weights: TorchTensor[], bia
   const bias = biases.length > 0 ? graph.forCompute(...biases) : undefined;
   const output = aten.op('view', product(graph, rows, aten.op('t', weight), bias), [...leading, weight.shape[0]]);
 
-  const savedRows = tape.wants(...weights) ? rows : undefined;
-  return tape.record(output, [x, ...weights, ...biases], [savedRows, weight], (gradient, [wantsInput, ...wanted]) => {
-    const dy = asRows(gradient);
-    const wantsBias = wanted.slice(weights.length).includes(true);
-    return [
-      wantsInput ? aten.op('view', product(graph, dy, weight), shape) : undefined,
-      ...(savedRows ? weightGradients(graph, weights, dy, savedRows) : weights.map(() => undefined)),
-      ...(wantsBias ? deliver(graph, biases, sumRows(graph, dy)) : []),
-    ];
-  });
+  const input = tape.wants(...weights) ? graph.forBackward(x, rows, asRows) : undefined;
+  return tape.record(
+    output,
+    [x, ...weights, ...biases],
+    [weight, ...(input?.saved ?? [])],
+    (gradient, [wantsInput, ...wanted]) => {
+      const dy = asRows(gradient);
+      const wantsBias = wanted.slice(weights.length).includes(true);
+      return [
+        wantsInput ? aten.op('view', product(graph, dy, weight), shape) : undefined,
+        ...(input ? weightGradients(graph, weights, dy, input.make()) : weights.map(() => undefined)),
+        ...(wantsBias ? deliver(graph, biases, sumRows(graph, dy)) : []),
+      ];
+    },
+  );
 }
 
 function weightGradients(

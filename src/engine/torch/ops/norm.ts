@@ -16,10 +16,15 @@ export function layerNormGelu(graph: Graph, x: TorchTensor, weight: TorchTensor,
 function byKernel(graph: Graph, x: TorchTensor, weight: TorchTensor, bias: TorchTensor, gelu: boolean): TorchTensor {
   const apply = (gradient?: TorchTensor): TorchTensor[] =>
     graph.aten.ops('hubert::layer_norm', x, weight, bias, NORM_EPSILON, gelu, gradient);
-  return graph.tape.record(apply()[0], [x, weight, bias], [x, weight, bias], (gradient) => {
-    const [dx, weightAndBias] = apply(gradient);
-    return [dx, ...deliver(graph, [weight, bias], weightAndBias)];
-  });
+  return graph.recordRepeatable(
+    () => apply()[0],
+    [x, weight, bias],
+    [x, weight, bias],
+    (gradient) => {
+      const [dx, weightAndBias] = apply(gradient);
+      return [dx, ...deliver(graph, [weight, bias], weightAndBias)];
+    },
+  );
 }
 
 function byAten(graph: Graph, x: TorchTensor, weight: TorchTensor, bias: TorchTensor, gelu: boolean): TorchTensor {

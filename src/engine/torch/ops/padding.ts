@@ -1,7 +1,7 @@
 // Operations that depend on where each row's padding starts.
 import { convolvedLength } from '../../../support/frames.js';
 import type { Lengths } from '../../layers.js';
-import type { TorchTensor } from '../aten.js';
+import { DType, type TorchTensor } from '../aten.js';
 import type { Graph } from '../graph.js';
 
 /** Lengths stay on the host, so nothing is read back to learn them. */
@@ -21,6 +21,11 @@ export class HostLengths implements Lengths {
   }
 }
 
+/** [B, T, C] → [B, 1, C]. ATen cuts a long sum among its threads: in float64 that does not reach the result. */
+function sumOverTime(graph: Graph, x: TorchTensor): TorchTensor {
+  return graph.float(graph.aten.op('sum.dim_IntList', x, [1], true, { dtype: DType.fp64 }));
+}
+
 /** x [B, T, C] less its mean over the unpadded time; the same with 0 in the padding; each row's steps [B, 1, 1]. */
 export function centreOverTime(
   graph: Graph,
@@ -34,7 +39,7 @@ export function centreOverTime(
     unpadded ? aten.op('where.ScalarOther', aten.op('unsqueeze', unpadded, 2), y, 0) : y;
   const perRow = Float32Array.from({ length: rows }, (_, b) => Math.max(1, lengths?.values[b] ?? steps));
   const counts = aten.upload(perRow, [rows, 1, 1]);
-  const mean = aten.op('div.Tensor', aten.op('sum.dim_IntList', cleared(x), [1], true), counts);
+  const mean = aten.op('div.Tensor', sumOverTime(graph, cleared(x)), counts);
   const shifted = aten.op('sub.Tensor', x, mean);
   return { shifted, centred: cleared(shifted), counts };
 }
@@ -47,7 +52,7 @@ export function standardize(
 ): TorchTensor {
   const { aten } = graph;
   const { centred, counts } = centreOverTime(graph, aten.op('unsqueeze', waveforms, 2), lengths);
-  const variance = aten.op('div.Tensor', aten.op('sum.dim_IntList', aten.op('square', centred), [1], true), counts);
+  const variance = aten.op('div.Tensor', sumOverTime(graph, aten.op('square', centred)), counts);
   const scaled = aten.op('mul.Tensor', centred, aten.op('rsqrt', aten.op('add.Scalar', variance, epsilon)));
   return aten.op('squeeze.dim', scaled, 2);
 }

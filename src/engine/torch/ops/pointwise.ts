@@ -3,9 +3,14 @@ import type { Dropout } from '../../layers.js';
 import type { TorchTensor } from '../aten.js';
 import type { Graph } from '../graph.js';
 
-export function gelu({ aten, tape, kernels }: Graph, x: TorchTensor): TorchTensor {
-  return tape.record(aten.op(kernels ? 'hubert::gelu' : 'gelu', x), [x], [x], (gradient) => [
-    kernels ? aten.op('hubert::gelu', x, gradient) : aten.op('gelu_backward', aten.cast(gradient, x.dtype), x),
+export function gelu(graph: Graph, x: TorchTensor): TorchTensor {
+  const { aten, tape } = graph;
+  if (graph.kernels) {
+    const apply = (gradient?: TorchTensor): TorchTensor => aten.op('hubert::gelu', x, gradient);
+    return graph.recordRepeatable(apply, [x], [x], (gradient) => [apply(gradient)]);
+  }
+  return tape.record(aten.op('gelu', x), [x], [x], (gradient) => [
+    aten.op('gelu_backward', aten.cast(gradient, x.dtype), x),
   ]);
 }
 
