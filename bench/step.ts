@@ -8,6 +8,7 @@ import { CONVOLUTIONS, MODEL_NAMES, MODEL_SIZES, type ModelName } from '../dist/
 import { formatBytes, formatPercent } from '../dist/support/format.js';
 import { convolvedLength, frameCount, SAMPLE_RATE } from '../dist/support/frames.js';
 import { packagePath } from '../dist/support/package.js';
+import { median } from './inference-support.js';
 import type { Measurement, Trial } from './step-trial.js';
 
 interface Contestant {
@@ -20,7 +21,8 @@ interface Contestant {
 const ours = [process.execPath, packagePath('.bench/step-trial.js')];
 const peer = [process.env.REFERENCE_PYTHON ?? 'python3', packagePath('bench/peers/step.py')];
 // What `hubert-pretrain exec` sets is tuned for us, so PyTorch gets its own defaults back.
-const OUR_TUNING = /^(KMP_BLOCKTIME|GOMP_SPINCOUNT|ONEDNN_PRIMITIVE_CACHE_CAPACITY|GLIBC_TUNABLES|PYTORCH_ALLOC_CONF)$/;
+const OUR_TUNING =
+  /^(KMP_BLOCKTIME|ONEDNN_PRIMITIVE_CACHE_CAPACITY|GLIBC_TUNABLES|PYTORCH_ALLOC_CONF|NVIDIA_TF32_OVERRIDE)$/;
 const untuned = {
   TORCHINDUCTOR_CACHE_DIR: packagePath('.bench/inductor'),
   ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !OUR_TUNING.test(name))),
@@ -113,11 +115,6 @@ function peakGflops(): number {
   const flags = ['-std=c++20', '-O2', process.arch === 'x64' ? '-march=native' : '-mcpu=native', '-ffp-contract=fast'];
   execFileSync(findCompiler(), [...flags, '-pthread', packagePath('bench/peers/fma-peak.cc'), '-o', program]);
   return Number(execFileSync(program, [String(options.threads)], { encoding: 'utf8' }));
-}
-
-function median(values: number[]): number {
-  const sorted = values.toSorted((a, b) => a - b);
-  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
 const audio = options.rows * options.seconds;

@@ -110,6 +110,8 @@ export function environmentFor(choice: EngineChoice): Record<string, string> {
     // Nearly every batch has a new shape: cached plans only grow, and fixed-size segments fragment.
     ONEDNN_PRIMITIVE_CACHE_CAPACITY: '16',
     ...(choice.device === 'cuda' ? { PYTORCH_ALLOC_CONF: 'expandable_segments:True' } : {}),
+    // cuDNN would otherwise round a float32 convolution's inputs to TF32.
+    ...(choice.device === 'cuda' ? { NVIDIA_TF32_OVERRIDE: '0' } : {}),
     // Transparent huge pages for the heap, which holds the tensors.
     ...(choice.device === 'cpu' ? { GLIBC_TUNABLES: 'glibc.malloc.hugetlb=1' } : {}),
   };
