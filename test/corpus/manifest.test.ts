@@ -5,12 +5,12 @@ import fc from 'fast-check';
 import { describe, expect, test, vi } from 'vitest';
 import { readSpan } from '../../src/audio/read.js';
 import { resample } from '../../src/audio/resample.js';
-import { prepareAudioFiles } from '../../src/data/corpus/checked-files.js';
+import { checkFiles } from '../../src/data/corpus/checked-files.js';
 import { holdOut } from '../../src/data/corpus/hold-out.js';
 import { quoteName, readManifest, unquoteName } from '../../src/data/manifest.js';
 import { demoAlignments, readCorpusSummary } from '../../src/pipeline/manifest.js';
 import { packagePath } from '../../src/support/package.js';
-import { largestDifference, put, sound, wavBytes } from '../audio/support.js';
+import { largestDifference, sound, wavBytes } from '../audio/support.js';
 import { fixture, realSpeech, recorder, referencePython } from '../support/helpers.js';
 import { corpusOf, entries, names } from './support.js';
 
@@ -180,14 +180,13 @@ describe('files', () => {
     expect(fs.existsSync(join(exp, 'audio'))).toBe(false);
   });
 
-  test('a plain list becomes spans', async () => {
-    const { root, exp } = corpusOf({ ...SPLIT, bad: 'text' });
-    const paths = ['train/a.wav', 'bad', 'train/b.wav', 'train/b.wav'].map((name) => join(root, name));
-    const first = await prepareAudioFiles(paths, exp, recorder());
-    expect(first.spans.map((span) => span?.samples)).toEqual([900, undefined, 1400, 1400]);
-    expect(first.leftOut).toEqual([{ name: paths[1], reason: expect.stringMatching(/^not audio/) }]);
-    put(paths[2], at8k(300));
-    expect((await prepareAudioFiles(paths, exp, recorder())).spans[2].samples).toBe(600);
+  test('one that changed since it was checked is checked again', async () => {
+    const { root, exp, add } = corpusOf(SPLIT);
+    const keys = ['train/a.wav', 'train/b.wav'];
+    const job = { keys, pathOf: (i) => join(root, keys[i]), cacheDir: exp, journal: join(exp, 'checked.jsonl') };
+    expect([...(await checkFiles(job, recorder())).samples]).toEqual([900, 1400]);
+    add(keys[1], at8k(300));
+    expect([...(await checkFiles(job, recorder())).samples]).toEqual([900, 600]);
   });
 });
 

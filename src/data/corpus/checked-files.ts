@@ -3,10 +3,9 @@ import { createHash } from 'node:crypto';
 import { once, setMaxListeners } from 'node:events';
 import fs from 'node:fs';
 import { availableParallelism } from 'node:os';
-import { join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import type { Findings } from '../../audio/check.js';
-import type { AudioSpan } from '../../audio/read.js';
 import { PretrainError } from '../../support/errors.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
 import { removeLeftovers } from '../../support/files.js';
@@ -68,30 +67,6 @@ export async function checkFiles(job: Job, monitor: Monitor): Promise<CheckedFil
   await checkRoomForCopies(pending.length, (i) => job.pathOf(pending[i]), job.cacheDir, monitor);
   await checkInThreads(job, pending, checked, monitor);
   return checked;
-}
-
-/**
- * Turns audio files of any kind into spans that `readSpan` can read: `spans[i]` is absent if `paths[i]` is bad.
- * Copies, and a record that makes the next call quick, go to `cacheDir`.
- */
-export async function prepareAudioFiles(
-  paths: readonly string[],
-  cacheDir: string,
-  monitor: Monitor,
-): Promise<{ spans: (AudioSpan | undefined)[]; leftOut: LeftOut[] }> {
-  const keys = [...new Set(paths.map((path) => resolve(path)))];
-  const journal = join(cacheDir, 'checked.jsonl');
-  const checked = await checkFiles({ keys, pathOf: (index) => keys[index], cacheDir, journal }, monitor);
-  const places = new Map(keys.map((key, index) => [key, index]));
-  const leftOut: LeftOut[] = [];
-  const spans = paths.map((name) => {
-    const index = places.get(resolve(name)) as number;
-    const [reason, copy] = [checked.reasons.get(index), checked.copy(index)];
-    if (reason) leftOut.push({ name, reason });
-    const path = copy ? resolve(cacheDir, copy) : keys[index];
-    return reason ? undefined : { path, offset: 0, samples: checked.samples[index] };
-  });
-  return { spans, leftOut };
 }
 
 /** Spread over 256 folders, and free of whatever the user's name contains. */
