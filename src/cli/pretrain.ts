@@ -49,7 +49,7 @@ async function run(flags: Record<string, unknown>, command: Command): Promise<vo
   printResult(await withTerminal((control) => pretrain(settingsIn(flags, PRETRAIN_SETTINGS), control)));
 }
 
-export function printResult({ iterations, exports, report, forecast = [] }: PretrainResult): void {
+function printResult({ iterations, exports, report, forecast = [] }: PretrainResult): void {
   const rows = [
     ...iterations.map(({ iteration, labels, checkpoint, verdict }) =>
       checkpoint

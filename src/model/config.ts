@@ -126,3 +126,8 @@ export const MODEL_SIZES: Record<ModelName, ModelSize> = {
     regularization: NO_REGULARIZATION,
   },
 };
+
+/** The size whose training settings suit an encoder from elsewhere. */
+export function nearestSize({ width }: EncoderConfig): ModelName {
+  return MODEL_NAMES.findLast((name) => MODEL_SIZES[name].encoder.width <= width) ?? 'tiny';
+}

@@ -1,6 +1,7 @@
 // The stages that compute, on every rank: for each iteration, labels, training, and its scores.
 import { existsSync } from 'node:fs';
 import { readManifest } from '../data/manifest.js';
+import { TrainingStream } from '../data/stream.js';
 import type { Context } from '../engine/context.js';
 import { onLeader } from '../engine/ranks.js';
 import { readAlignments } from '../evaluate/alignments.js';
@@ -12,7 +13,7 @@ import { announce } from './announce.js';
 import { evaluateExperiment } from './evaluate.js';
 import { type Forecast, forecast } from './forecast.js';
 import { alignmentsPath, labelIteration, trainIteration } from './iteration.js';
-import { commonSettings, type IterationPlan, storePlans } from './plan.js';
+import { commonSettings, type IterationPlan, storePlans, streamOptions } from './plan.js';
 import { prepare } from './prepare.js';
 import { writeReport } from './report.js';
 import { isFinished, type RunResult } from './run.js';
@@ -48,6 +49,9 @@ export async function chain(job: ChainJob, context: Context): Promise<PretrainRe
   if (dryRun) return { ...result, forecast: await forecast(plans, context) };
 
   await onLeader(ranks, () => {
+    // What training would refuse is refused before hours of labelling.
+    if (!onlyLabels && !stopAfter)
+      new TrainingStream(readManifest(expDir, 'train').lengths, streamOptions(all[0].settings));
     if (phones) probeClips(readManifest(expDir, 'valid'), readAlignments(phones), seed);
     for (const { iteration } of all) removeRunLeftovers(layout.run(expDir, iteration));
     storePlans(all, request);

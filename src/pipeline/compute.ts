@@ -4,13 +4,25 @@ import { type ChildProcess, fork } from 'node:child_process';
 import { chooseEngine, type EngineChoice, type EngineOptions, environmentFor } from '../engine/choose.js';
 import { type Meeting, RankLostError } from '../engine/ranks.js';
 import { PretrainError, StoppedError, UsageError } from '../support/errors.js';
-import { type Monitor, type ProgressEvent, stopIfAsked, stopReason } from '../support/events.js';
+import {
+  type Monitor,
+  type ProgressEvent,
+  stopIfAsked,
+  stopReason,
+  type Validation,
+  type ValidationHook,
+} from '../support/events.js';
 import { packagePath } from '../support/package.js';
 
 export interface Control {
   /** Stops the work with its progress saved. The call then throws a StoppedError. */
   signal?: AbortSignal;
   onProgress?(event: ProgressEvent): void;
+}
+
+export interface TrainingControl extends Control {
+  /** Called after each validation, while training waits. The numbers that it gives are logged with that validation's. */
+  onValidation?: ValidationHook;
 }
 
 export interface Job {
@@ -24,17 +36,24 @@ export interface Job {
   logFolder?: string;
 }
 
-export type ToRank = { job: Job } | { stop: string };
+export type ToRank = { job: Job; hasHook: boolean } | { stop: string } | { ownMetrics: Record<string, number> };
 export type FromRank =
-  { event: ProgressEvent } | { result: unknown } | { error: { name: string; message: string; stack?: string } };
+  | { event: ProgressEvent }
+  | { validation: Validation }
+  | { result: unknown }
+  | { error: { name: string; message: string; stack?: string } };
 
 type Outcome = { result: unknown } | { error: Error };
 
 /** How long the other ranks get to end by themselves, and perhaps to name the cause, once one has failed. */
 const GRACE_MS = 2000;
 
-export function monitorOf({ signal = new AbortController().signal, onProgress }: Control): Monitor {
-  return { signal, report: (event) => onProgress?.(event) };
+export function monitorOf({
+  signal = new AbortController().signal,
+  onProgress,
+  onValidation,
+}: TrainingControl): Monitor {
+  return { signal, onValidation, report: (event) => onProgress?.(event) };
 }
 
 /** Runs a stage in one computing process. */
@@ -51,7 +70,7 @@ export async function compute<Result>(
 /** The result of the first job. `kill` ends the processes at once, with nothing saved. */
 export async function runJobs<Result>(jobs: readonly Job[], monitor: Monitor, kill?: AbortSignal): Promise<Result> {
   await stopIfAsked(monitor);
-  const children = jobs.map(start);
+  const children = jobs.map((job) => start(job, monitor.onValidation !== undefined));
   const stopAll = (): void => {
     for (const child of children) send(child, { stop: stopReason(monitor.signal) });
   };
@@ -79,14 +98,14 @@ export async function runJobs<Result>(jobs: readonly Job[], monitor: Monitor, ki
   }
 }
 
-function start(job: Job): ChildProcess {
+function start(job: Job, hasHook: boolean): ChildProcess {
   const child = fork(packagePath('dist/pipeline/computing-process.js'), {
     env: { ...process.env, ...environmentFor(job.choice) },
     execArgv: [],
     // Whatever a native library prints is not a result, so it goes to stderr.
     stdio: ['ignore', 2, 2, 'ipc'],
   });
-  send(child, { job });
+  send(child, { job, hasHook });
   return child;
 }
 
@@ -98,17 +117,26 @@ function send(child: ChildProcess, message: ToRank): void {
 function outcomeOf(child: ChildProcess, job: Job, monitor: Monitor, speaks: boolean): Promise<Outcome> {
   const who = job.meeting ? `Rank ${job.meeting.rank}` : 'The computing process';
   let outcome: Outcome | undefined;
-  child.on('message', (message: FromRank) => {
+  const receive = async (message: FromRank): Promise<void> => {
     if ('event' in message) {
       const { event } = message;
       if (speaks) monitor.report(event);
       else if (event.type === 'warning') monitor.report({ ...event, message: `${who}: ${event.message}` });
-      return;
+    } else if ('validation' in message) {
+      send(child, { ownMetrics: (await monitor.onValidation?.(message.validation)) ?? {} });
+    } else {
+      outcome ??= 'error' in message ? { error: revive(message.error) } : { result: message.result };
+      // A thread that is blocked on a lost peer would keep the process from exiting.
+      setTimeout(() => child.kill('SIGKILL'), GRACE_MS).unref();
     }
-    outcome = 'error' in message ? { error: revive(message.error) } : { result: message.result };
-    // A thread that is blocked on a lost peer would keep the process from exiting.
-    setTimeout(() => child.kill('SIGKILL'), GRACE_MS).unref();
-  });
+  };
+  child.on('message', (message: FromRank) =>
+    // What the caller's own callback throws ends the work, and comes back to the caller.
+    receive(message).catch((error) => {
+      outcome = { error };
+      child.kill('SIGKILL');
+    }),
+  );
   return new Promise((resolve) => {
     child.on('error', (error) => resolve({ error }));
     child.on('close', (code, signal) => resolve(outcome ?? { error: suddenEnd(who, child, code, signal) }));

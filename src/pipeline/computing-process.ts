@@ -6,24 +6,34 @@ import type { Context } from '../engine/context.js';
 import { OutOfMemoryError } from '../engine/engine.js';
 import { openChosen } from '../engine/open.js';
 import { explainFileError, PretrainError } from '../support/errors.js';
-import { type Monitor, type ProgressEvent, STOP_SIGNALS, stopIfAsked } from '../support/events.js';
+import { type Monitor, type ProgressEvent, STOP_SIGNALS, stopIfAsked, type Validation } from '../support/events.js';
 import { packagePath } from '../support/package.js';
 import type { FromRank, Job, ToRank } from './compute.js';
 
 const PROGRESS_INTERVAL_MS = 100;
 
+let answer: ((metrics: Record<string, number>) => void) | undefined;
 const stop = new AbortController();
 for (const signal of STOP_SIGNALS) process.on(signal, () => stop.abort(signal));
 process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'));
 process.on('message', async (message: ToRank) => {
   if ('stop' in message) stop.abort(message.stop);
-  else process.send?.(await outcomeOf(message.job), () => process.exit(0));
+  else if ('ownMetrics' in message) answer?.(message.ownMetrics);
+  else process.send?.(await outcomeOf(message.job, message.hasHook), () => process.exit(0));
 });
 
-async function outcomeOf(job: Job): Promise<FromRank> {
+/** The caller's hook lives in the parent. */
+function askParent(validation: Validation): Promise<Record<string, number>> {
+  return new Promise((resolve) => {
+    answer = resolve;
+    process.send?.({ validation } satisfies FromRank, () => {});
+  });
+}
+
+async function outcomeOf(job: Job, hasHook: boolean): Promise<FromRank> {
   const log = logger(job);
   try {
-    const monitor = { signal: stop.signal, report: reporter(log) };
+    const monitor = { signal: stop.signal, report: reporter(log), onValidation: hasHook ? askParent : undefined };
     const stage = (await import(pathToFileURL(packagePath(`dist/${job.module}.js`)).href))[job.name];
     const opened = await Promise.race([openChosen(job.choice, job.meeting, monitor), whenStopped(monitor)]);
     const context: Context = { ...monitor, ...opened };

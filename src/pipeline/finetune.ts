@@ -3,14 +3,17 @@ import { FINETUNE_SETTINGS, type FinetuneOptions } from '../settings/finetune.js
 import { readRequest } from '../settings/request.js';
 import { withDefaults } from '../settings/table.js';
 import { layout } from '../support/layout.js';
-import type { Control } from './compute.js';
+import type { TrainingControl } from './compute.js';
 import { exportRun } from './export-run.js';
 import { planFinetuning } from './finetune-plan.js';
 import { type FinetuneJob, type FinetuneResult, parameterCount } from './finetune-run.js';
 import { launch } from './launch.js';
 
 /** Gives nothing on a machine that does not have rank 0. */
-export async function finetune(options: FinetuneOptions, control: Control = {}): Promise<FinetuneResult | undefined> {
+export async function finetune(
+  options: FinetuneOptions,
+  control: TrainingControl = {},
+): Promise<FinetuneResult | undefined> {
   const request = readRequest(FINETUNE_SETTINGS, options, 'finetune');
   const settings = withDefaults(FINETUNE_SETTINGS, { ...request.explicit.all, expDir: request.expDir });
   return launch(settings, control, async (launched) => {

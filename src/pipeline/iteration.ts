@@ -20,7 +20,7 @@ import { layout, SPLITS } from '../support/layout.js';
 import { type PretrainOptions, PretrainTask } from '../train/pretrain-task.js';
 import { bestLayer } from './evaluate.js';
 import { prepareLabels } from './label.js';
-import type { IterationPlan } from './plan.js';
+import { type IterationPlan, streamOptions } from './plan.js';
 import { continueRun, type RunResult } from './run.js';
 
 export async function labelIteration(plan: IterationPlan, context: Context): Promise<void> {
@@ -93,7 +93,7 @@ export function alignmentsPath({ phones, dataset, expDir }: PretrainSettings): s
 /** All but the data. `codebook` is the fingerprint of the labels. */
 export function taskOptions(plan: IterationPlan, codebook?: string): Omit<PretrainOptions, 'data' | 'inspect'> {
   const { settings, encoder, finalDim } = plan;
-  const { seed, pad, dropout, layerDrop, featureGradMult, headLearningRate } = settings;
+  const { dropout, layerDrop, featureGradMult, headLearningRate } = settings;
   const hasNewHead = plan.source !== undefined && !keepsHead(plan, codebook);
   const headOnlyUpdates = hasNewHead ? settings.headOnlyUpdates : 0;
   const newHead = {
@@ -104,12 +104,7 @@ export function taskOptions(plan: IterationPlan, codebook?: string): Omit<Pretra
   };
   return {
     description: { encoder, head: { kind: 'units', classes: settings.numClasses, finalDim, codebook } },
-    stream: {
-      ...{ seed, pad },
-      windowSamples: Math.round(SAMPLE_RATE * settings.windowSeconds),
-      minSamples: Math.round(SAMPLE_RATE * settings.minSeconds),
-      batchSamples: Math.round(SAMPLE_RATE * settings.secondsPerBatch),
-    },
+    stream: streamOptions(settings),
     workers: settings.workers,
     masking: { ...PRETRAINING_MASK, probability: settings.maskProb, spanLength: settings.maskLength },
     regularization: {

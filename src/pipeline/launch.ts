@@ -7,7 +7,7 @@ import { PretrainError, UsageError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
 import { layout } from '../support/layout.js';
 import { Lock, tryLock } from '../support/lock.js';
-import { type Control, monitorOf, runJobs } from './compute.js';
+import { monitorOf, runJobs, type TrainingControl } from './compute.js';
 import { placeRanks } from './placement.js';
 
 export interface Launch extends Monitor {
@@ -30,7 +30,7 @@ export interface LaunchSettings extends MachineSettings {
 
 export async function launch<Result>(
   settings: LaunchSettings,
-  control: Control,
+  control: TrainingControl,
   work: (launch: Launch) => Promise<Result>,
 ): Promise<Result> {
   const { expDir, maxTime } = settings;
@@ -41,7 +41,7 @@ export async function launch<Result>(
   const timer = maxTime ? setTimeout(() => timeUp.abort('--max-time'), 1000 * maxTime) : undefined;
   const signal = AbortSignal.any([timeUp.signal, ...(control.signal ? [control.signal] : [])]);
   // Under a launcher every rank has a parent of its own, and they would all say the same.
-  const monitor = monitorOf({ signal, onProgress: leads || !launcher ? control.onProgress : undefined });
+  const monitor = monitorOf({ ...control, signal, onProgress: leads || !launcher ? control.onProgress : undefined });
   const local = settings.gpus ?? settings.ranks;
   if (launcher && local !== undefined && local !== (meetings[0]?.localSize ?? 1)) {
     const message = `${launcher} has started the ranks, so --${settings.gpus ? 'gpus' : 'ranks'} ${local} starts none.`;

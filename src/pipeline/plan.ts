@@ -1,9 +1,10 @@
 // From what was asked to every setting of every iteration.
 import { isDeepStrictEqual } from 'node:util';
 import { openModel } from '../checkpoints/open.js';
+import type { StreamOptions } from '../data/stream.js';
 import { elementCount } from '../engine/parameters.js';
 import { type LabelRecord, readLabelRecord } from '../labels/record.js';
-import { type EncoderConfig, MODEL_NAMES, MODEL_SIZES, type ModelName } from '../model/config.js';
+import { type EncoderConfig, MODEL_SIZES, nearestSize } from '../model/config.js';
 import { HubertPretrainModel } from '../model/pretrain-model.js';
 import { declaredWeights } from '../model/weights.js';
 import { deriveLoopSettings } from '../settings/common.js';
@@ -14,6 +15,7 @@ import { type RunSettings, readRunSettings, writeRunSettings } from '../settings
 import { keyOf, withDefaults } from '../settings/table.js';
 import { UsageError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
+import { SAMPLE_RATE } from '../support/frames.js';
 import { checkpointSteps, layout } from '../support/layout.js';
 
 type Source = NonNullable<RunSettings['source']>;
@@ -127,12 +129,11 @@ async function planIteration(
 }
 
 function deriveModel(settings: PretrainSettings, source?: Source): Pick<IterationPlan, 'encoder' | 'finalDim'> {
-  const nearest = source && MODEL_NAMES.findLast((name) => MODEL_SIZES[name].encoder.width <= source.encoder.width);
-  if (source && settings.modelName && settings.modelName !== (nearest ?? 'tiny')) {
+  const nearest = source && nearestSize(source.encoder);
+  if (nearest && settings.modelName && settings.modelName !== nearest) {
     throw new UsageError(`--model-name ${settings.modelName} is not the size of ${settings.initFrom}. Leave it out.`);
   }
-  const fallback: ModelName = source || settings.dataset === 'demo' ? 'tiny' : 'base';
-  settings.modelName ??= nearest ?? fallback;
+  settings.modelName ??= nearest ?? (settings.dataset === 'demo' ? 'tiny' : 'base');
   const { encoder, finalDim, regularization } = MODEL_SIZES[settings.modelName];
   settings.normalize ??= (source?.encoder ?? encoder).normalize;
   settings.dropout ??= regularization.hiddenDropout;
@@ -209,4 +210,17 @@ export function parameterCount({ encoder, finalDim, settings }: IterationPlan): 
   const head = { classes: settings.numClasses, finalDim };
   const specs = declaredWeights((weights) => new HubertPretrainModel(encoder, head, weights));
   return specs.reduce((sum, { shape }) => sum + elementCount(shape), 0);
+}
+
+export function streamOptions({
+  seed,
+  pad,
+  windowSeconds,
+  minSeconds,
+  secondsPerBatch,
+}: PretrainSettings): StreamOptions {
+  const [windowSamples, minSamples, batchSamples] = [windowSeconds, minSeconds, secondsPerBatch].map((seconds) =>
+    Math.round(SAMPLE_RATE * seconds),
+  );
+  return { seed, pad, windowSamples, minSamples, batchSamples };
 }

@@ -2,18 +2,23 @@
 import { PRETRAIN_SETTINGS, type PretrainOptions } from '../settings/pretrain.js';
 import { type Request, readRequest } from '../settings/request.js';
 import type { ChainJob, PretrainResult } from './chain.js';
-import type { Control } from './compute.js';
+import type { TrainingControl } from './compute.js';
 import { exportRun } from './export-run.js';
 import { launch } from './launch.js';
 import { checkLists, commonSettings, parameterCount, storePlans } from './plan.js';
 import { prepare } from './prepare.js';
 
-export function pretrain(options: PretrainOptions, control: Control = {}): Promise<PretrainResult> {
+/** Options are the command's flags in camel case. The same call continues a run that was stopped. */
+export async function pretrain(options: PretrainOptions, control: TrainingControl = {}): Promise<PretrainResult> {
   return runChain(readRequest(PRETRAIN_SETTINGS, options, 1), control);
 }
 
 /** With `onlyLabels`, makes that iteration's labels and does no more. */
-export async function runChain(request: Request, control: Control, onlyLabels?: number): Promise<PretrainResult> {
+export async function runChain(
+  request: Request,
+  control: TrainingControl,
+  onlyLabels?: number,
+): Promise<PretrainResult> {
   checkLists(request);
   const settings = commonSettings(request);
   const { expDir, stopAfter, dryRun } = settings;

@@ -7,7 +7,6 @@ import { valuesFor } from '../settings/given.js';
 import { PRETRAIN_SETTINGS, type PretrainOptions, type PretrainSettings } from '../settings/pretrain.js';
 import { type Request, readRequest } from '../settings/request.js';
 import { layout } from '../support/layout.js';
-import type { PretrainResult } from './chain.js';
 import type { Control } from './compute.js';
 import { labelsFolder } from './label-request.js';
 import { commonSettings } from './plan.js';
@@ -18,19 +17,17 @@ export async function makeManifests(options: PretrainOptions, control: Control =
   return layout.manifests((await pretrain({ ...options, stopAfter: 'manifest' }, control)).expDir);
 }
 
-export function makeLabels(
+/** Gives the labels' folder. */
+export async function makeLabels(
   { iteration: named, ...options }: PretrainOptions & { iteration?: number },
   control: Control = {},
-): Promise<PretrainResult> {
+): Promise<string> {
   const whole = readRequest(PRETRAIN_SETTINGS, options, 1);
   const { dataset } = readSnapshot(whole.expDir);
   const iteration = named ?? impliedIteration(whole);
   const iterations = Math.max(iteration, commonSettings(whole).iterations);
-  return runChain(
-    readRequest(PRETRAIN_SETTINGS, { ...options, dataset, iterations }, 1, iteration),
-    control,
-    iteration,
-  );
+  await runChain(readRequest(PRETRAIN_SETTINGS, { ...options, dataset, iterations }, 1, iteration), control, iteration);
+  return labelsFolder({ expDir: whole.expDir, iteration });
 }
 
 /** Labels from a model are for the iteration after that model's, or after the one that has other labels. */

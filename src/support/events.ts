@@ -22,7 +22,21 @@ export type ProgressEvent =
 /** Schedulers warn with SIGUSR1, which unhandled would open Node's debugger. */
 export const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGUSR1'] as const;
 
+export interface Validation {
+  /** The checkpoint of this step, already saved. */
+  checkpoint: string;
+  step: number;
+  /** What the validation has measured, by the names in metrics.jsonl. */
+  metrics: Record<string, number>;
+}
+
+export type ValidationHook = (
+  validation: Validation,
+) => Record<string, number> | undefined | Promise<Record<string, number> | undefined>;
+
 export interface Monitor {
+  /** The caller's own metrics. Asked on rank 0. */
+  onValidation?: ValidationHook;
   report(event: ProgressEvent): void;
   readonly signal: AbortSignal;
 }

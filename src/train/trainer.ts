@@ -201,7 +201,8 @@ class Trainer {
       log?.records.findLast((record) => record.step === step && record.split === 'valid');
     if (!(await onLeader(context.ranks, () => logged() !== undefined))) {
       const metrics = (await this.measure()) ?? (await this.stop());
-      log?.append({ step, split: 'valid', ...metrics });
+      const own = log && (await context.onValidation?.({ checkpoint: this.folder(step), step, metrics }));
+      log?.append({ ...own, step, split: 'valid', ...metrics });
     }
     await onLeader(context.ranks, async () => {
       log?.sync();

@@ -40,7 +40,7 @@ test('the stages one by one, through the scripts, come to what the one command m
     '--num-classes',
     '5',
   ];
-  expect((await succeed(second)).stdout).toMatch(/Labels 2 .*iteration-2\/labels/);
+  expect((await succeed(second)).stdout).toMatch(/iteration-2\/labels\n$/);
   expect((await succeed(['--exp-dir', staged])).stderr).toMatch('Iteration 1 is finished');
 
   const { stdout } = await succeed(quickFlags(root, whole, ...training));

@@ -3,9 +3,8 @@ import { makeLabels } from '../../pipeline/stages.js';
 import { MACHINE_SETTINGS } from '../../settings/common.js';
 import { LABEL_SETTINGS, PRETRAIN_SETTINGS } from '../../settings/pretrain.js';
 import { examples, integer } from '../options.js';
-import { printResult } from '../pretrain.js';
 import { addSettings, settingsIn } from '../settings.js';
-import { withTerminal } from '../terminal.js';
+import { shortPath, withTerminal } from '../terminal.js';
 
 const { expDir, config, maxTime, seed, normalize, phones } = PRETRAIN_SETTINGS;
 const { activationCheckpointing: _, secondsPerPiece: __, ...machine } = MACHINE_SETTINGS;
@@ -31,6 +30,6 @@ export function command(): Command {
     )
     .action(async (flags: { iteration?: number }) => {
       const options = { ...settingsIn(flags, SETTINGS), iteration: flags.iteration };
-      printResult(await withTerminal((control) => makeLabels(options, control)));
+      console.log(shortPath(await withTerminal((control) => makeLabels(options, control))));
     });
 }

@@ -59,6 +59,7 @@ export function ncclModule({ root, libraries }: Libtorch): Module {
     join(root, '..', 'triton/backends/nvidia/include'),
     join(libraries, '..', 'targets', `${process.arch === 'x64' ? 'x86_64' : 'sbsa'}-linux`, 'include'),
     join(process.env.CUDA_HOME ?? '/usr/local/cuda', 'include'),
+    join(NATIVE, 'nccl/host-only'),
   ];
   const flags = folders.filter(existsSync).flatMap((folder) => ['-I', folder]);
   const links = ['-ltorch_cuda', '-lc10_cuda', '-ltorch_cpu', '-lc10'];

@@ -1,0 +1,37 @@
+// All that is public, and so must be kept. docs/library.md is its manual, and test/library/public.txt its record.
+
+export type { BatchSampler, BucketizeOptions, DistributedOptions } from './data/samplers.js';
+export { BucketizeBatchSampler, DistributedBatchSampler } from './data/samplers.js';
+export type { EngineOptions } from './engine/choose.js';
+export type { Tensor } from './engine/layers.js';
+export type { Evaluation } from './evaluate/evaluation.js';
+export { type BatchOptions, HubertDataset, type LabelledBatch } from './library/dataset.js';
+export { type Engine, openEngine } from './library/engine.js';
+export {
+  type ComputeOptions,
+  evaluateRecognition,
+  evaluateUnits,
+  exportModel,
+  extract,
+  transcribe,
+  writeReport,
+} from './library/inference.js';
+export { HubertPretrainModule, hubertLoss } from './library/module.js';
+export { AdamW, type AdamWOptions, LinearDecayLRScheduler } from './library/optimizer.js';
+export type { HubertLoss, LossWeights } from './loss/hubert-loss.js';
+export type { PretrainOutput } from './model/pretrain-model.js';
+export type { PretrainResult } from './pipeline/chain.js';
+export type { Control, TrainingControl } from './pipeline/compute.js';
+export type { EvaluateOptions } from './pipeline/evaluate.js';
+export type { ExportOptions, ExportResult } from './pipeline/export-options.js';
+export type { ExtractOptions, ExtractResult } from './pipeline/extract.js';
+export { finetune } from './pipeline/finetune.js';
+export type { FinetuneResult } from './pipeline/finetune-run.js';
+export { pretrain } from './pipeline/pretrain.js';
+export { makeLabels, makeManifests } from './pipeline/stages.js';
+export type { TranscribeOptions, TranscribeResult } from './pipeline/transcribe.js';
+export type { RecognitionScores, ScoreOptions } from './pipeline/transcribe-score.js';
+export type { FinetuneOptions } from './settings/finetune.js';
+export type { PretrainOptions } from './settings/pretrain.js';
+export { PretrainError, StoppedError, UsageError } from './support/errors.js';
+export type { ProgressEvent, Validation } from './support/events.js';

@@ -1,0 +1,125 @@
+// The model and its loss, for a training loop of one's own.
+import { existsSync, readdirSync } from 'node:fs';
+import { loadModel } from '../checkpoints/load.js';
+import { type OpenOptions, openModel } from '../checkpoints/open.js';
+import { CHECKPOINT_FILES, isOwnCheckpoint, writeModel } from '../checkpoints/own.js';
+import type { ModelDescription, UnitHead } from '../checkpoints/stored-model.js';
+import type { Parameters } from '../engine/parameters.js';
+import { type HubertLoss, type LossWeights, hubertLoss as loss, RECIPE_LOSS_WEIGHTS } from '../loss/hubert-loss.js';
+import { MODEL_NAMES, MODEL_SIZES, type ModelName, nearestSize } from '../model/config.js';
+import { drawSpanMask, PRETRAINING_MASK } from '../model/masking.js';
+import { drawLayerDrop, drawNoise } from '../model/noise.js';
+import { HubertPretrainModel, type PretrainOutput } from '../model/pretrain-model.js';
+import { type Instance, initialValues, instantiate } from '../model/weights.js';
+import { monitorOf } from '../pipeline/compute.js';
+import { UsageError } from '../support/errors.js';
+import { writeFolderAtomically } from '../support/files.js';
+import { frameCount } from '../support/frames.js';
+import { Random } from '../support/random.js';
+import type { LabelledBatch } from './dataset.js';
+import { type Engine, whole } from './engine.js';
+
+type Description = ModelDescription & { head: UnitHead };
+
+/** What the optimiser needs of a module, and its user does not. */
+export const internals = new WeakMap<HubertPretrainModule, { parameters: Parameters; used: Set<string> }>();
+
+/** HuBERT with its prediction head. Its weights go by torchaudio's names. */
+export class HubertPretrainModule {
+  readonly numClasses: number;
+  readonly weightShapes: ReadonlyMap<string, readonly number[]>;
+  readonly #engine: Engine;
+  readonly #description: Description;
+  readonly #instance: Instance<HubertPretrainModel>;
+
+  private constructor(engine: Engine, description: Description, instance: Instance<HubertPretrainModel>) {
+    this.#engine = engine;
+    this.#description = description;
+    this.#instance = instance;
+    this.numClasses = description.head.classes;
+    this.weightShapes = new Map(instance.specs.map(({ name, shape }) => [name, shape]));
+    internals.set(this, { parameters: instance.parameters, used: new Set() });
+  }
+
+  /** With the reference's initial weights. */
+  static create(
+    engine: Engine,
+    {
+      modelName = 'base',
+      numClasses = 100,
+      seed = 1337,
+    }: { modelName?: ModelName; numClasses?: number; seed?: number } = {},
+  ): HubertPretrainModule {
+    if (!MODEL_NAMES.includes(modelName)) throw new UsageError(`modelName must be one of ${MODEL_NAMES.join(', ')}.`);
+    const { encoder, finalDim } = MODEL_SIZES[modelName];
+    const head: UnitHead = { kind: 'units', classes: numClasses, finalDim };
+    const instance = instantiate(whole(engine), (weights) => new HubertPretrainModel(encoder, head, weights));
+    for (const { name } of instance.specs) instance.parameters.write(name, initialValues(instance.specs, name, seed));
+    return new HubertPretrainModule(engine, { encoder, head }, instance);
+  }
+
+  /** From any checkpoint that has a prediction head: ours, torchaudio's or fairseq's. */
+  static async load(
+    engine: Engine,
+    checkpoint: string,
+    options: Pick<OpenOptions, 'select' | 'normalize'> = {},
+  ): Promise<HubertPretrainModule> {
+    const stored = await openModel(checkpoint, { ...options, pretrainingOnly: true }, monitorOf({}));
+    try {
+      const { encoder, head } = stored;
+      if (head?.kind !== 'units') {
+        throw new UsageError(`${stored.source} has no prediction head. Give it one with pretrain({ initFrom }).`);
+      }
+      const instance = loadModel(whole(engine), stored, (weights) => new HubertPretrainModel(encoder, head, weights));
+      return new HubertPretrainModule(engine, { encoder, head }, instance);
+    } finally {
+      stored.close();
+    }
+  }
+
+  /**
+   * Masks the batch and predicts its labels. Call it in `engine.differentiate` to train, or with `training: false` in
+   * `engine.scope` to measure. `seed` decides the mask, and in training the dropout and layer drop of the model's size.
+   */
+  forward(batch: LabelledBatch, { seed, training = true }: { seed: number; training?: boolean }): PretrainOutput {
+    const { model, specs } = this.#instance;
+    const { encoder } = this.#description;
+    const { regularization } = MODEL_SIZES[nearestSize(encoder)];
+    const random = new Random(seed, 'forward');
+    const frames = batch.lengths.map((length) => frameCount(length));
+    const mask = drawSpanMask(frames, frameCount(batch.waveforms.length / frames.length), PRETRAINING_MASK, random);
+    const dropped = training ? drawLayerDrop(encoder.layers, regularization, random) : [];
+    const skipped = model.encoder.transformer.layerPrefixes.filter((_, i) => dropped[i]);
+    for (const { name } of training ? specs : [])
+      if (!skipped.some((prefix) => name.startsWith(prefix))) internals.get(this)?.used.add(name);
+    const noise = training ? drawNoise(dropped, regularization, random) : undefined;
+    return model.forward(whole(this.#engine), { ...batch, mask }, noise, regularization.featureGradMult);
+  }
+
+  readWeight(name: string): Float32Array {
+    return this.#instance.parameters.read(name);
+  }
+
+  writeWeight(name: string, values: Float32Array): void {
+    this.#instance.parameters.write(name, values);
+  }
+
+  /** Writes a folder that `checkpoint` and `initFrom` take. It replaces only a folder that it wrote before. */
+  async save(folder: string): Promise<void> {
+    const own: string[] = [CHECKPOINT_FILES.description, CHECKPOINT_FILES.weights];
+    const present = existsSync(folder) ? readdirSync(folder) : [];
+    if (present.length > 0 && !(isOwnCheckpoint(folder) && present.every((name) => own.includes(name)))) {
+      throw new UsageError(`${folder} holds other files. Save to a new folder.`);
+    }
+    await writeFolderAtomically(folder, (into) => writeModel(into, this.#description, this.#instance.parameters));
+  }
+
+  dispose(): void {
+    this.#instance.parameters.dispose();
+  }
+}
+
+/** The recipe's loss, summed over frames: 1 × masked + 0 × unmasked + 10 × the feature penalty, unless weighted otherwise. */
+export function hubertLoss(engine: Engine, output: PretrainOutput, weights: Partial<LossWeights> = {}): HubertLoss {
+  return loss(whole(engine), output, { ...RECIPE_LOSS_WEIGHTS, ...weights });
+}
