@@ -1,20 +1,12 @@
 // Convolutions as products of windows and weights. The windows are cut again in the backward pass, not kept.
 // TensorFlow.js's own convolutions lack groups on the binding, and a weight gradient on WebAssembly.
-import {
-  type Affine,
-  type ConvBlock,
-  type Lengths,
-  NORM_EPSILON,
-  type Norm,
-  type PositionalConv,
-  type Tensor,
-} from '../layers.js';
-import { cosineBasis } from '../onnx/folding.js';
+import type { Affine, ConvBlock, Lengths, Norm, PositionalConv, Tensor } from '../layers.js';
 import type { Kernels } from './backend.js';
 import { gelu, layerNorm, plusBias } from './dense.js';
-import { withinLengths } from './frames.js';
-import { arrayOf, type Graph } from './graph.js';
+import { rowLengths } from './frames.js';
+import { arrayOf, fromValues, type Graph, valuesOf } from './graph.js';
 import { asRows, type NDArray, tf } from './library.js';
+import { windowStatistics } from './window-statistics.js';
 
 export function convBlock(
   graph: Graph,
@@ -60,12 +52,9 @@ function convolution(graph: Graph, x: Tensor, { weight, bias }: Affine, stride: 
 }
 
 /**
- * The first convolution and its group norm as one product, so that the model's largest tensor is written once.
+ * The first convolution and its group norm in one step, which keeps nothing of the size of its output.
  * With the windows centred, a channel has mean 0 and variance wᵀΣw, where Σ is the covariance of the row's unpadded
  * windows. The convolution's bias cancels. Waveforms get no gradient.
- *
- * Windows and filters are both rotated into frequencies, where Σ is nearly diagonal. Otherwise wᵀΣw of a high-pass
- * filter on speech is a small difference of large terms, and float32 gets it wrong by about 1%.
  */
 function groupNormConvolution(
   graph: Graph,
@@ -77,39 +66,45 @@ function groupNormConvolution(
 ): Tensor {
   const { kernels } = graph;
   const [channels, , kernel] = conv.weight.shape;
-  const basis = (): NDArray => tf.tensor(cosineBasis(kernel).read(), [kernel, kernel]);
-  const statistics = (): Record<'centred' | 'filters' | 'spread' | 'inverseDeviation', NDArray> => {
-    const samples = windowsOf(kernels, x, kernel, stride); // [B, T, kernel]
-    const windows = tf.reshape(kernels.product(asRows(samples), basis()), samples.shape);
-    const shares = withinLengths(windows.shape, lengths?.afterConvolution(kernel, stride), (length) => 1 / length);
-    const centred = tf.sub(windows, kernels.product(shares, windows, { transposeA: true }));
-    const covariance = kernels.product(tf.mul(centred, shares), centred, { transposeA: true }); // [B, kernel, kernel]
-    const filters = tf.transpose(kernels.product(asRows(arrayOf(conv.weight)), basis())); // [kernel, C]
-    const spread = tf.reshape(kernels.product(asRows(covariance), filters), [-1, kernel, channels]); // Σw
-    // Rounding can take the variance of a channel that hears nothing below 0.
-    const variance = tf.abs(tf.sum(tf.mul(spread, filters), 1, true)); // [B, 1, C]
-    return { centred, filters, spread, inverseDeviation: tf.rsqrt(tf.add(variance, NORM_EPSILON)) };
-  };
+  const [rows, padded] = x.shape;
+  const samples = valuesOf(arrayOf(x));
+  const unpadded = rowLengths(x.shape, lengths).map((length, b) => samples.subarray(b * padded, b * padded + length));
+  const { means, spreads, inverseDeviations } = windowStatistics(
+    unpadded,
+    valuesOf(arrayOf(conv.weight)),
+    kernel,
+    stride,
+  );
+  const operands = (): Record<'centred' | 'filters' | 'inverseDeviation', NDArray> => ({
+    centred: tf.sub(windowsOf(kernels, x, kernel, stride), fromValues(means, [rows, 1, kernel])), // [B, T, kernel]
+    filters: tf.transpose(asRows(arrayOf(conv.weight))), // [kernel, C]
+    inverseDeviation: fromValues(inverseDeviations, [rows, 1, channels]),
+  });
   return graph.apply({
     inputs: [conv.weight, conv.bias, norm.weight, norm.bias],
     saved: [x, conv.weight, norm.weight],
     forward: () => {
-      const { centred, filters, inverseDeviation } = statistics();
+      const { centred, filters, inverseDeviation } = operands();
       const scale = tf.mul(inverseDeviation, arrayOf(norm.weight));
-      return plusBias(kernels.product(centred, tf.mul(filters, scale)), norm.bias);
+      // Scaling the filters instead would round them, and a high-pass one would then leak the loud low frequencies.
+      const scaled = tf.tidy(() =>
+        tf.mul(tf.reshape(kernels.product(asRows(centred), filters), [rows, -1, channels]), scale),
+      );
+      return plusBias(scaled, norm.bias);
     },
     backward: (gradient) => {
-      const { centred, filters, spread, inverseDeviation } = statistics();
+      const { centred, filters, inverseDeviation } = operands();
       const ofScaledFilters = kernels.product(centred, gradient, { transposeA: true }); // [B, kernel, C]
       const ofScale = tf.sum(tf.mul(ofScaledFilters, filters), 1, true); // [B, 1, C]
       return [
         () => {
+          const spread = fromValues(spreads, [rows, kernel, channels]);
           const throughVariance = tf.mul(spread, tf.mul(ofScale, tf.square(inverseDeviation)));
           const ofFilters = tf.mul(
             tf.sub(ofScaledFilters, throughVariance),
             tf.mul(inverseDeviation, arrayOf(norm.weight)),
           );
-          return tf.reshape(tf.transpose(kernels.product(basis(), tf.sum(ofFilters, 0))), [channels, 1, kernel]);
+          return tf.reshape(tf.transpose(tf.sum(ofFilters, 0)), [channels, 1, kernel]);
         },
         () => tf.zeros([channels]),
         () => kernels.columnSums(tf.mul(ofScale, inverseDeviation)),

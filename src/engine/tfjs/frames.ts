@@ -18,16 +18,11 @@ export function rowLengths([rows, padded]: readonly number[], lengths: Lengths |
   return (lengths as HostLengths | undefined)?.values ?? Array(rows).fill(padded);
 }
 
-/** [B, T, 1]: `value(length)` within each row's length, and 0 in its padding. */
-export function withinLengths(
-  shape: readonly number[],
-  lengths: Lengths | undefined,
-  value = (_length: number): number => 1,
-): NDArray {
+/** [B, T, 1]: 1 within each row's length, and 0 in its padding. */
+export function withinLengths(shape: readonly number[], lengths: Lengths | undefined): NDArray {
   const [rows, padded] = shape;
   const values = new Float32Array(rows * padded);
-  for (const [b, length] of rowLengths(shape, lengths).entries())
-    values.fill(value(length), b * padded, b * padded + length);
+  for (const [b, length] of rowLengths(shape, lengths).entries()) values.fill(1, b * padded, b * padded + length);
   return tf.tensor(values, [rows, padded, 1]);
 }
 
