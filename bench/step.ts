@@ -21,8 +21,7 @@ interface Contestant {
 const ours = [process.execPath, packagePath('.bench/step-trial.js')];
 const peer = [process.env.REFERENCE_PYTHON ?? 'python3', packagePath('bench/peers/step.py')];
 // What `hubert-pretrain exec` sets is tuned for us, so PyTorch gets its own defaults back.
-const OUR_TUNING =
-  /^(KMP_BLOCKTIME|ONEDNN_PRIMITIVE_CACHE_CAPACITY|GLIBC_TUNABLES|PYTORCH_ALLOC_CONF|NVIDIA_TF32_OVERRIDE)$/;
+const OUR_TUNING = /^(KMP_BLOCKTIME|ONEDNN_PRIMITIVE_CACHE_CAPACITY|PYTORCH_ALLOC_CONF|NVIDIA_TF32_OVERRIDE)$/;
 const untuned = {
   TORCHINDUCTOR_CACHE_DIR: packagePath('.bench/inductor'),
   ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !OUR_TUNING.test(name))),
@@ -40,7 +39,7 @@ const CONTESTANTS: Record<string, Contestant> = {
   shipped: { title: 'torchaudio as shipped', command: peer, env: untuned },
   compiled: { title: 'torchaudio compiled, fused AdamW', command: [...peer, 'compiled'], env: untuned },
   tuned: {
-    title: 'the same, with our malloc settings',
+    title: 'the same, with malloc keeping freed memory',
     command: [...peer, 'compiled'],
     env: { ...untuned, GLIBC_TUNABLES: KEEP_MEMORY },
   },

@@ -11,9 +11,6 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #endif
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
 namespace hubert {
 
@@ -99,12 +96,8 @@ Napi::Value threads(const Napi::CallbackInfo& info) {
   return Napi::Number::New(info.Env(), at::get_num_threads());
 }
 
-// Large blocks that go back to the kernel when freed must be faulted in again at every step.
 Napi::Value keepFreedMemory(const Napi::CallbackInfo& info) {
-#ifdef __GLIBC__
-  mallopt(M_MMAP_MAX, 0);
-  mallopt(M_TRIM_THRESHOLD, -1);
-#endif
+  keepFreedTensors();
   return info.Env().Undefined();
 }
 

@@ -15,6 +15,9 @@ Napi::Error currentError(Napi::Env env);
 // Exports a function whose C++ exceptions become JavaScript errors.
 void define(Napi::Object exports, const char* name, Napi::Value (*function)(const Napi::CallbackInfo&));
 
+// From now on, the memory of freed CPU tensors is kept for the next ones.
+void keepFreedTensors();
+
 void defineTensors(Napi::Object exports);
 void defineOperators(Napi::Object exports);
 void defineCollectives(Napi::Object exports);

@@ -124,7 +124,7 @@ INLINE Product part(const Product& p, long row, long rows, long column, long col
 void multiplyBlock(const Product& p) {
   thread_local Scratch scratch;
   const long panels = divideUp(p.columns, PANEL);
-  float* const packedB = scratch.reserve((panels * PANEL + STRIP_ROWS) * MAX_DEPTH);
+  float* const packedB = scratch.reserve((panels * PANEL + STRIP_ROWS) * p.depth);
   float* const packedA = packedB + panels * PANEL * p.depth;
   packPanels(p.b, p.depth, p.columns, packedB);
 
@@ -155,7 +155,9 @@ Cut cutForThreads(const Product& p, long products) {
   Cut best{};
   long least = INT64_MAX;
   for (long across = fewestAcross; across <= std::min(panels, fewestAcross + threads); across++) {
-    for (long down = fewestDown; down <= fewestDown + threads; down++) {
+    const long fewestRounds = divideUp(products * across * fewestDown, threads);
+    for (long rounds = fewestRounds; rounds < fewestRounds + 3; rounds++) {
+      const long down = rounds * threads / (products * across);
       const Cut cut{divideUp(p.rows, down * TILE_ROWS) * TILE_ROWS, divideUp(panels, across) * PANEL};
       const long tasks = products * divideUp(p.rows, cut.rows) * divideUp(p.columns, cut.columns);
       const long cost = divideUp(tasks, threads) * (cut.rows + 24) * (cut.columns + 16);

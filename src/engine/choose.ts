@@ -112,8 +112,6 @@ export function environmentFor(choice: EngineChoice): Record<string, string> {
     ...(choice.device === 'cuda' ? { PYTORCH_ALLOC_CONF: 'expandable_segments:True' } : {}),
     // cuDNN would otherwise round a float32 convolution's inputs to TF32.
     ...(choice.device === 'cuda' ? { NVIDIA_TF32_OVERRIDE: '0' } : {}),
-    // Transparent huge pages for the heap, which holds the tensors.
-    ...(choice.device === 'cpu' ? { GLIBC_TUNABLES: 'glibc.malloc.hugetlb=1' } : {}),
   };
   const unset = Object.entries(defaults).filter(([name]) => process.env[name] === undefined);
   return { ...Object.fromEntries(unset), ...choice.installation.environment };

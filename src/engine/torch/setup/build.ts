@@ -41,7 +41,10 @@ export function addonModule(): Module {
     ...['-I', packageFolder('node-addon-api'), '-I', join(packageFolder('node-api-headers'), 'include')],
     ...['-I', join(NATIVE, 'gloo-declarations')],
   ];
-  const units = ['collectives.cc', 'addon.cc', 'operators.cc', 'tensors.cc'].map((source) => ({ source, flags }));
+  const units = ['collectives.cc', 'addon.cc', 'operators.cc', 'tensors.cc', 'memory.cc'].map((source) => ({
+    source,
+    flags,
+  }));
   return {
     name: 'addon',
     title: 'the libtorch binding',
