@@ -1,24 +1,33 @@
-import { readdirSync } from 'node:fs';
 import { type Command, CommanderError } from 'commander';
 import { explainFileError, PretrainError, StoppedError } from '../support/errors.js';
-import { packagePath, packageVersion } from '../support/package.js';
+import { packageVersion } from '../support/package.js';
+import { command as evaluate } from './commands/evaluate.js';
+import { command as exec } from './commands/exec.js';
+import { command as exportModel } from './commands/export.js';
+import { command as extract } from './commands/extract.js';
+import { command as finetune } from './commands/finetune.js';
+import { command as label } from './commands/label.js';
+import { command as manifest } from './commands/manifest.js';
+import { command as report } from './commands/report.js';
+import { command as setup } from './commands/setup.js';
+import { command as transcribe } from './commands/transcribe.js';
 import { pretrainCommand } from './pretrain.js';
-import { display, label, printable } from './terminal.js';
+import { coloured, display, printable } from './terminal.js';
 
 export async function main(args: readonly string[]): Promise<void> {
   // A reader that goes away, as `head` does, must not end the work.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
   try {
-    await (await program()).parseAsync(args, { from: 'user' });
+    await program().parseAsync(args, { from: 'user' });
   } catch (error) {
     process.exitCode = explain(explainFileError(error));
   }
 }
 
-async function program(): Promise<Command> {
+export function program(): Command {
   const root = pretrainCommand().version(packageVersion()).enablePositionalOptions();
-  for (const file of readdirSync(packagePath('dist/cli/commands')).filter((name) => name.endsWith('.js'))) {
-    root.addCommand((await import(`./commands/${file}`)).command());
+  for (const make of [setup, manifest, label, evaluate, report, extract, exportModel, finetune, transcribe, exec]) {
+    root.addCommand(make());
   }
   for (const command of [root, ...root.commands]) {
     command
@@ -40,6 +49,6 @@ function explain(error: unknown): number {
   const { message, stack } = error instanceof Error ? error : new Error(String(error));
   const hint = known ? '' : ' (This is a fault in hubert-pretrain. --debug shows where.)';
   const text = display.debug ? `${stack}` : message + hint;
-  process.stderr.write(`${error instanceof StoppedError ? '' : `${label('error:', 'red')} `}${printable(text)}\n`);
+  process.stderr.write(`${error instanceof StoppedError ? '' : `${coloured('error:', 'red')} `}${printable(text)}\n`);
   return known ? error.exitCode : 1;
 }

@@ -3,7 +3,7 @@ import { relative } from 'node:path';
 import { styleText } from 'node:util';
 import type { Control } from '../pipeline/compute.js';
 import { type ProgressEvent, STOP_SIGNALS } from '../support/events.js';
-import { formatCount, formatDuration } from '../support/format.js';
+import { formatBytes, formatCount, formatDuration } from '../support/format.js';
 
 type Progress = Extract<ProgressEvent, { type: 'progress' }>;
 
@@ -37,7 +37,7 @@ export async function withTerminal<T>(work: (control: Required<Control>) => Prom
   }
 }
 
-export function label(text: string, colour: 'red' | 'yellow'): string {
+export function coloured(text: string, colour: 'red' | 'yellow'): string {
   return process.stderr.isTTY && !process.env.NO_COLOR ? styleText(colour, text, { stream: process.stderr }) : text;
 }
 
@@ -49,7 +49,7 @@ class Terminal {
   show(event: ProgressEvent): void {
     if (event.type === 'progress') this.progress(event);
     else if (event.type === 'output') this.print(event.message, process.stdout);
-    else if (event.type === 'warning') this.print(`${label('warning:', 'yellow')} ${event.message}`);
+    else if (event.type === 'warning') this.print(`${coloured('warning:', 'yellow')} ${event.message}`);
     else if (event.type === 'note' || display.debug) this.print(event.message);
   }
 
@@ -90,7 +90,11 @@ class Terminal {
 
 /** With `columns`, the line has a bar as far as there is room for one. */
 function describe({ task, done, total, unit, status, secondsLeft }: Progress, rate: number, columns = 0): string {
-  const count = `${formatCount(done)}${total === undefined ? '' : `/${formatCount(total)}`} ${unit}`.trim();
+  const amounts = total === undefined ? [done] : [done, total];
+  const count =
+    unit === 'bytes'
+      ? amounts.map(formatBytes).join('/')
+      : `${amounts.map((n) => formatCount(n)).join('/')} ${unit}`.trim();
   const left = secondsLeft ?? (total !== undefined && rate > 0 ? (total - done) / rate : undefined);
   const details = [count, status, left !== undefined && `${formatDuration(left)} left`].filter(Boolean).join(', ');
   const width = Math.min(BAR_WIDTH, columns - task.length - details.length - 3);

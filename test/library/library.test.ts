@@ -1,0 +1,109 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, expect, test } from 'vitest';
+import {
+  AdamW,
+  extract,
+  HubertDataset,
+  HubertPretrainModule,
+  hubertLoss,
+  LinearDecayLRScheduler,
+  makeLabels,
+  makeManifests,
+  openEngine,
+  pretrain,
+  StoppedError,
+  UsageError,
+} from '../../src/index.js';
+import { packagePath } from '../../src/support/package.js';
+import { expectClose, scratch } from '../support/helpers.js';
+import { CLI, records, smallCorpus, steps, succeed } from '../support/runs.js';
+
+let quick: object;
+beforeAll(() => {
+  quick = {
+    rootPath: smallCorpus(),
+    modelName: 'tiny',
+    numClasses: 8,
+    windowSeconds: 1,
+    secondsPerBatch: 2,
+    threads: 1,
+  };
+});
+
+test('the examples run with no environment but what they ask for', async () => {
+  const env = { LD_LIBRARY_PATH: '' };
+  const stages = await succeed([packagePath('examples/stages.js'), scratch()], { command: [process.execPath], env });
+  expect(stages.stdout).toMatch(/Perplexity: \d.*\n.*gives 49 frames of 128/);
+  const loop = await succeed(['exec', process.execPath, packagePath('examples/own-loop.js'), scratch()], {
+    command: CLI,
+    env,
+  });
+  const [first, second] = loop.stdout.match(/\d\.\d+/g).map(Number);
+  expect(second).toBeLessThan(first);
+});
+
+test('an AbortSignal stops a run with its progress saved, and a hook can read each checkpoint and add metrics', async () => {
+  const [expDir, stop] = [scratch(), new AbortController()];
+  const options = { ...quick, expDir, maxUpdates: 4, validInterval: 2 };
+  const onValidation = async ({ checkpoint, step, metrics }) => {
+    const { files } = await extract({ checkpoint, audio: [join(quick.rootPath, 'dev-small')], output: scratch() });
+    stop.abort();
+    return { files: files.length, twice: 2 * metrics.masked_loss, masked_loss: step };
+  };
+  await expect(pretrain(options, { signal: stop.signal, onValidation })).rejects.toBeInstanceOf(StoppedError);
+  expect(steps(expDir)).toEqual([2]);
+  const [record] = records(expDir, 'valid');
+  expect(record).toMatchObject({ files: 2, twice: 2 * record.masked_loss });
+
+  const failure = new Error('my own');
+  await expect(pretrain(options, { onValidation: () => Promise.reject(failure) })).rejects.toBe(failure);
+  const events = [];
+  const { iterations } = await pretrain(options, { onProgress: (event) => events.push(event) });
+  expect(iterations).toMatchObject([
+    { checkpoint: join(expDir, 'iteration-1/checkpoints/step-4'), validation: { step: 4 } },
+  ]);
+  expect(events).toContainEqual(expect.objectContaining({ type: 'progress', task: 'Validating' }));
+  await expect(pretrain({ maxUpdate: 4 })).rejects.toBeInstanceOf(UsageError);
+});
+
+test("a loop of one's own makes AdamW's first step, and its module survives saving", async () => {
+  const expDir = scratch();
+  await makeManifests({ rootPath: quick.rootPath, expDir });
+  await makeLabels({ expDir, numClasses: 8 });
+  const dataset = new HubertDataset({ expDir });
+  const batch = await dataset.batch([0, 7], { seed: 1, pad: true, maxSamples: 40_000 });
+  expect(batch.lengths).toEqual([32_000, 40_000]);
+  expect(batch.labels).toHaveLength(2 * 124);
+  expect((await dataset.batch([0, 7], { seed: 1 })).lengths).toEqual([32_000, 32_000]);
+  dataset.close();
+
+  const engine = await openEngine({ engine: 'torch', device: 'cpu' });
+  const model = HubertPretrainModule.create(engine, { modelName: 'tiny', numClasses: 8 });
+  const name = 'logit_generator.final_proj.bias';
+  const before = model.readWeight(name);
+  const maskedFrames = engine.scope(() => {
+    const forward = () => {
+      const output = model.forward(batch, { seed: 1 });
+      return { ...hubertLoss(engine, output), frames: output.masked.labels.length };
+    };
+    return engine.differentiate(forward).frames;
+  });
+  const learningRate = new LinearDecayLRScheduler().at(16_000);
+  expect(new AdamW(engine, model, { weightDecay: 0, eps: 1e-12 }).step({ learningRate, maskedFrames })).toBeGreaterThan(
+    0,
+  );
+  // Adam's first step moves every weight by the learning rate.
+  expectClose(
+    model.readWeight(name).map((value, i) => Math.abs(value - before[i])),
+    before.map(() => 2.5e-4),
+  );
+
+  const folder = join(expDir, 'model');
+  for (const _ of [0, 1]) await model.save(folder);
+  const loaded = await HubertPretrainModule.load(engine, folder);
+  for (const key of model.weightShapes.keys())
+    expectClose(loaded.readWeight(key), model.readWeight(key), { tolerance: 0 });
+  writeFileSync(join(folder, 'notes.txt'), 'mine');
+  await expect(model.save(folder)).rejects.toThrow('holds other files');
+});
