@@ -7,6 +7,8 @@ import { SetupError } from './torch/setup/error.js';
 import { buildsFor, findGpus, type Gpu } from './torch/setup/gpus.js';
 import { ensureInstallation, type Installation } from './torch/setup/installation.js';
 
+export { type SetupOptions, setUpTorch as setUp } from './torch/setup/prepare.js';
+
 export const ENGINE_NAMES = ['auto', 'torch', 'tfjs'] as const;
 export const DEVICES = ['auto', 'cpu', 'cuda'] as const;
 

@@ -41,6 +41,10 @@ test('every dependency is used, and all that a user installs have permissive lic
   expect(Object.keys(dependencies).filter((dependency) => !isUsed(dependency))).toEqual([]);
 
   const { packages } = JSON.parse(readFileSync(packagePath('package-lock.json'), 'utf8'));
+  // It names its licence in an older field, which the lock file leaves out.
+  packages['node_modules/async'].license = JSON.parse(
+    readFileSync(packagePath('node_modules/async/package.json'), 'utf8'),
+  ).licenses[0].type;
   const permissive = /^(MIT|ISC|Apache-2.0|BSD-[23]-Clause|BlueOak-1.0.0|0BSD|CC0-1.0)$/;
   const others = Object.entries(packages).filter(
     ([, { dev, license }]) =>

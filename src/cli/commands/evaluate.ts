@@ -3,19 +3,12 @@ import { Command, Option } from 'commander';
 import { SELECTIONS } from '../../checkpoints/find.js';
 import type { EngineOptions } from '../../engine/choose.js';
 import { readAlignments } from '../../evaluate/alignments.js';
-import { type Evaluation, formatEvaluation, formatScores } from '../../evaluate/evaluation.js';
+import { formatEvaluation, formatScores } from '../../evaluate/evaluation.js';
 import { scoreUnitsFile } from '../../evaluate/units-file.js';
 import { MAX_CLASSES } from '../../labels/record.js';
-import { compute, monitorOf } from '../../pipeline/compute.js';
-import {
-  EVALUATE_DEFAULTS,
-  type EvaluateOptions,
-  evaluateExperiment,
-  hasModelToEvaluate,
-} from '../../pipeline/evaluate.js';
-import { writeReport } from '../../pipeline/report.js';
-import type { RecognitionScores } from '../../pipeline/transcribe-score.js';
-import { messageOf, UsageError } from '../../support/errors.js';
+import { evaluateRecognition, evaluateUnits } from '../../library/inference.js';
+import { EVALUATE_DEFAULTS, type EvaluateOptions } from '../../pipeline/evaluate.js';
+import { UsageError } from '../../support/errors.js';
 import { formatCount } from '../../support/format.js';
 import { iterationsIn, layout } from '../../support/layout.js';
 import { addEngineOptions, examples, integer } from '../options.js';
@@ -99,9 +92,7 @@ async function scoresFor(flags: Flags): Promise<{ scores: object; text: string }
 
 async function ofRecognition(flags: Flags): Promise<{ scores: object; text: string }> {
   const options = { ...flags, transcripts: flags.transcripts === true ? undefined : flags.transcripts };
-  const scores = await withTerminal((control) =>
-    compute<RecognitionScores>('pipeline/transcribe-score', 'scoreRecognition', options, control),
-  );
+  const scores = await withTerminal((control) => evaluateRecognition(options, control));
   const row = (name: string, rate: number, errors: number, total: string): string =>
     `${name} ${(100 * rate).toFixed(2).padStart(6)}%  ${formatCount(errors, 'error')} in ${total}`;
   const rest = scores.leftOut > 0 ? `, without ${formatCount(scores.leftOut)} left out` : '';
@@ -113,21 +104,9 @@ async function ofRecognition(flags: Flags): Promise<{ scores: object; text: stri
   return { scores, text: lines.join('\n') };
 }
 
-function ofExperiment(flags: Flags): Promise<{ scores: object; text: string }> {
-  return withTerminal(async (control) => {
-    const monitor = monitorOf(control);
-    const withLayers = !flags.labelsOnly && hasModelToEvaluate(flags);
-    const scores = withLayers
-      ? await compute<Evaluation>('pipeline/evaluate', 'evaluateExperiment', flags, control)
-      : await evaluateExperiment(flags, monitor);
-    if (!withLayers && !flags.labelsOnly) {
-      monitor.report({ type: 'note', message: 'There is no checkpoint yet, so only the labels are scored.' });
-    }
-    await writeReport(flags.expDir).catch((error) => {
-      monitor.report({ type: 'warning', message: `The report is not brought up to date. ${messageOf(error)}` });
-    });
-    return { scores, text: formatEvaluation(scores) };
-  });
+async function ofExperiment(flags: Flags): Promise<{ scores: object; text: string }> {
+  const scores = await withTerminal((control) => evaluateUnits(flags, control));
+  return { scores, text: formatEvaluation(scores) };
 }
 
 function ofUnits(units: string, { phones }: Flags): { scores: object; text: string } {

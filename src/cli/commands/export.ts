@@ -1,11 +1,6 @@
 import { Command, Option } from 'commander';
-import { compute } from '../../pipeline/compute.js';
-import {
-  checkExportOptions,
-  EXPORT_FORMATS,
-  type ExportOptions,
-  type ExportResult,
-} from '../../pipeline/export-options.js';
+import { exportModel } from '../../library/inference.js';
+import { EXPORT_FORMATS, type ExportOptions } from '../../pipeline/export-options.js';
 import { addModelOptions } from '../model-options.js';
 import { addEngineOptions, examples, integer } from '../options.js';
 import { withTerminal } from '../terminal.js';
@@ -30,10 +25,7 @@ export function command(): Command {
       ),
     )
     .action(async (options: ExportOptions) => {
-      checkExportOptions(options);
-      const { path } = await withTerminal((control) =>
-        compute<ExportResult>('pipeline/export', 'exportModel', { ...options, precision: 'fp32' }, control),
-      );
+      const { path } = await withTerminal((control) => exportModel(options, control));
       console.log(path);
     });
 }

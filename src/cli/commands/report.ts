@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { writeReport } from '../../pipeline/report.js';
+import { writeReport } from '../../library/inference.js';
 import { examples } from '../options.js';
 
 export function command(): Command {
@@ -14,7 +14,7 @@ export function command(): Command {
         'hubert-pretrain report --exp-dir /shared/exp --output ~/exp.html',
       ),
     )
-    .action(async ({ expDir, output }: { expDir: string; output?: string }) => {
-      console.log(await writeReport(expDir, output));
+    .action(async (options: { expDir: string; output?: string }) => {
+      console.log(await writeReport(options));
     });
 }

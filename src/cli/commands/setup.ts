@@ -1,6 +1,5 @@
 import { Command, Option } from 'commander';
-import { DEVICES } from '../../engine/choose.js';
-import { type SetupOptions, setUpTorch } from '../../engine/torch/setup/prepare.js';
+import { DEVICES, type SetupOptions, setUp } from '../../engine/choose.js';
 import { monitorOf } from '../../pipeline/compute.js';
 import { addCacheOptions, examples } from '../options.js';
 import { withTerminal } from '../terminal.js';
@@ -15,7 +14,7 @@ export function command(): Command {
       examples('hubert-pretrain setup', 'hubert-pretrain setup --cuda 12 --cache-dir /scratch/hubert-cache'),
     )
     .action(async (options: SetupOptions) => {
-      const found = await withTerminal((control) => setUpTorch(options, monitorOf(control)));
+      const found = await withTerminal((control) => setUp(options, monitorOf(control)));
       for (const [name, value] of Object.entries(found)) console.log(`${name.padEnd(8)} ${value}`);
     });
 }

@@ -1,6 +1,6 @@
 import { Command } from 'commander';
-import { compute } from '../../pipeline/compute.js';
-import type { TranscribeOptions, TranscribeResult } from '../../pipeline/transcribe.js';
+import { transcribe } from '../../library/inference.js';
+import type { TranscribeOptions } from '../../pipeline/transcribe.js';
 import { PretrainError } from '../../support/errors.js';
 import { formatCount } from '../../support/format.js';
 import { addModelOptions } from '../model-options.js';
@@ -8,10 +8,10 @@ import { addEngineOptions, examples } from '../options.js';
 import { withTerminal } from '../terminal.js';
 
 export function command(): Command {
-  const transcribe = addModelOptions(new Command('transcribe'))
+  const transcribing = addModelOptions(new Command('transcribe'))
     .description('print a line for each audio file: its path, a tab, and the text that a fine-tuned model hears')
     .argument('<audio...>', 'audio files of any length, or folders of them');
-  return addEngineOptions(transcribe)
+  return addEngineOptions(transcribing)
     .addHelpText(
       'after',
       examples(
@@ -20,9 +20,7 @@ export function command(): Command {
       ),
     )
     .action(async (audio: string[], options: Omit<TranscribeOptions, 'audio'>) => {
-      const { failed } = await withTerminal((control) =>
-        compute<TranscribeResult>('pipeline/transcribe', 'transcribeAudio', { ...options, ...{ audio } }, control),
-      );
+      const { failed } = await withTerminal((control) => transcribe({ ...options, audio }, control));
       if (failed.length === 0) return;
       throw new PretrainError(
         `${formatCount(failed.length, 'file')} could not be read, as said above. Mend or remove them.`,
