@@ -22,7 +22,10 @@ export interface History {
 export const CLEAR_GAIN = 0.05;
 /** The share of loudness that labels explain is above 0.5 when they were made from this audio, and 0 when not. */
 const LOWEST_LABEL_FIT = 0.1;
-const COLLAPSED_SPREAD = 0.01;
+/** Labels shuffled within an utterance still tell of its voice, which a model can learn. This gain is more than that. */
+const BEYOND_VOICE_GAIN = 1;
+/** Features may be flat on the first plateau, but not alike down to rounding. Healthy ones spread by tens of percent. */
+const COLLAPSED_SPREAD = { early: 1e-6, later: 0.01 };
 const STARVED_SHARE = 0.2;
 const RECENT_RECORDS = 10;
 
@@ -48,7 +51,7 @@ export function badLabels({ valid }: History): Alarm | undefined {
       advice: 'Check that the audio is speech and not mostly silence, then make the labels again in a new folder.',
     };
   }
-  return gain(last) >= CLEAR_GAIN ? undefined : unfitLabels(metric(last, 'label_audio_fit'));
+  return gain(last) >= BEYOND_VOICE_GAIN ? undefined : unfitLabels(metric(last, 'label_audio_fit'));
 }
 
 /** For the start of a run, before any time is spent on such labels. */
@@ -91,7 +94,7 @@ export function divergence({ train, valid, loss }: History): Alarm | undefined {
 export function collapse({ valid, early }: History): Alarm | undefined {
   const last = valid.at(-1);
   const spread = metric(last, 'feature_spread');
-  if (early || gain(last) >= CLEAR_GAIN || !(spread < COLLAPSED_SPREAD)) return undefined;
+  if (gain(last) >= CLEAR_GAIN || !(spread < COLLAPSED_SPREAD[early ? 'early' : 'later'])) return undefined;
   return {
     name: 'collapse',
     message: `The model gives nearly the same output for every frame: ${formatPercent(spread)} of it changes over time.`,

@@ -41,7 +41,9 @@ export function judge(records: readonly MetricsRecord[], schedule: Schedule): Ve
   const last = valid.at(-1);
   const pretraining = records.some((record) => 'masked_loss' in record);
   const { warmupUpdates, emaDecay = 0 } = schedule;
-  const patience = Math.max(PLATEAU_UPDATES, warmupUpdates) + Math.round((3 * emaDecay) / (1 - emaDecay));
+  // Fine-tuning's warm-up counts the time that the encoder is frozen, and its plateau only starts after that.
+  const plateau = pretraining ? Math.max(PLATEAU_UPDATES, warmupUpdates) : warmupUpdates + PLATEAU_UPDATES;
+  const patience = plateau + Math.round((3 * emaDecay) / (1 - emaDecay));
   const history: History = {
     train,
     valid,

@@ -13,13 +13,17 @@ export interface Axis {
 export function shortNumber(value: number): string {
   const size = Math.abs(value);
   const digits = (number: number): string => String(Number(number.toPrecision(3)));
-  if (size >= 1e9 || (size > 0 && size < 1e-3)) return Number(value.toPrecision(2)).toExponential().replace('+', '');
+  if (size >= 1e9 || (size > 0 && size < 1e-3)) return exponential(value);
   if (size >= 1e6) return `${digits(value / 1e6)}M`;
   return size >= 1e3 ? `${digits(value / 1e3)}k` : digits(value);
 }
 
+export function exponential(value: number): string {
+  return Number(value.toPrecision(2)).toExponential().replace('+', '');
+}
+
 export function shortPercent(share: number): string {
-  return `${shortNumber(100 * share)}%`;
+  return `${shortNumber(Math.round(1e6 * share) / 1e4)}%`;
 }
 
 /** Round ticks within exactly this range, no closer than `smallestStep`. */

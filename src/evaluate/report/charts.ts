@@ -18,6 +18,8 @@ export interface LineOptions {
   /** 'auto' turns logarithmic when the values span more than a factor of 30. */
   scale?: 'auto' | 'from-zero';
   label?: (value: number) => string;
+  /** The axis reaches at least this high, so that values near 0 look it. */
+  upTo?: number;
   /** Shades x from 0 to here. */
   shadedUpTo?: number;
   x?: Axis;
@@ -40,7 +42,7 @@ export function lineChart(name: string, all: Series[], options: LineOptions = {}
   const yAxis =
     scale === 'auto' && low > 0 && high > 30 * low
       ? logAxis(low, high, label)
-      : roundAxis(scale === 'from-zero' ? Math.min(0, low) : low, high, label);
+      : roundAxis(scale === 'from-zero' ? Math.min(0, low) : low, Math.max(high, options.upTo ?? high), label);
   const frame = new Frame(NARROW, xAxis, yAxis);
   const shade = frame.box([0, yAxis.low], [Math.min(shadedUpTo, xAxis.high), yAxis.high]);
   const legend = series.map(({ name, style, points, shown = points[points.length - 1][1] }) => {

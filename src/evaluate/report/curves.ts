@@ -2,7 +2,7 @@
 import type { MetricsRecord } from '../../formats/metrics-log.js';
 import type { Split } from '../../support/layout.js';
 import { metric, waitingShare } from '../alarms.js';
-import { exactAxis, shortNumber, shortPercent } from './axes.js';
+import { exactAxis, exponential, shortNumber, shortPercent } from './axes.js';
 import { type LineOptions, lineChart, type Point, type Series } from './charts.js';
 import { figure, type Html } from './html.js';
 
@@ -51,15 +51,20 @@ const CURVES: Curve[] = [
     scale: 'from-zero',
     caption: 'Of the best layer, on a small sample.',
   },
-  { title: 'Loss', metric: 'loss', caption: 'What the optimiser lowers: every term, with its weight.' },
+  {
+    title: 'Loss',
+    metric: 'loss',
+    caption: 'What is optimised: every weighted term, or in fine-tuning CTC per character.',
+  },
   { title: 'Feature penalty', metric: 'feature_penalty', caption: 'The mean square of what the convolutions give.' },
   {
     title: 'Feature spread',
     metric: 'feature_spread',
     caption: 'The share of the output that changes over time. A collapsed model stays near 0.',
+    upTo: 1,
     ...SHARE,
   },
-  { title: 'Learning rate', metric: 'lr', scale: 'from-zero' },
+  { title: 'Learning rate', metric: 'lr', scale: 'from-zero', label: (rate) => (rate ? exponential(rate) : '0') },
   { title: 'Gradient norm', metric: 'grad_norm' },
   { title: 'Seconds of audio per second', metric: 'audio_per_second', scale: 'from-zero' },
   { title: 'Distance of the EMA from the weights', metric: 'ema_distance', scale: 'from-zero' },
@@ -90,6 +95,7 @@ export function curveFigures(records: readonly MetricsRecord[], warmupUpdates: n
   const title = 'Time spent waiting for audio';
   const chart = lineChart(title, [{ name: 'train', style: 'train', points: waiting }], {
     ...SHARE,
+    upTo: 0.25,
     x,
     shadedUpTo: warmupUpdates,
   });
