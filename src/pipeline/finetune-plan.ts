@@ -4,7 +4,7 @@ import { type OpenOptions, openModel } from '../checkpoints/open.js';
 import type { CtcHead, ModelDescription } from '../checkpoints/stored-model.js';
 import { readSnapshot } from '../data/manifest-snapshot.js';
 import { storedVocabulary } from '../data/transcripts/snapshot.js';
-import { type EncoderConfig, MODEL_NAMES, MODEL_SIZES } from '../model/config.js';
+import { type EncoderConfig, MODEL_SIZES, nearestSize } from '../model/config.js';
 import type { Vocabulary } from '../model/vocabulary.js';
 import { deriveLoopSettings } from '../settings/common.js';
 import { FINETUNE_SETTINGS, type FinetuneSettings } from '../settings/finetune.js';
@@ -95,8 +95,7 @@ function ownPretraining(expDir: string): string {
 }
 
 function deriveModel(settings: FinetuneSettings, source?: Source): EncoderConfig {
-  const size =
-    source && (MODEL_NAMES.findLast((name) => MODEL_SIZES[name].encoder.width <= source.encoder.width) ?? 'tiny');
+  const size = source && nearestSize(source.encoder);
   if (size && settings.modelName && settings.modelName !== size) {
     throw new UsageError(`--model-name ${settings.modelName} is not the size of ${settings.checkpoint}. Leave it out.`);
   }
