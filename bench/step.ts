@@ -51,8 +51,8 @@ const options = new Command('npm run bench -- step')
   .option('--rows <n>', 'utterances in the batch', Number, 2)
   .option('--seconds <s>', 'the length of each', Number, 8)
   .option('--rounds <n>', 'processes for each contestant', Number, 2)
-  .option('--warmup <n>', 'untimed updates in each process', Number, 2)
-  .option('--updates <n>', 'timed updates in each process', Number, 3)
+  .option('--warmup <n>', 'untimed updates in each process (default: 1, or 5 on a GPU)', Number)
+  .option('--updates <n>', 'timed updates in each process (default: 3, or 20 on a GPU)', Number)
   .option('--threads <n>', 'CPU threads', Number, availableParallelism())
   .addOption(new Option('--device <device>').choices(['cpu', 'cuda']).default('cpu'))
   .addOption(
@@ -65,7 +65,9 @@ const options = new Command('npm run bench -- step')
   )
   .parse()
   .opts<
-    Record<'classes' | 'rows' | 'seconds' | 'rounds' | 'warmup' | 'updates' | 'threads', number> & {
+    Record<'classes' | 'rows' | 'seconds' | 'rounds' | 'threads', number> & {
+      warmup?: number;
+      updates?: number;
       model: ModelName;
       device: 'cpu' | 'cuda';
       precision: Precision;
@@ -75,6 +77,7 @@ const options = new Command('npm run bench -- step')
 
 const samples = Math.round(options.seconds * SAMPLE_RATE);
 const trial: Trial = {
+  ...(options.device === 'cuda' ? { warmup: 5, updates: 20 } : { warmup: 1, updates: 3 }),
   ...options,
   size: MODEL_SIZES[options.model],
   convolutions: CONVOLUTIONS,

@@ -80,7 +80,8 @@ void gelu(long count, const float* x, const float* gradient, float* out);
 void dropout(Rows, const float* x, Dropout, const float* addend, float* out);
 void sumRows(Rows, const float* x, const float* factors, float* out);
 void windowGelu(const WindowProduct&, float* out);
-void windowGeluBackward(const WindowProduct&, const float* gradient, float* partialSums /* [batch, tasks, depth, channels] */);
+void windowGeluBackward(const WindowProduct&, const float* gradient,
+                        float* partialSums /* [batch, tasks, depth, channels] */);
 
 // norm.cc
 void layerNorm(Rows, const float* x, const Norm&, float* out);

@@ -44,7 +44,8 @@ void layerNorm(Rows rows, const float* x, const Norm& given, float* out) {
 }
 
 // With z the standardized row and dz its gradient: dx = scale · (dz − mean(dz) − z · mean(dz · z)).
-void layerNormBackward(Rows rows, const float* x, const Norm& given, const float* gradient, float* dx, float* partialSums) {
+void layerNormBackward(Rows rows, const float* x, const Norm& given, const float* gradient, float* dx,
+                       float* partialSums) {
   inParallel(divideUp(rows.count, NORM_ROWS), [&](long task) {
     const Norm norm = given;
     const long width = rows.width;

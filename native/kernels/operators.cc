@@ -4,6 +4,7 @@
 #include <torch/csrc/stable/c/shim.h>
 #include <torch/library.h>
 
+#include <algorithm>
 #include <atomic>
 
 #include "kernels.h"
@@ -68,7 +69,8 @@ Dropout dropoutOf(double rate, int64_t seed) {
 void productOp(const Tensor& out, Tensor a, Tensor b, const Optional& bias, bool accumulate) {
   const long count = a.dim() == 3 ? a.size(0) : b.dim() == 3 ? b.size(0) : 1;
   for (const Tensor& x : {out, a, b}) {
-    TORCH_CHECK(x.dim() == 2 || (x.dim() == 3 && x.size(0) == count && count > 0), "Expected matrices, not ", x.sizes(), ".");
+    const bool isBatch = x.dim() == 3 && x.size(0) == count && count > 0;
+    TORCH_CHECK(x.dim() == 2 || isBatch, "Expected matrices, not ", x.sizes(), ".");
   }
   const long rows = a.size(-2), depth = a.size(-1), columns = b.size(-1);
   TORCH_CHECK(b.size(-2) == depth && out.size(-2) == rows && out.size(-1) == columns, "The shapes ", a.sizes(), " and ",
@@ -117,7 +119,10 @@ Tensor windowGeluOp(const Tensor& windows, const Tensor& filters, const Optional
   const Dense x(windows, {batch, frames, depth}), w(filters, {batch, depth, channels});
   const WindowProduct product{batch, frames, depth, channels, x, w};
   const Tensor out = empty({batch, gradient ? depth : frames, channels});
-  if (!gradient) return windowGelu(product, floats(out)), out;
+  if (!gradient) {
+    windowGelu(product, floats(out));
+    return out;
+  }
 
   const Rows parts{divideUp(frames, WINDOW_ROWS), depth * channels};
   const Tensor partialSums = empty({batch, parts.count, parts.width});
@@ -135,7 +140,10 @@ std::tuple<Tensor, Tensor> layerNormOp(const Tensor& x, const Tensor& weight, co
   const Dense gains(weight, {rows.width}), shifts(bias, {rows.width});
   const Norm norm{gains, shifts, float(epsilon), thenGelu};
   const Tensor out = empty(x.sizes());
-  if (!gradient) return layerNorm(rows, Dense(x), norm, floats(out)), std::tuple(out, Tensor());
+  if (!gradient) {
+    layerNorm(rows, Dense(x), norm, floats(out));
+    return {out, Tensor()};
+  }
 
   const Tensor partialSums = empty({divideUp(rows.count, NORM_ROWS), 2 * rows.width});
   layerNormBackward(rows, Dense(x), norm, Dense(gradient, x.sizes()), floats(out), floats(partialSums));
@@ -143,7 +151,8 @@ std::tuple<Tensor, Tensor> layerNormOp(const Tensor& x, const Tensor& weight, co
 }
 
 // qkv [batch, frames, 3·width] → [batch, frames, width]. With a gradient, it gives qkv's.
-Tensor attentionOp(const Tensor& qkv, int64_t heads, at::IntArrayRef keys, double rate, int64_t seed, const Optional& gradient) {
+Tensor attentionOp(const Tensor& qkv, int64_t heads, at::IntArrayRef keys, double rate, int64_t seed,
+                   const Optional& gradient) {
   const long batch = qkv.size(0), frames = qkv.size(1), width = qkv.size(2) / 3;
   TORCH_CHECK(heads > 0 && width % heads == 0, "A width of ", width, " cannot be split among ", heads, " heads.");
   const bool fit = std::all_of(keys.begin(), keys.end(), [=](long count) { return count >= 0 && count <= frames; });
@@ -165,8 +174,8 @@ TORCH_LIBRARY(hubert, m) {
   m.def("dropout(Tensor x, float rate, int seed, Tensor? addend) -> Tensor", dropoutOp);
   m.def("sum_rows(Tensor x, Tensor? factors) -> Tensor", sumRowsOp);
   m.def("window_gelu(Tensor windows, Tensor filters, Tensor? gradient) -> Tensor", windowGeluOp);
-  m.def("layer_norm(Tensor x, Tensor weight, Tensor bias, float epsilon, bool then_gelu, Tensor? gradient) -> (Tensor, Tensor)",
-        layerNormOp);
+  m.def("layer_norm(Tensor x, Tensor weight, Tensor bias, float epsilon, bool then_gelu, Tensor? gradient)"
+        " -> (Tensor, Tensor)", layerNormOp);
   m.def("attention(Tensor qkv, int heads, int[] keys, float rate, int seed, Tensor? gradient) -> Tensor", attentionOp);
 }
 

@@ -11,7 +11,9 @@ constexpr long TILE_FRAMES = 96;
 
 void geluHere(long length, const float* x, const float* gradient, float* out) {
   if (gradient) {
-    forEachVector(length, [=](long i, long n) { store(out + i, load(gradient + i, n) * Gelu(load(x + i, n)).slope, n); });
+    forEachVector(length, [=](long i, long n) {
+      store(out + i, load(gradient + i, n) * Gelu(load(x + i, n)).slope, n);
+    });
   } else {
     forEachVector(length, [=](long i, long n) { store(out + i, Gelu(load(x + i, n)).value, n); });
   }
@@ -71,7 +73,9 @@ void sumRows(Rows rows, const float* x, const float* factors, float* out) {
           sums[column / LANES] += load(x + i, n) * (factors ? load(factors + i, n) : broadcast(1));
         });
       }
-      forEachVector(width, [&](long c, long n) { store(out + left + c, load(out + left + c, n) + sums[c / LANES], n); });
+      forEachVector(width, [&](long c, long n) {
+        store(out + left + c, load(out + left + c, n) + sums[c / LANES], n);
+      });
     }
   });
 }
@@ -86,8 +90,9 @@ void windowGeluBackward(const WindowProduct& w, const float* gradient, float* pa
   forEachTile(w, [&](long task, long frame, long frames, float* products) {
     geluHere(frames * w.channels, products, gradient + frame * w.channels, products);
     const Matrix windows{w.windows + frame * w.depth, w.depth};
+    const bool accumulate = frame % w.frames % WINDOW_ROWS > 0;
     multiply({w.depth, w.channels, frames, windows.transposed(), {products, w.channels},
-              partialSums + task * w.depth * w.channels, w.channels, /*accumulate=*/frame % w.frames % WINDOW_ROWS > 0});
+              partialSums + task * w.depth * w.channels, w.channels, accumulate});
   });
 }
 

@@ -12,6 +12,7 @@ constexpr long TILE_ROWS = 6, TILE_VECTORS = REGISTERS / 8, PANEL = TILE_VECTORS
 constexpr long MAX_DEPTH = 400;
 // The rows of a that are packed at once, and the most that share one packing of b.
 constexpr long STRIP_ROWS = 8 * TILE_ROWS, TASK_ROWS = 1200;
+// The floats in a cache line.
 constexpr long LINE = 16;
 
 // The floats of b that fit in the second cache beside what streams through it.
@@ -33,7 +34,8 @@ long panelsPerBlock(long depth) {
 }
 
 // to[c][r] = from[r][c], for up to LANES rows and columns. Rows beyond `rows` count as 0, and `stored` are written.
-INLINE void transposeSquare(const float* from, long fromStep, long rows, long columns, float* to, long toStep, long stored) {
+INLINE void transposeSquare(const float* from, long fromStep, long rows, long columns, float* to, long toStep,
+                            long stored) {
   Vector x[LANES], y[LANES];
   UNROLLED for (long r = 0; r < LANES; r++) x[r] = r < rows ? load(from + r * fromStep, columns) : Vector{};
   UNROLLED for (long round = 1; round < LANES; round *= 2) {
@@ -43,12 +45,13 @@ INLINE void transposeSquare(const float* from, long fromStep, long rows, long co
   UNROLLED for (long c = 0; c < LANES; c++) if (c < columns) store(to + c * toStep, x[c], stored);
 }
 
+// The same for any number of columns. Whole squares get code of their own, free of masks.
 void transposeBand(const float* from, long fromStep, long rows, long columns, float* to, long toStep, long stored) {
-  long c = 0;
-  if (rows >= LANES) {
-    for (; c + LANES <= columns; c += LANES) transposeSquare(from + c, fromStep, LANES, LANES, to + c * toStep, toStep, LANES);
+  for (long c = 0; c < columns; c += LANES) {
+    const bool whole = rows >= LANES && c + LANES <= columns;
+    if (whole) transposeSquare(from + c, fromStep, LANES, LANES, to + c * toStep, toStep, LANES);
+    else transposeSquare(from + c, fromStep, rows, columns - c, to + c * toStep, toStep, stored);
   }
-  for (; c < columns; c += LANES) transposeSquare(from + c, fromStep, rows, columns - c, to + c * toStep, toStep, stored);
 }
 
 // b [depth, columns] → [panels, depth, PANEL], with zeros up to a whole vector.
@@ -56,10 +59,13 @@ void packPanels(Matrix b, long depth, long columns, float* to) {
   const auto place = [=](long column) { return to + column / PANEL * PANEL * depth + column % PANEL; };
   if (b.columnStep == 1) {
     for (long k = 0; k < depth; k++) {
-      forEachVector(columns, [&](long c, long count) { store(place(c) + k * PANEL, load(b.from(k, 0).data + c, count)); });
+      const float* row = b.from(k, 0).data;
+      forEachVector(columns, [&](long c, long count) { store(place(c) + k * PANEL, load(row + c, count)); });
     }
   } else {
-    for (long c = 0; c < columns; c += LANES) transposeBand(b.from(0, c).data, b.columnStep, columns - c, depth, place(c), PANEL, LANES);
+    for (long c = 0; c < columns; c += LANES) {
+      transposeBand(b.from(0, c).data, b.columnStep, columns - c, depth, place(c), PANEL, LANES);
+    }
   }
 }
 
@@ -116,8 +122,9 @@ INLINE void multiplyNarrowestTile(const Product& p) {
 }
 
 INLINE Product part(const Product& p, long row, long rows, long column, long columns) {
-  return {std::min(rows, p.rows - row), std::min(columns, p.columns - column), p.depth, p.a.from(row, 0), p.b.from(0, column),
-          p.out + row * p.outStep + column, p.outStep, p.accumulate, p.bias ? p.bias + column : nullptr};
+  return {std::min(rows, p.rows - row), std::min(columns, p.columns - column), p.depth,
+          p.a.from(row, 0), p.b.from(0, column), p.out + row * p.outStep + column, p.outStep,
+          p.accumulate, p.bias ? p.bias + column : nullptr};
 }
 
 // A product whose b fits in the cache.

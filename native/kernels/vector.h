@@ -35,8 +35,9 @@ INLINE void interleave(Vector a, Vector b, Vector& low, Vector& high) {
 }
 #else
 constexpr Integers LANE = {0, 1, 2, 3, 4, 5, 6, 7};
-INLINE Vector loadFirst(const float* from, long count) { return _mm256_maskload_ps(from, (__m256i)(LANE < int(count))); }
-INLINE void storeFirst(float* to, Vector x, long count) { _mm256_maskstore_ps(to, (__m256i)(LANE < int(count)), x); }
+INLINE __m256i maskOf(long count) { return (__m256i)(LANE < int(count)); }
+INLINE Vector loadFirst(const float* from, long count) { return _mm256_maskload_ps(from, maskOf(count)); }
+INLINE void storeFirst(float* to, Vector x, long count) { _mm256_maskstore_ps(to, maskOf(count), x); }
 INLINE void interleave(Vector a, Vector b, Vector& low, Vector& high) {
   const __m256 first = _mm256_unpacklo_ps(a, b), second = _mm256_unpackhi_ps(a, b);
   low = _mm256_permute2f128_ps(first, second, 0x20);
@@ -82,7 +83,7 @@ INLINE float reduce(Vector x, const Combine& combine) {
 INLINE Vector larger(Vector a, Vector b) { return a > b ? a : b; }
 INLINE float sumOfLanes(Vector x) { return reduce(x, std::plus<>()); }
 
-// eˣ for x ≤ 0, within 2 units of the last place. It is 0 below e⁻⁶⁰, since subnormal numbers are slow.
+// eˣ for x ≤ 0. It is 0 below e⁻⁶⁰, since subnormal numbers are slow.
 INLINE Vector exponential(Vector x) {
   constexpr float ROUNDER = 12582912;  // 1.5 · 2²³: adding it leaves the nearest integer in the low bits
   const Vector shifted = x * 1.44269504f + ROUNDER, n = shifted - ROUNDER;
@@ -101,7 +102,9 @@ struct Gelu {
     const Vector bell = exponential(x * x * -0.5f);
     const Vector t = 1 / ((Vector)((Bits)x & 0x7fffffff) * (0.3275911f * 0.70710678f) + 1);
     Vector series = broadcast(1.061405429f / 2);
-    UNROLLED for (float term : {-1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f}) series = series * t + term / 2;
+    UNROLLED for (float term : {-1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f}) {
+      series = series * t + term / 2;
+    }
     const Vector tail = series * t * bell, below = x < 0 ? tail : 1 - tail;
     value = x * below;
     slope = below + x * bell * 0.39894228f;

@@ -20,13 +20,8 @@ export function convBlock(
   const [normWeight, normBias] = [norm?.weight, norm?.bias] as TorchTensor[];
   // The mean that group norm subtracts takes any convolution bias with it.
   if (norm?.kind === 'group') return groupNormBlock(graph, input, weight, stride, normWeight, normBias, lengths);
-  const x = (weight.shape[1] === 1 && !graph.kernels ? convolveUnfolded : convolve)(
-    graph,
-    input,
-    weight,
-    conv.bias as TorchTensor | undefined,
-    stride,
-  );
+  const unfolds = weight.shape[1] === 1 && !graph.kernels;
+  const x = (unfolds ? convolveUnfolded : convolve)(graph, input, weight, conv.bias as TorchTensor | undefined, stride);
   return norm ? layerNormGelu(graph, x, normWeight, normBias) : gelu(graph, x);
 }
 
