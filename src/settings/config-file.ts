@@ -13,6 +13,7 @@ const MAX_BYTES = 1 << 20;
 
 export function readConfigFile(table: Table, path: string): Given {
   const text = readConfigText(path);
+  if (text.trim() === '') throw new UsageError(`${path} is empty. Put settings in it, or leave out --config.`);
   const lines = text.split('\n');
   const { iteration: tables = [], ...common } = parseToml(text, path);
   const sourceFrom = (firstLine: number): Source => ({

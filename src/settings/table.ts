@@ -57,6 +57,7 @@ export function withDefaults<T extends Table>(table: T, known: Partial<Values<T>
 export function suggestion(given: string, known: readonly string[]): string {
   const scored = known.map((word) => ({ word, distance: editDistance(given.toLowerCase().slice(0, 100), word) }));
   const [best] = scored.sort((a, b) => a.distance - b.distance);
-  const close = best.distance <= Math.max(2, given.length / 3) ? best.word : known.find((word) => word.includes(given));
+  const close =
+    best.distance <= Math.max(2, given.length / 3) ? best.word : known.find((word) => given && word.includes(given));
   return close ? ` Did you mean ${close}?` : '';
 }

@@ -103,6 +103,7 @@ test.each([
   ['[iteration]\nseed = 1', /line 1: iteration is not a list of tables/],
   ['[training]\nseed = 1', /line 1: training is not a setting/],
   ['seed = 1\nmodel-name = base', /line 2: this is not TOML/],
+  [' \n', /run.toml is empty/],
   ['schedule = "tristage"', /Did you mean tri-stage\?/],
 ])('the config file %j is refused by line', (text, message) => {
   expect(() => readConfigFile(PRETRAIN_SETTINGS, configFile(text))).toThrow(message);
