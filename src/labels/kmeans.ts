@@ -153,7 +153,7 @@ function takeFarthest(points: Float32Array, dim: number, squaredDistances: Float
   return points.subarray(farthest * dim, (farthest + 1) * dim);
 }
 
-export function gatherRows(frames: Float32Array, dim: number, rows: Uint32Array): Float32Array {
+function gatherRows(frames: Float32Array, dim: number, rows: Uint32Array): Float32Array {
   const gathered = new Float32Array(rows.length * dim);
   for (const [i, row] of rows.entries()) gathered.set(frames.subarray(row * dim, (row + 1) * dim), i * dim);
   return gathered;

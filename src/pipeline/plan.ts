@@ -33,7 +33,7 @@ export interface IterationPlan {
 
 const RECIPE = { learningRate: 5e-4, batch: 87.5, window: 15.625, warmup: 32_000 };
 const TINY = { ...RECIPE, learningRate: 1e-3, batch: 16, window: 4 };
-const DEMO = { maxUpdates: 400, numClasses: 100 };
+const DEMO = { maxUpdates: 300, numClasses: 100 };
 
 /** The settings that hold for the whole experiment. */
 export function commonSettings({ recipe, explicit, expDir }: Request): PretrainSettings {

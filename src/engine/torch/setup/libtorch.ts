@@ -12,7 +12,7 @@ export interface Libtorch {
   cuda?: number;
 }
 
-export const SHARED_LIBRARY = process.platform === 'darwin' ? 'dylib' : 'so';
+const SHARED_LIBRARY = process.platform === 'darwin' ? 'dylib' : 'so';
 
 /** The minor versions of libtorch 2 that the binding has been built and tested against. */
 const TESTED = { oldest: 10, newest: 14 };
