@@ -7,8 +7,8 @@ import { openAudio } from '../dist/audio/read.js';
 import { writeHuggingFace } from '../dist/export/huggingface.js';
 import { torchaudioBuilder, writeTorchaudio } from '../dist/export/torchaudio.js';
 import { MODEL_NAMES, type ModelName } from '../dist/model/config.js';
-import { listAudioInputs } from '../dist/pipeline/audio-inputs.js';
-import { compute, monitorOf } from '../dist/pipeline/compute.js';
+import { listAudioInputs } from '../dist/pipeline/inference/audio-inputs.js';
+import { compute, monitorOf } from '../dist/pipeline/process/compute.js';
 import type { ProgressEvent } from '../dist/support/events.js';
 import { SAMPLE_RATE } from '../dist/support/frames.js';
 import { packagePath } from '../dist/support/package.js';
@@ -49,9 +49,14 @@ async function ours(output: string): Promise<Run> {
   const times: number[] = [];
   const onProgress = (event: ProgressEvent): void => void (event.type === 'progress' && times.push(performance.now()));
   const job = { checkpoint: folder, audio, output, threads, device: 'cpu' as const };
-  const { files } = await compute<{ files: { output: string }[] }>('pipeline/extract', 'extractFeatures', job, {
-    onProgress,
-  });
+  const { files } = await compute<{ files: { output: string }[] }>(
+    'pipeline/inference/extract',
+    'extractFeatures',
+    job,
+    {
+      onProgress,
+    },
+  );
   return { seconds: (times[times.length - 1] - times[0]) / 1000, last: files[files.length - 1].output };
 }
 

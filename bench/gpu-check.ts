@@ -9,7 +9,7 @@ import { openChosen, openEngine } from '../dist/engine/open.js';
 import type { TorchEngine } from '../dist/engine/torch/engine.js';
 import { findGpus } from '../dist/engine/torch/setup/gpus.js';
 import { readMetrics } from '../dist/formats/metrics-log.js';
-import { monitorOf } from '../dist/pipeline/compute.js';
+import { monitorOf } from '../dist/pipeline/process/compute.js';
 import { layout } from '../dist/support/layout.js';
 import { packagePath } from '../dist/support/package.js';
 import { attentionKernels, distance, lossAndGradient, timeExtractors } from './gpu-check-measures.js';

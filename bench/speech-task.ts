@@ -5,8 +5,8 @@ import { TrainingStream, validationPlans } from '../dist/data/stream.js';
 import { openEngine } from '../dist/engine/open.js';
 import { SINGLE_RANK } from '../dist/engine/ranks.js';
 import { openLabels } from '../dist/labels/label-files.js';
-import { importLabels, prepareLabels } from '../dist/pipeline/label.js';
-import { prepareManifests } from '../dist/pipeline/manifest.js';
+import { importLabels, prepareLabels } from '../dist/pipeline/label/label.js';
+import { prepareManifests } from '../dist/pipeline/manifest/manifest.js';
 import { QUIET, RECIPE_BATCHES, type Task } from './speech.js';
 
 /** All that a training run does with its data before the first step. */

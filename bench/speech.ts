@@ -4,7 +4,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Command } from 'commander';
-import { monitorOf } from '../dist/pipeline/compute.js';
+import { monitorOf } from '../dist/pipeline/process/compute.js';
 import { packagePath } from '../dist/support/package.js';
 
 export const QUIET = monitorOf({});

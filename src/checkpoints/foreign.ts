@@ -1,5 +1,5 @@
 // What the importers share: another library's tensors under our names, and the sizes that their shapes give.
-import { elementCount } from '../engine/parameters.js';
+
 import type { LazyTensor } from '../formats/tensor-file.js';
 import type { NameTable } from '../formats/weight-names.js';
 import { CONVOLUTIONS, type EncoderConfig } from '../model/config.js';
@@ -7,6 +7,7 @@ import { EXTRACTOR_PREFIX } from '../model/encoder.js';
 import { UNIT_HEAD_PREFIX } from '../model/pretrain-model.js';
 import type { Vocabulary } from '../model/vocabulary.js';
 import { PretrainError } from '../support/errors.js';
+import { elementCount } from '../support/shapes.js';
 import { descriptionProblem } from './description.js';
 import { type ModelDescription, type StoredModel, storedModel, type UnitHead } from './stored-model.js';
 

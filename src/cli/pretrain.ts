@@ -1,8 +1,8 @@
 // The bare command: the whole job.
 import { Command, Option } from 'commander';
-import type { PretrainResult } from '../pipeline/chain.js';
-import type { Forecast } from '../pipeline/forecast.js';
-import { pretrain } from '../pipeline/pretrain.js';
+import type { PretrainResult } from '../pipeline/pretrain/chain.js';
+import type { Forecast } from '../pipeline/pretrain/forecast.js';
+import { pretrain } from '../pipeline/pretrain/pretrain.js';
 import { PRETRAIN_SETTINGS } from '../settings/pretrain.js';
 import { suggestion } from '../settings/table.js';
 import { UsageError } from '../support/errors.js';

@@ -1,7 +1,7 @@
 // Progress on stderr: a bar that redraws itself on a terminal, and a calm line now and then anywhere else.
 import { relative } from 'node:path';
 import { styleText } from 'node:util';
-import type { Control } from '../pipeline/compute.js';
+import type { Control } from '../pipeline/process/compute.js';
 import { type ProgressEvent, STOP_SIGNALS } from '../support/events.js';
 import { formatBytes, formatCount, formatDuration } from '../support/format.js';
 

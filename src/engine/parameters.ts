@@ -53,7 +53,3 @@ export interface Parameters {
 
   dispose(): void;
 }
-
-export function elementCount(shape: readonly number[]): number {
-  return shape.reduce((count, size) => count * size, 1);
-}

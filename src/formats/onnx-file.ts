@@ -3,9 +3,9 @@ import { basename } from 'node:path';
 import { create, toBinary } from '@bufbuild/protobuf';
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import * as onnx from 'onnx-buf';
-import { elementCount } from '../engine/parameters.js';
 import { writeAtomically } from '../support/files.js';
 import { packageVersion } from '../support/package.js';
+import { elementCount } from '../support/shapes.js';
 import { bytesOf } from './tensor-file.js';
 
 /** The first with LayerNormalization, and old enough for every maintained runtime. */

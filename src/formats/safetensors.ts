@@ -2,9 +2,9 @@
 import fs from 'node:fs';
 import { dirname } from 'node:path';
 import { crc32 } from 'node:zlib';
-import { elementCount } from '../engine/parameters.js';
 import { explained, temporaryName } from '../support/files.js';
 import { isCount, isObject, type JsonObject, parseObject } from '../support/json.js';
+import { elementCount } from '../support/shapes.js';
 import {
   BinaryFile,
   bytesOf,

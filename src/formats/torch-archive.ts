@@ -1,8 +1,9 @@
 // What torch.save writes: a pickle whose tensors point into storages. Since PyTorch 1.6 these are records of a ZIP
 // archive; before, they followed the pickle.
-import { elementCount } from '../engine/parameters.js';
+
 import { PretrainError } from '../support/errors.js';
 import { isCount } from '../support/json.js';
+import { elementCount } from '../support/shapes.js';
 import { Call, fieldsOf, Global, Persistent, PickleError, type Unpickled, unpickle } from './pickle.js';
 import { BinaryFile, damaged, ELEMENT_BYTES, type LazyTensor, MAX_READ_BYTES, toFloat32 } from './tensor-file.js';
 import { type ByteRange, readZip } from './zip.js';

@@ -1,5 +1,5 @@
 // A state dict as torch.save writes one, in the subset of pickle that `torch.load(weights_only=True)` accepts.
-import { elementCount } from '../engine/parameters.js';
+import { elementCount } from '../support/shapes.js';
 import { bytesOf, type LazyTensor } from './tensor-file.js';
 import { rowMajorStrides } from './torch-archive.js';
 import { writeZip } from './zip.js';

@@ -3,7 +3,7 @@ import { collate } from '../data/collate.js';
 import { spanOf } from '../data/dataset.js';
 import { type Manifest, readManifest } from '../data/manifest.js';
 import { type Labels, openLabels } from '../labels/label-files.js';
-import { labelsFolder } from '../pipeline/label-request.js';
+import { labelsFolder } from '../pipeline/label/request.js';
 import { FRAME_HOP } from '../support/frames.js';
 import type { Split } from '../support/layout.js';
 import { Random } from '../support/random.js';

@@ -2,7 +2,7 @@
 import type { EngineOptions } from '../engine/choose.js';
 import type { Engine as WholeEngine } from '../engine/engine.js';
 import { openEngine as open } from '../engine/open.js';
-import { type Control, monitorOf } from '../pipeline/compute.js';
+import { type Control, monitorOf } from '../pipeline/process/compute.js';
 
 export type Engine = Pick<WholeEngine, 'info' | 'scope' | 'read' | 'differentiate' | 'weightedSum'>;
 

@@ -1,13 +1,13 @@
 // The stages that use a finished model. Each runs in a computing process of its own.
 import type { EngineOptions } from '../engine/choose.js';
 import type { Evaluation } from '../evaluate/evaluation.js';
-import { type Control, compute, monitorOf } from '../pipeline/compute.js';
+import { checkExportOptions, type ExportOptions, type ExportResult } from '../export/options.js';
 import { type EvaluateOptions, evaluateExperiment, hasModelToEvaluate } from '../pipeline/evaluate.js';
-import { checkExportOptions, type ExportOptions, type ExportResult } from '../pipeline/export-options.js';
-import type { ExtractOptions, ExtractResult } from '../pipeline/extract.js';
+import type { ExtractOptions, ExtractResult } from '../pipeline/inference/extract.js';
+import type { TranscribeOptions, TranscribeResult } from '../pipeline/inference/transcribe.js';
+import type { RecognitionScores, ScoreOptions } from '../pipeline/inference/transcribe-score.js';
+import { type Control, compute, monitorOf } from '../pipeline/process/compute.js';
 import * as report from '../pipeline/report.js';
-import type { TranscribeOptions, TranscribeResult } from '../pipeline/transcribe.js';
-import type { RecognitionScores, ScoreOptions } from '../pipeline/transcribe-score.js';
 import { messageOf } from '../support/errors.js';
 
 /** Where to compute. */
@@ -21,12 +21,12 @@ export async function exportModel(options: ExportOptions & ComputeOptions, contr
 
 /** Writes a layer's features as NAME.npy, or units as NAME.km, for each audio file. */
 export function extract(options: ExtractOptions & ComputeOptions, control?: Control): Promise<ExtractResult> {
-  return compute('pipeline/extract', 'extractFeatures', options, control);
+  return compute('pipeline/inference/extract', 'extractFeatures', options, control);
 }
 
 /** The text that a fine-tuned model hears in each audio file. */
 export function transcribe(options: TranscribeOptions & ComputeOptions, control?: Control): Promise<TranscribeResult> {
-  return compute('pipeline/transcribe', 'transcribeAudio', options, control);
+  return compute('pipeline/inference/transcribe', 'transcribeAudio', options, control);
 }
 
 /** A fine-tuned model's word and character error rates on a transcribed set. */
@@ -34,7 +34,7 @@ export function evaluateRecognition(
   options: ScoreOptions & ComputeOptions,
   control?: Control,
 ): Promise<RecognitionScores> {
-  return compute('pipeline/transcribe-score', 'scoreRecognition', options, control);
+  return compute('pipeline/inference/transcribe-score', 'scoreRecognition', options, control);
 }
 
 /** Scores an iteration's labels and each layer of its model, and brings the report up to date. */

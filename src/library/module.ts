@@ -11,7 +11,7 @@ import { drawSpanMask, PRETRAINING_MASK } from '../model/masking.js';
 import { drawLayerDrop, drawNoise } from '../model/noise.js';
 import { HubertPretrainModel, type PretrainOutput } from '../model/pretrain-model.js';
 import { type Instance, initialValues, instantiate } from '../model/weights.js';
-import { monitorOf } from '../pipeline/compute.js';
+import { monitorOf } from '../pipeline/process/compute.js';
 import { UsageError } from '../support/errors.js';
 import { writeFolderAtomically } from '../support/files.js';
 import { frameCount } from '../support/frames.js';

@@ -1,8 +1,9 @@
 // How a module declares its weights: torchaudio's name, a shape and the distribution it starts from.
 import type { Engine } from '../engine/engine.js';
 import type { Affine, Norm, Tensor } from '../engine/layers.js';
-import { elementCount, type ParameterShape, type Parameters } from '../engine/parameters.js';
+import type { ParameterShape, Parameters } from '../engine/parameters.js';
 import { Random } from '../support/random.js';
+import { elementCount } from '../support/shapes.js';
 
 /** Fills zeroed `values`. `initial` gives the starting values of another weight, by its full name. */
 export type Initializer = (values: Float32Array, random: Random, initial: (name: string) => Float32Array) => void;

@@ -8,6 +8,7 @@ import type { Context } from '../engine/context.js';
 import { TOKENIZER_FILES, writeHuggingFace } from '../export/huggingface.js';
 import { type OnnxOptions, writeOnnxModel } from '../export/onnx.js';
 import { checkOnnx } from '../export/onnx-check.js';
+import { checkExportOptions, EXPORT_NAMES, type ExportOptions, type ExportResult } from '../export/options.js';
 import { type Destination, staged } from '../export/staging.js';
 import { torchaudioBuilder, writeTorchaudio } from '../export/torchaudio.js';
 import { externalDataPath } from '../formats/onnx-file.js';
@@ -17,7 +18,6 @@ import { MissingRuntimeError } from '../runtime/onnxruntime.js';
 import { UsageError } from '../support/errors.js';
 import { type Monitor, stopIfAsked } from '../support/events.js';
 import { formatBytes } from '../support/format.js';
-import { checkExportOptions, EXPORT_NAMES, type ExportOptions, type ExportResult } from './export-options.js';
 
 const ONNX_IN_FOLDER = join('onnx', EXPORT_NAMES.onnx);
 

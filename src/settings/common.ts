@@ -1,7 +1,7 @@
 // The settings of any training run, whatever its task.
 import { DEVICES, ENGINE_NAMES } from '../engine/choose.js';
 import { PRECISIONS } from '../engine/engine.js';
-import { EXPORT_FORMATS } from '../pipeline/export-options.js';
+import { EXPORT_FORMATS } from '../export/options.js';
 import { UsageError } from '../support/errors.js';
 import { OPTIMIZERS } from '../train/optimizer.js';
 import { SCHEDULES } from '../train/schedule.js';

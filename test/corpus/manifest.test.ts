@@ -8,7 +8,7 @@ import { resample } from '../../src/audio/resample.js';
 import { checkFiles } from '../../src/data/corpus/checked-files.js';
 import { holdOut } from '../../src/data/corpus/hold-out.js';
 import { quoteName, readManifest, unquoteName } from '../../src/data/manifest.js';
-import { demoAlignments, readCorpusSummary } from '../../src/pipeline/manifest.js';
+import { demoAlignments, readCorpusSummary } from '../../src/pipeline/manifest/manifest.js';
 import { packagePath } from '../../src/support/package.js';
 import { largestDifference, sound, wavBytes } from '../audio/support.js';
 import { fixture, realSpeech, recorder, referencePython } from '../support/helpers.js';
@@ -274,7 +274,7 @@ describe('a snapshot', () => {
     const stopping = recorder();
     stopping.report = ({ task, done }) => task === 'Checking audio' && done === 10 && stopping.controller.abort();
     await expect(prepare({}, stopping)).rejects.toMatchObject({ exitCode: 75 });
-    const script = `import('${packagePath('dist/pipeline/manifest.js')}').then((m) => m.prepareManifests(
+    const script = `import('${packagePath('dist/pipeline/manifest/manifest.js')}').then((m) => m.prepareManifests(
       ${JSON.stringify({ dataset: 'folder', rootPath: root, expDir: exp })},
       { signal: new AbortController().signal, report: (e) => e.task === 'Checking audio' && e.done === 25 && process.kill(process.pid, 'SIGKILL') }))`;
     expect(spawnSync(process.execPath, ['-e', script]).signal).toBe('SIGKILL');

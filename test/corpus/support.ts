@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { readManifest } from '../../src/data/manifest.js';
-import { prepareManifests } from '../../src/pipeline/manifest.js';
+import { prepareManifests } from '../../src/pipeline/manifest/manifest.js';
 import { put, sound, wavBytes } from '../audio/support.js';
 import { recorder, scratch } from '../support/helpers.js';
 

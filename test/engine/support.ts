@@ -1,12 +1,12 @@
 import { afterEach, beforeAll, beforeEach, describe, expect } from 'vitest';
 import type { Engine } from '../../src/engine/engine.js';
-import { elementCount } from '../../src/engine/parameters.js';
 import { hubertLoss } from '../../src/loss/hubert-loss.js';
 import { NO_REGULARIZATION } from '../../src/model/config.js';
 import { HubertPretrainModel } from '../../src/model/pretrain-model.js';
 import { instantiate } from '../../src/model/weights.js';
 import { frameCount } from '../../src/support/frames.js';
 import { Random } from '../../src/support/random.js';
+import { elementCount } from '../../src/support/shapes.js';
 import { readArrays } from '../support/arrays.js';
 import { ENGINES } from '../support/engines.js';
 

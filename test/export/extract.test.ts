@@ -6,7 +6,7 @@ import { writeWav } from '../../src/audio/wav-writer.js';
 import { openOwnModel } from '../../src/checkpoints/own.js';
 import { SINGLE_RANK } from '../../src/engine/ranks.js';
 import { planWindows } from '../../src/model/windows.js';
-import { extractFeatures } from '../../src/pipeline/extract.js';
+import { extractFeatures } from '../../src/pipeline/inference/extract.js';
 import { StoppedError } from '../../src/support/errors.js';
 import { temporaryName } from '../../src/support/files.js';
 import { layout } from '../../src/support/layout.js';

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { fetchFromHub } from '../../src/checkpoints/hub.js';
-import { scoreRecognition } from '../../src/pipeline/transcribe-score.js';
+import { scoreRecognition } from '../../src/pipeline/inference/transcribe-score.js';
 import { messageOf } from '../../src/support/errors.js';
 import { readLines } from '../../src/support/text.js';
 import { put } from '../audio/support.js';

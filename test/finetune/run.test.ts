@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { readMetrics } from '../../src/formats/metrics-log.js';
 import { planWindows } from '../../src/model/windows.js';
-import { finetune } from '../../src/pipeline/finetune.js';
+import { finetune } from '../../src/pipeline/finetune/finetune.js';
 import { loadModel } from '../../src/runtime/index.js';
 import { checkpointSteps, layout } from '../../src/support/layout.js';
 import { put, wavBytes } from '../audio/support.js';

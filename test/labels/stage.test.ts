@@ -19,8 +19,8 @@ import { openLabels } from '../../src/labels/label-files.js';
 import { MODEL_SIZES } from '../../src/model/config.js';
 import { Encoder } from '../../src/model/encoder.js';
 import { declaredWeights, initialValues } from '../../src/model/weights.js';
-import { checkpointsUsedForLabels, importLabels, prepareLabels } from '../../src/pipeline/label.js';
-import { prepareManifests } from '../../src/pipeline/manifest.js';
+import { checkpointsUsedForLabels, importLabels, prepareLabels } from '../../src/pipeline/label/label.js';
+import { prepareManifests } from '../../src/pipeline/manifest/manifest.js';
 import { StoppedError, UsageError } from '../../src/support/errors.js';
 import { packagePath } from '../../src/support/package.js';
 import { Random } from '../../src/support/random.js';
@@ -134,7 +134,7 @@ describe('MFCC labels', async () => {
     const script = `
       import { openEngine } from ${dist('engine/open')};
       import { SINGLE_RANK as ranks } from ${dist('engine/ranks')};
-      import { prepareLabels } from ${dist('pipeline/label')};
+      import { prepareLabels } from ${dist('pipeline/label/label')};
       const [options, task, share] = JSON.parse(process.argv[1]);
       const report = (event) => event.task === task && event.done >= share * event.total && process.kill(process.pid, 'SIGKILL');
       await prepareLabels(options, { engine: await openEngine({ device: 'cpu' }), ranks, report, signal: new AbortController().signal });`;

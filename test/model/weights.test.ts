@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { elementCount } from '../../src/engine/parameters.js';
 import { MODEL_SIZES } from '../../src/model/config.js';
 import { HubertPretrainModel } from '../../src/model/pretrain-model.js';
 import { declaredWeights, initialValues } from '../../src/model/weights.js';
+import { elementCount } from '../../src/support/shapes.js';
 import { expectClose } from '../support/helpers.js';
 
 function specsOf(size, classes, differences = {}) {

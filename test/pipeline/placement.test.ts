@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { firstHost, placeRanks, tasksOnNode } from '../../src/pipeline/placement.js';
+import { firstHost, placeRanks, tasksOnNode } from '../../src/pipeline/process/placement.js';
 
 const machine = { numNodes: 1, rankTimeout: 600 };
 

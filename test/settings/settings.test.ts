@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { checkLists, planIterations, storePlans } from '../../src/pipeline/plan.js';
+import { checkLists, planIterations, storePlans } from '../../src/pipeline/pretrain/plan.js';
 import { readConfigFile } from '../../src/settings/config-file.js';
 import { PRETRAIN_SETTINGS } from '../../src/settings/pretrain.js';
 import { readRequest } from '../../src/settings/request.js';

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { constants } from 'node:os';
 import { Command } from 'commander';
 import { chooseEngine, type EngineOptions, environmentFor } from '../../engine/choose.js';
-import { monitorOf } from '../../pipeline/compute.js';
+import { monitorOf } from '../../pipeline/process/compute.js';
 import { messageOf, UsageError } from '../../support/errors.js';
 import { STOP_SIGNALS } from '../../support/events.js';
 import { addEngineOptions, examples } from '../options.js';

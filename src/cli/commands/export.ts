@@ -1,6 +1,6 @@
 import { Command, Option } from 'commander';
+import { EXPORT_FORMATS, type ExportOptions } from '../../export/options.js';
 import { exportModel } from '../../library/inference.js';
-import { EXPORT_FORMATS, type ExportOptions } from '../../pipeline/export-options.js';
 import { addModelOptions } from '../model-options.js';
 import { addEngineOptions, examples, integer } from '../options.js';
 import { withTerminal } from '../terminal.js';

@@ -1,6 +1,6 @@
 import { Command } from 'commander';
 import { extract } from '../../library/inference.js';
-import type { ExtractOptions } from '../../pipeline/extract.js';
+import type { ExtractOptions } from '../../pipeline/inference/extract.js';
 import { PretrainError } from '../../support/errors.js';
 import { formatCount } from '../../support/format.js';
 import { addModelOptions } from '../model-options.js';

@@ -1,6 +1,6 @@
 import { Command, Option } from 'commander';
-import { finetune } from '../../pipeline/finetune.js';
-import type { FinetuneResult } from '../../pipeline/finetune-run.js';
+import { finetune } from '../../pipeline/finetune/finetune.js';
+import type { FinetuneResult } from '../../pipeline/finetune/stage.js';
 import { FINETUNE_SETTINGS } from '../../settings/finetune.js';
 import { formatPercent } from '../../support/format.js';
 import { examples } from '../options.js';

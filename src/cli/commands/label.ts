@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { makeLabels } from '../../pipeline/stages.js';
+import { makeLabels } from '../../pipeline/pretrain/stages.js';
 import { MACHINE_SETTINGS } from '../../settings/common.js';
 import { LABEL_SETTINGS, PRETRAIN_SETTINGS } from '../../settings/pretrain.js';
 import { examples, integer } from '../options.js';

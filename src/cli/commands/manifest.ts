@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { makeManifests } from '../../pipeline/stages.js';
+import { makeManifests } from '../../pipeline/pretrain/stages.js';
 import { RUN_SETTINGS } from '../../settings/common.js';
 import { CORPUS_SETTINGS } from '../../settings/pretrain.js';
 import { examples } from '../options.js';

@@ -1,6 +1,6 @@
 import { Command, Option } from 'commander';
 import { DEVICES, type SetupOptions, setUp } from '../../engine/choose.js';
-import { monitorOf } from '../../pipeline/compute.js';
+import { monitorOf } from '../../pipeline/process/compute.js';
 import { addCacheOptions, examples } from '../options.js';
 import { withTerminal } from '../terminal.js';
 

@@ -1,6 +1,6 @@
 import { Command } from 'commander';
 import { transcribe } from '../../library/inference.js';
-import type { TranscribeOptions } from '../../pipeline/transcribe.js';
+import type { TranscribeOptions } from '../../pipeline/inference/transcribe.js';
 import { PretrainError } from '../../support/errors.js';
 import { formatCount } from '../../support/format.js';
 import { addModelOptions } from '../model-options.js';

@@ -1,6 +1,7 @@
 // The operations that treat each frame by itself.
+
+import { elementCount } from '../../support/shapes.js';
 import { type Affine, type Dropout, NORM_EPSILON, type Norm, type Tensor } from '../layers.js';
-import { elementCount } from '../parameters.js';
 import { arrayOf, type Graph } from './graph.js';
 import { asRows, type NDArray, tf } from './library.js';
 

@@ -1,7 +1,8 @@
 // TensorFlow.js's tensors cannot change, so an update replaces them, one parameter at a time.
 import { PretrainError } from '../../support/errors.js';
+import { elementCount } from '../../support/shapes.js';
 import type { Tensor } from '../layers.js';
-import { type AdamStep, elementCount, type ParameterShape, type Parameters, type Slot } from '../parameters.js';
+import type { AdamStep, ParameterShape, Parameters, Slot } from '../parameters.js';
 import { computed, fromValues, type Graph, type TfjsTensor, tidy, valuesOf } from './graph.js';
 import { alias, type NDArray, tf, total } from './library.js';
 

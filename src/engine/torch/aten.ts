@@ -1,8 +1,8 @@
 // libtorch's tensors and operators from TypeScript. Operators keep ATen's names and argument order.
 import { codeOf, messageOf } from '../../support/errors.js';
+import { elementCount } from '../../support/shapes.js';
 import { OutOfMemoryError } from '../engine.js';
 import { Handle, Scopes } from '../lifetime.js';
-import { elementCount } from '../parameters.js';
 import type { Addon } from './addon.js';
 
 /** c10::ScalarType */

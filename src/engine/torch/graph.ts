@@ -3,7 +3,7 @@
 // Precision is by explicit casts, since autocast's rules differ by device. An operation casts what it is given, in
 // either direction, to the type it computes in: products and convolutions to `computeType`; norms, logits and
 // losses to float32. Sums take the wider type, so the residual stream stays in float32.
-import { elementCount } from '../parameters.js';
+import { elementCount } from '../../support/shapes.js';
 import { type BackwardRule, Tape } from '../tape.js';
 import { type Aten, DType, type TorchTensor } from './aten.js';
 import { type Placement, placementOf } from './parameters.js';

@@ -1,6 +1,8 @@
 // Parameters as views into one flat array for each slot. Whole-model work is then one kernel, neighbours can be
 // used as one matrix, and ranks send gradients without copying them.
-import { type AdamStep, elementCount, type ParameterShape, type Parameters, type Slot } from '../parameters.js';
+
+import { elementCount } from '../../support/shapes.js';
+import type { AdamStep, ParameterShape, Parameters, Slot } from '../parameters.js';
 import { type Aten, DType, type TorchTensor } from './aten.js';
 
 /** 'compute' is the weights in the 16-bit type of mixed precision, cast once after each change. */

@@ -1,4 +1,4 @@
-import { elementCount } from '../../parameters.js';
+import { elementCount } from '../../../support/shapes.js';
 import { DType, type TorchTensor } from '../aten.js';
 import type { Graph } from '../graph.js';
 import { product, productInto, sumRows } from './matrices.js';

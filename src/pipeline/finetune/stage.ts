@@ -1,0 +1,130 @@
+// The stage of fine-tuning that computes, on every rank.
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { findCheckpoint } from '../../checkpoints/find.js';
+import { openModel } from '../../checkpoints/open.js';
+import { CHECKPOINT_FILES } from '../../checkpoints/own.js';
+import type { StoredModel } from '../../checkpoints/stored-model.js';
+import { openTranscribed } from '../../data/transcripts/snapshot.js';
+import type { Context } from '../../engine/context.js';
+import { onLeader } from '../../engine/ranks.js';
+import { metric } from '../../evaluate/alarms.js';
+import { readMetrics } from '../../formats/metrics-log.js';
+import { MASK_EMBEDDING } from '../../model/pretrain-model.js';
+import { declaredWeights } from '../../model/weights.js';
+import type { FinetuneSettings } from '../../settings/finetune.js';
+import type { Request } from '../../settings/request.js';
+import { formatCount } from '../../support/format.js';
+import { SAMPLE_RATE } from '../../support/frames.js';
+import { layout } from '../../support/layout.js';
+import { elementCount } from '../../support/shapes.js';
+import { readState } from '../../train/checkpoints.js';
+import { FinetuneModel } from '../../train/finetune-model.js';
+import { FinetuneTask, type FinetuneTaskOptions } from '../../train/finetune-task.js';
+import { writeReport } from '../report.js';
+import { announceRun, describeUpdates } from '../run/announce.js';
+import { continueRun, type RunResult } from '../run/continue.js';
+import { type FinetunePlan, planFinetuning, sourceOptions } from './plan.js';
+
+export interface FinetuneJob {
+  request: Request;
+  /** Absent if rank 0 has yet to make it. */
+  plan?: FinetunePlan;
+  command: string[];
+}
+
+export interface FinetuneResult extends RunResult {
+  /** The checkpoint with the lowest validation CER. If `averaged`, the rates are those of its moving average. */
+  best: { checkpoint: string; step: number; averaged: boolean; cer: number; wer: number };
+  exports: string[];
+  report: string;
+}
+
+export async function runFinetuning(job: FinetuneJob, context: Context): Promise<FinetuneResult> {
+  const { request } = job;
+  const { ranks } = context;
+  const plan = job.plan ?? (await onLeader(ranks, () => planFinetuning(request, ranks.size, context)));
+  // Another machine may have the experiment under another path.
+  const settings = Object.assign(plan.settings, { expDir: request.expDir });
+  const run = layout.run(settings.expDir, 'finetune');
+  announceRun(job.command, { 'fine-tuning': settings }, context);
+  context.report({ type: 'note', message: describePlan(plan, context) });
+
+  const openTask = async (): Promise<FinetuneTask> => {
+    const data = { train: openTranscribed(run, 'train'), valid: openTranscribed(run, 'valid') };
+    const source = settings.checkpoint ? () => openSource(settings, context) : undefined;
+    return new FinetuneTask({ ...taskOptions(plan), data, openSource: source }, context);
+  };
+  const result = await continueRun(run, 'Fine-tuning', settings, openTask, context);
+  return onLeader(ranks, async () => ({
+    ...result,
+    best: bestOf(run),
+    exports: [],
+    report: await writeReport(settings.expDir),
+  }));
+}
+
+export function parameterCount({ description: { encoder, head } }: FinetunePlan): number {
+  const specs = declaredWeights((weights) => new FinetuneModel(encoder, head, weights));
+  return specs.reduce((sum, { shape }) => sum + elementCount(shape), 0);
+}
+
+function describePlan(plan: FinetunePlan, context: Context): string {
+  const { modelName, checkpoint, keepHead, freezeEncoderUpdates: frozen, maxUpdates, headLearningRate } = plan.settings;
+  const start = checkpoint ? `${checkpoint}, with ${keepHead ? 'its own' : 'a new'} head` : 'new weights';
+  const alone = frozen >= maxUpdates ? 'throughout' : `for the first ${formatCount(frozen, 'update')}`;
+  return [
+    `Fine-tuning ${modelName} (${formatCount(parameterCount(plan), 'parameter')}) from ${start}`,
+    describeUpdates(plan.settings, context),
+    ...(frozen > 0 ? [`The head trains alone ${alone}, at a peak rate of ${headLearningRate.toExponential()}`] : []),
+  ].join('\n  ');
+}
+
+export function taskOptions({ settings, description }: FinetunePlan): Omit<FinetuneTaskOptions, 'data'> {
+  const { seed, workers, freezeExtractor, freezeEncoderUpdates, keepHead, maxUpdates } = settings;
+  return {
+    ...{ description, seed, workers, freezeExtractor, freezeEncoderUpdates, keepHead },
+    batchSamples: Math.round(SAMPLE_RATE * settings.secondsPerBatch),
+    timeMasking: { probability: settings.maskProb, spanLength: settings.maskLength },
+    channelMasking: { probability: settings.maskChannelProb, spanLength: settings.maskChannelLength },
+    regularization: {
+      projectionDropout: settings.encoderProjectionDropout,
+      attentionDropout: settings.encoderAttentionDropout,
+      hiddenDropout: settings.encoderDropout,
+      innerDropout: settings.encoderFfIntermDropout,
+      layerDrop: settings.encoderLayerDrop,
+      featureGradMult: 1,
+    },
+    groups: {
+      encoder: settings,
+      head: {
+        maxUpdates,
+        learningRate: settings.headLearningRate,
+        schedule: settings.headSchedule,
+        warmupUpdates: settings.headWarmupUpdates,
+        holdUpdates: settings.headHoldUpdates,
+        decayUpdates: settings.headDecayUpdates,
+        optimizer: settings.headOptimizer,
+        betas: settings.headBetas,
+        eps: settings.headEps,
+        weightDecay: settings.headWeightDecay,
+      },
+    },
+  };
+}
+
+async function openSource(settings: FinetuneSettings, context: Context): Promise<StoredModel> {
+  const model = await openModel(settings.checkpoint as string, sourceOptions(settings), context);
+  const embedding =
+    settings.maskProb > 0 && !model.has(MASK_EMBEDDING) ? ' It has no mask embedding, so that is new.' : '';
+  context.report({ type: 'note', message: `Starting from ${model.source}.${embedding}` });
+  return model;
+}
+
+function bestOf(run: string): FinetuneResult['best'] {
+  const checkpoint = findCheckpoint(run, { select: 'best' }) as string;
+  const { step } = readState(checkpoint);
+  const record = readMetrics(run).findLast((line) => line.split === 'valid' && line.step === step);
+  const averaged = existsSync(join(checkpoint, CHECKPOINT_FILES.average));
+  return { checkpoint, step, averaged, cer: metric(record, 'cer'), wer: metric(record, 'wer') };
+}

@@ -1,0 +1,135 @@
+// Speech to text with a fine-tuned model, by greedy decoding.
+import { BadAudioError } from '../../audio/audio-file.js';
+import { openAudio } from '../../audio/read.js';
+import { loadModel } from '../../checkpoints/load.js';
+import { type OpenOptions, openModel } from '../../checkpoints/open.js';
+import type { Context } from '../../engine/context.js';
+import type { Tensor } from '../../engine/layers.js';
+import { exportedForward } from '../../export/onnx.js';
+import { bestClasses, greedyText } from '../../model/greedy.js';
+import { encodeInWindows } from '../../model/inference.js';
+import type { Vocabulary } from '../../model/vocabulary.js';
+import { UsageError } from '../../support/errors.js';
+import { stopIfAsked } from '../../support/events.js';
+import { formatCount, formatDuration } from '../../support/format.js';
+import { frameCount, SAMPLE_RATE } from '../../support/frames.js';
+import { listAudioInputs } from './audio-inputs.js';
+
+export interface TranscribeOptions extends OpenOptions {
+  checkpoint: string;
+  /** Files, and folders to search. */
+  audio: string[];
+}
+
+export interface TranscribeResult {
+  /** In the order of the audio. */
+  files: { audio: string; text: string }[];
+  /** Files that could not be read. The others are transcribed all the same. */
+  failed: { audio: string; reason: string }[];
+}
+
+type Transcript = TranscribeResult['files'][number];
+
+/** Each transcript is also reported as soon as it is made, as an 'output' event: the path, a tab, the text. */
+export async function transcribeAudio(options: TranscribeOptions, context: Context): Promise<TranscribeResult> {
+  const paths = (await listAudioInputs(options.audio, context)).map(({ path }) => path);
+  const print = ({ audio, text }: Transcript): void =>
+    context.report({ type: 'output', message: `${/[\t\r\n]/.test(audio) ? JSON.stringify(audio) : audio}\t${text}` });
+  const { files, failed } = await transcribeFiles(paths, options, context, print);
+  return { files, failed };
+}
+
+export async function transcribeFiles(
+  paths: readonly string[],
+  options: OpenOptions & { checkpoint: string },
+  context: Context,
+  onTranscript?: (transcript: Transcript) => void,
+): Promise<TranscribeResult & { source: string; vocabulary: Vocabulary }> {
+  const { engine } = context;
+  const stored = await openModel(options.checkpoint, options, context);
+  const { source, head } = stored;
+  try {
+    if (head?.kind !== 'ctc') {
+      throw new UsageError(
+        `${source} has no CTC head, so it cannot write text. Give it one with hubert-pretrain finetune.`,
+      );
+    }
+    const { vocabulary } = head;
+    const { model, parameters } = loadModel(engine, stored, (weights) => exportedForward(stored, {}, weights));
+    const classify = (waveform: Tensor): Int32Array =>
+      bestClasses(engine.read(model(engine, waveform, undefined).logits as Tensor), vocabulary.tokens.length);
+    try {
+      return {
+        ...(await transcribeEach(paths, { classify, vocabulary, source, onTranscript }, context)),
+        source,
+        vocabulary,
+      };
+    } finally {
+      parameters.dispose();
+    }
+  } finally {
+    stored.close();
+  }
+}
+
+interface Recogniser {
+  /** A waveform [1, N] → the best class of each frame. */
+  classify(waveform: Tensor): Int32Array;
+  vocabulary: Vocabulary;
+  source: string;
+  onTranscript?(transcript: Transcript): void;
+}
+
+async function transcribeEach(
+  paths: readonly string[],
+  recogniser: Recogniser,
+  context: Context,
+): Promise<TranscribeResult> {
+  const result: TranscribeResult = { files: [], failed: [] };
+  const started = performance.now();
+  let samples = 0;
+  const progress = (done: number): void =>
+    context.report({ type: 'progress', task: 'Transcribing', done, total: paths.length, unit: 'files' });
+
+  for (const [i, audio] of paths.entries()) {
+    await stopIfAsked(context);
+    progress(i);
+    try {
+      const heard = await transcribeOne(audio, recogniser, (share) => progress(i + share), context);
+      samples += heard.samples;
+      result.files.push({ audio, text: heard.text });
+      recogniser.onTranscript?.({ audio, text: heard.text });
+    } catch (error) {
+      if (!(error instanceof BadAudioError)) throw error;
+      context.report({ type: 'warning', message: error.message });
+      result.failed.push({ audio, reason: error.reason });
+    }
+  }
+  progress(paths.length);
+  const [length, time] = [samples / SAMPLE_RATE, (performance.now() - started) / 1000].map(formatDuration);
+  const message = `Transcribed ${formatCount(result.files.length, 'file')} with ${recogniser.source}: ${length} of audio in ${time}.`;
+  context.report({ type: 'note', message });
+  return result;
+}
+
+/** The windows' frames are joined before they are decoded, so a word that spans a cut is written once. */
+async function transcribeOne(
+  path: string,
+  { classify, vocabulary }: Recogniser,
+  onWindow: (share: number) => void,
+  context: Context,
+): Promise<{ text: string; samples: number }> {
+  const audio = await openAudio(path);
+  try {
+    const classes = new Int32Array(frameCount(audio.samples));
+    let done = 0;
+    for await (const window of encodeInWindows(context.engine, audio, classify, context)) {
+      classes.set(window, done);
+      done += window.length;
+      if (done < classes.length) onWindow(done / classes.length);
+    }
+    return { text: greedyText(vocabulary, classes), samples: audio.samples };
+  } finally {
+    await audio.close();
+  }
+}

@@ -1,0 +1,42 @@
+// The first two stages on their own. What they are given is remembered, so the bare command can follow them.
+import { relative, resolve } from 'node:path';
+import { findCheckpoint } from '../../checkpoints/find.js';
+import { readSnapshot } from '../../data/manifest-snapshot.js';
+import { readLabelRecord } from '../../labels/record.js';
+import { valuesFor } from '../../settings/given.js';
+import { PRETRAIN_SETTINGS, type PretrainOptions, type PretrainSettings } from '../../settings/pretrain.js';
+import { type Request, readRequest } from '../../settings/request.js';
+import { layout } from '../../support/layout.js';
+import { labelsFolder } from '../label/request.js';
+import type { Control } from '../process/compute.js';
+import { commonSettings } from './plan.js';
+import { pretrain, runChain } from './pretrain.js';
+
+/** Gives the manifests' folder. */
+export async function makeManifests(options: PretrainOptions, control: Control = {}): Promise<string> {
+  return layout.manifests((await pretrain({ ...options, stopAfter: 'manifest' }, control)).expDir);
+}
+
+/** Gives the labels' folder. */
+export async function makeLabels(
+  { iteration: named, ...options }: PretrainOptions & { iteration?: number },
+  control: Control = {},
+): Promise<string> {
+  const whole = readRequest(PRETRAIN_SETTINGS, options, 1);
+  const { dataset } = readSnapshot(whole.expDir);
+  const iteration = named ?? impliedIteration(whole);
+  const iterations = Math.max(iteration, commonSettings(whole).iterations);
+  await runChain(readRequest(PRETRAIN_SETTINGS, { ...options, dataset, iterations }, 1, iteration), control, iteration);
+  return labelsFolder({ expDir: whole.expDir, iteration });
+}
+
+/** Labels from a model are for the iteration after that model's, or after the one that has other labels. */
+function impliedIteration({ expDir, now }: Request): number {
+  const { checkpoint, featureType, select } = valuesFor(now, 1) as Partial<PretrainSettings>;
+  if (!checkpoint && featureType !== 'hubert') return 1;
+  const found = checkpoint && findCheckpoint(checkpoint, { select, pretrainingOnly: true });
+  const own = found && /^iteration-(\d+)/.exec(relative(expDir, resolve(found)));
+  if (own) return Number(own[1]) + 1;
+  const first = readLabelRecord(labelsFolder({ expDir, iteration: 1 }));
+  return first && first.origin.featureType !== 'hubert' ? 2 : 1;
+}

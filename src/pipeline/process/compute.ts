@@ -1,0 +1,158 @@
+// Running a stage in computing processes, one for each local rank. libtorch needs an environment set before the
+// process starts, and the caller's event loop stays free for progress and signals while a step computes.
+import { type ChildProcess, fork } from 'node:child_process';
+import { chooseEngine, type EngineChoice, type EngineOptions, environmentFor } from '../../engine/choose.js';
+import { type Meeting, RankLostError } from '../../engine/ranks.js';
+import { PretrainError, StoppedError, UsageError } from '../../support/errors.js';
+import {
+  type Monitor,
+  type ProgressEvent,
+  stopIfAsked,
+  stopReason,
+  type Validation,
+  type ValidationHook,
+} from '../../support/events.js';
+import { packagePath } from '../../support/package.js';
+
+export interface Control {
+  /** Stops the work with its progress saved. The call then throws a StoppedError. */
+  signal?: AbortSignal;
+  onProgress?(event: ProgressEvent): void;
+}
+
+export interface TrainingControl extends Control {
+  /** Called after each validation, while training waits. The numbers that it gives are logged with that validation's. */
+  onValidation?: ValidationHook;
+}
+
+export interface Job {
+  /** A function `(options, context)`, by its module under dist/ and its exported name. */
+  module: string;
+  name: string;
+  options: object;
+  choice: EngineChoice;
+  meeting?: Meeting;
+  /** Where each rank keeps a log file. */
+  logFolder?: string;
+}
+
+export type ToRank = { job: Job; hasHook: boolean } | { stop: string } | { ownMetrics: Record<string, number> };
+export type FromRank =
+  | { event: ProgressEvent }
+  | { validation: Validation }
+  | { result: unknown }
+  | { error: { name: string; message: string; stack?: string } };
+
+type Outcome = { result: unknown } | { error: Error };
+
+/** How long the other ranks get to end by themselves, and perhaps to name the cause, once one has failed. */
+const GRACE_MS = 2000;
+
+export function monitorOf({
+  signal = new AbortController().signal,
+  onProgress,
+  onValidation,
+}: TrainingControl): Monitor {
+  return { signal, onValidation, report: (event) => onProgress?.(event) };
+}
+
+/** Runs a stage in one computing process. */
+export async function compute<Result>(
+  module: string,
+  name: string,
+  options: EngineOptions & object,
+  control: Control = {},
+): Promise<Result> {
+  const monitor = monitorOf(control);
+  return runJobs([{ module, name, options, choice: await chooseEngine(options, {}, monitor) }], monitor);
+}
+
+/** The result of the first job. `kill` ends the processes at once, with nothing saved. */
+export async function runJobs<Result>(jobs: readonly Job[], monitor: Monitor, kill?: AbortSignal): Promise<Result> {
+  await stopIfAsked(monitor);
+  const children = jobs.map((job) => start(job, monitor.onValidation !== undefined));
+  const stopAll = (): void => {
+    for (const child of children) send(child, { stop: stopReason(monitor.signal) });
+  };
+  const killAll = (): void => {
+    for (const child of children) child.kill('SIGKILL');
+  };
+  let deadline: NodeJS.Timeout | undefined;
+  monitor.signal.addEventListener('abort', stopAll);
+  kill?.addEventListener('abort', killAll);
+  try {
+    const outcomes = await Promise.all(
+      children.map(async (child, i) => {
+        const outcome = await outcomeOf(child, jobs[i], monitor, i === 0);
+        if ('error' in outcome && !(outcome.error instanceof StoppedError)) deadline ??= setTimeout(killAll, GRACE_MS);
+        return outcome;
+      }),
+    );
+    const errors = outcomes.flatMap((outcome) => ('error' in outcome ? [outcome.error] : []));
+    if (errors.length > 0) throw errors.find((error) => !(error instanceof RankLostError)) ?? errors[0];
+    return (outcomes[0] as { result: Result }).result;
+  } finally {
+    clearTimeout(deadline);
+    monitor.signal.removeEventListener('abort', stopAll);
+    kill?.removeEventListener('abort', killAll);
+  }
+}
+
+function start(job: Job, hasHook: boolean): ChildProcess {
+  const child = fork(packagePath('dist/pipeline/process/computing-process.js'), {
+    env: { ...process.env, ...environmentFor(job.choice) },
+    execArgv: [],
+    // Whatever a native library prints is not a result, so it goes to stderr.
+    stdio: ['ignore', 2, 2, 'ipc'],
+  });
+  send(child, { job, hasHook });
+  return child;
+}
+
+function send(child: ChildProcess, message: ToRank): void {
+  // A process that has just ended cannot be told, and its 'close' says the rest.
+  child.send(message, () => {});
+}
+
+function outcomeOf(child: ChildProcess, job: Job, monitor: Monitor, speaks: boolean): Promise<Outcome> {
+  const who = job.meeting ? `Rank ${job.meeting.rank}` : 'The computing process';
+  let outcome: Outcome | undefined;
+  const receive = async (message: FromRank): Promise<void> => {
+    if ('event' in message) {
+      const { event } = message;
+      if (speaks) monitor.report(event);
+      else if (event.type === 'warning') monitor.report({ ...event, message: `${who}: ${event.message}` });
+    } else if ('validation' in message) {
+      send(child, { ownMetrics: (await monitor.onValidation?.(message.validation)) ?? {} });
+    } else {
+      outcome ??= 'error' in message ? { error: revive(message.error) } : { result: message.result };
+      // A thread that is blocked on a lost peer would keep the process from exiting.
+      setTimeout(() => child.kill('SIGKILL'), GRACE_MS).unref();
+    }
+  };
+  child.on('message', (message: FromRank) =>
+    // What the caller's own callback throws ends the work, and comes back to the caller.
+    receive(message).catch((error) => {
+      outcome = { error };
+      child.kill('SIGKILL');
+    }),
+  );
+  return new Promise((resolve) => {
+    child.on('error', (error) => resolve({ error }));
+    child.on('close', (code, signal) => resolve(outcome ?? { error: suddenEnd(who, child, code, signal) }));
+  });
+}
+
+function suddenEnd(who: string, child: ChildProcess, code: number | null, signal: string | null): Error {
+  const again = 'the same command to continue from the last checkpoint.';
+  if (child.killed) return new RankLostError(`${who} was ended because another failed. Run ${again}`);
+  // These can only end it before it has begun to listen for them.
+  if (signal === 'SIGINT' || signal === 'SIGTERM') return new StoppedError(`Stopped (${signal}). Run ${again}`);
+  const hint = signal === 'SIGKILL' ? ' If memory ran out, lower --seconds-per-piece or --workers.' : '';
+  return new PretrainError(`${who} ${signal ? `was killed by ${signal}` : `exited with ${code}`}.${hint} Run ${again}`);
+}
+
+function revive({ name, message, stack }: { name: string; message: string; stack?: string }): Error {
+  const Kind = { PretrainError, UsageError, StoppedError, RankLostError }[name] ?? Error;
+  return Object.assign(new Kind(message), { stack });
+}
