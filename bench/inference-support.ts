@@ -29,7 +29,7 @@ export function untrainedModel(folder: string, size: ModelName): StoredModel {
 /** Runs a script in bench/peers, and gives the JSON of its last line. */
 export function runPeer<Result>(script: string, job: object): Result {
   // What `hubert-pretrain exec` sets is tuned for us, so PyTorch gets its own defaults back.
-  const { KMP_BLOCKTIME, ONEDNN_PRIMITIVE_CACHE_CAPACITY, GLIBC_TUNABLES, ...env } = process.env;
+  const { KMP_BLOCKTIME, ONEDNN_PRIMITIVE_CACHE_CAPACITY, ...env } = process.env;
   const args = [packagePath(`bench/peers/${script}`), JSON.stringify(job)];
   try {
     const output = execFileSync(env.REFERENCE_PYTHON ?? 'python3', args, { env, encoding: 'utf8', stdio: 'pipe' });
