@@ -4,7 +4,7 @@ import { type Instance, instantiate, type Weights } from '../model/weights.js';
 import type { StoredModel } from './stored-model.js';
 
 /** Builds a model on the engine, and fills every weight that it declares. The caller disposes of the parameters. */
-export function loadModel<Model>(
+export function loadInstance<Model>(
   engine: Engine,
   stored: StoredModel,
   build: (weights: Weights) => Model,
@@ -20,5 +20,5 @@ export function loadModel<Model>(
 }
 
 export function loadEncoder(engine: Engine, stored: StoredModel): Instance<Encoder> {
-  return loadModel(engine, stored, (weights) => new Encoder(stored.encoder, weights));
+  return loadInstance(engine, stored, (weights) => new Encoder(stored.encoder, weights));
 }

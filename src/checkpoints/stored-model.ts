@@ -78,7 +78,7 @@ export function storedModel(
     source,
     tensors,
     get fingerprint(): string {
-      fingerprint ??= fingerprintOf(tensors);
+      fingerprint ??= encoderFingerprint(tensors);
       return fingerprint;
     },
     has: (name) => expected.has(name),
@@ -126,7 +126,7 @@ function mismatches(
   });
 }
 
-function fingerprintOf(tensors: readonly LazyTensor[]): string {
+function encoderFingerprint(tensors: readonly LazyTensor[]): string {
   const lines = tensors
     .filter(({ name }) => name.startsWith(ENCODER_PREFIX))
     .map(({ name, checksum, read }) => `${name} ${checksum ?? crc32(bytesOf(read()))}\n`);

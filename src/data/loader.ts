@@ -2,9 +2,9 @@
 import { availableParallelism } from 'node:os';
 import type { Monitor } from '../support/events.js';
 import { type Collated, collate, type LabelSource, type Row } from './collate.js';
-import { BadFiles, spanOf, type Utterances } from './dataset.js';
-import { DecodePool } from './loader-pool.js';
+import { DecodePool } from './decode-pool.js';
 import type { BatchPlan, Crop } from './stream.js';
+import { BadFiles, spanOf, type Utterances } from './utterances.js';
 
 const MAX_EMPTY_EPOCHS = 8;
 

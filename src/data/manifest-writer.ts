@@ -26,7 +26,7 @@ function* batched<T>(header: string, items: Iterable<T>, format: (item: T) => st
 }
 
 /** The fingerprint that `writeEntries` would give. */
-export function fingerprintOf(entries: Iterable<Entry>): string {
+export function entriesFingerprint(entries: Iterable<Entry>): string {
   const hash = createHash('sha256');
   for (const batch of batched(ENTRIES_HEADER, entries, formatEntry)) hash.update(batch);
   return hash.digest('hex');

@@ -1,5 +1,5 @@
 // Runs an exported file in ONNX Runtime, and compares it with what the engine computes from the same weights.
-import { loadModel } from '../checkpoints/load.js';
+import { loadInstance } from '../checkpoints/load.js';
 import type { StoredModel } from '../checkpoints/stored-model.js';
 import type { Engine, EngineInfo } from '../engine/engine.js';
 import type { LayerCodebook } from '../labels/layer-codebook.js';
@@ -86,7 +86,7 @@ async function runFile(path: string, clips: Float32Array[], outputs: string[]): 
 
 /** Each clip alone. */
 function runEngine(engine: Engine, stored: StoredModel, options: OnnxOptions, clips: Float32Array[]): Expected[] {
-  const { model: forward, parameters } = loadModel(engine, stored, (weights) =>
+  const { model: forward, parameters } = loadInstance(engine, stored, (weights) =>
     exportedForward(stored, options, weights),
   );
   try {

@@ -2,8 +2,8 @@
 import { MFCC_DIM } from '../audio/mfcc.js';
 import { loadEncoder } from '../checkpoints/load.js';
 import type { StoredModel } from '../checkpoints/stored-model.js';
-import { type BadFiles, spanOf, type Utterances } from '../data/dataset.js';
-import type { DecodePool, DecodeRequest } from '../data/loader-pool.js';
+import type { DecodePool, DecodeRequest } from '../data/decode-pool.js';
+import { type BadFiles, spanOf, type Utterances } from '../data/utterances.js';
 import type { Engine } from '../engine/engine.js';
 import type { Encoder } from '../model/encoder.js';
 import type { Instance } from '../model/weights.js';

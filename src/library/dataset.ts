@@ -1,7 +1,7 @@
 import { readSpan } from '../audio/read.js';
 import { collate } from '../data/collate.js';
-import { spanOf } from '../data/dataset.js';
 import { type Manifest, readManifest } from '../data/manifest.js';
+import { spanOf } from '../data/utterances.js';
 import { type Labels, openLabels } from '../labels/label-files.js';
 import { labelsFolder } from '../pipeline/label/request.js';
 import { FRAME_HOP } from '../support/frames.js';

@@ -1,6 +1,6 @@
 // The model and its loss, for a training loop of one's own.
 import { existsSync, readdirSync } from 'node:fs';
-import { loadModel } from '../checkpoints/load.js';
+import { loadInstance } from '../checkpoints/load.js';
 import { type OpenOptions, openModel } from '../checkpoints/open.js';
 import { CHECKPOINT_FILES, isOwnCheckpoint, writeModel } from '../checkpoints/own.js';
 import type { ModelDescription, UnitHead } from '../checkpoints/stored-model.js';
@@ -70,7 +70,11 @@ export class HubertPretrainModule {
       if (head?.kind !== 'units') {
         throw new UsageError(`${stored.source} has no prediction head. Give it one with pretrain({ initFrom }).`);
       }
-      const instance = loadModel(whole(engine), stored, (weights) => new HubertPretrainModel(encoder, head, weights));
+      const instance = loadInstance(
+        whole(engine),
+        stored,
+        (weights) => new HubertPretrainModel(encoder, head, weights),
+      );
       return new HubertPretrainModule(engine, { encoder, head }, instance);
     } finally {
       stored.close();

@@ -1,7 +1,7 @@
 // What pretraining is for: waveforms in, contextual features out. torchaudio calls it `wav2vec2`.
 import type { Affine, Layers, Lengths, Norm, Tensor } from '../engine/layers.js';
 import type { EncoderConfig } from './config.js';
-import { FeatureExtractor, type Frames } from './feature-extractor.js';
+import { type ExtractedFrames, FeatureExtractor } from './feature-extractor.js';
 import type { Noise } from './noise.js';
 import { Transformer, type TransformerOptions } from './transformer.js';
 import type { Weights } from './weights.js';
@@ -28,7 +28,7 @@ export class Encoder {
   }
 
   /** The extractor's frames → the transformer's width, [B, T, D]. Masking comes after this. */
-  project(ops: Layers, { x, lengths }: Frames, noise?: Noise): Tensor {
+  project(ops: Layers, { x, lengths }: ExtractedFrames, noise?: Noise): Tensor {
     return ops.scope(() => {
       const projected = ops.linear(ops.layerNorm(x, this.projectionNorm), this.projection);
       return ops.zeroPadding(ops.dropout(projected, noise?.projection), lengths);

@@ -3,7 +3,7 @@ import type { ConvBlock, Layers, Lengths, Tensor } from '../engine/layers.js';
 import { CONVOLUTIONS, type EncoderConfig } from './config.js';
 import { normal, type Weights, zeros } from './weights.js';
 
-export interface Frames {
+export interface ExtractedFrames {
   /** [B, T, channels] */
   x: Tensor;
   lengths: Lengths | undefined;
@@ -30,7 +30,7 @@ export class FeatureExtractor {
   }
 
   /** Waveforms [B, N] at 16 kHz → frames [B, T, channels] at 50 Hz. */
-  forward(ops: Layers, waveforms: Tensor, sampleLengths: Lengths | undefined): Frames {
+  forward(ops: Layers, waveforms: Tensor, sampleLengths: Lengths | undefined): ExtractedFrames {
     const { normalize, normalizeEpsilon } = this.config;
     const lengths = [sampleLengths];
     for (const { kernel, stride } of CONVOLUTIONS) lengths.push(lengths.at(-1)?.afterConvolution(kernel, stride));

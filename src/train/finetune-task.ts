@@ -1,9 +1,9 @@
 // Speech recognition by CTC, as a task for the training loop.
 import { CTC_HEAD_PREFIX } from '../checkpoints/foreign.js';
 import type { CtcHead, ModelDescription, StoredModel } from '../checkpoints/stored-model.js';
-import type { Utterances } from '../data/dataset.js';
 import { type Batch, loadBatches } from '../data/loader.js';
 import { type BatchPlan, TrainingStream, validationPlans } from '../data/stream.js';
+import type { Utterances } from '../data/utterances.js';
 import type { Context } from '../engine/context.js';
 import type { Tensor } from '../engine/layers.js';
 import type { Parameters } from '../engine/parameters.js';

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { loadModel } from '../../src/checkpoints/load.js';
+import { loadInstance } from '../../src/checkpoints/load.js';
 import { writeModelTensors } from '../../src/checkpoints/own.js';
 import { declareCtcHead, type ModelDescription, type StoredModel } from '../../src/checkpoints/stored-model.js';
 import type { Engine } from '../../src/engine/engine.js';
@@ -59,7 +59,7 @@ export function sound(samples: number, seed = 1) {
 
 /** What the engine computes of one waveform, in one pass. */
 export function runOn(engine: Engine, stored: StoredModel, waveform: Float32Array, layer?: number) {
-  const { model, parameters } = loadModel(engine, stored, (weights) => exportedForward(stored, { layer }, weights));
+  const { model, parameters } = loadInstance(engine, stored, (weights) => exportedForward(stored, { layer }, weights));
   try {
     return engine.scope(() => {
       const { features, logits } = model(engine, engine.upload(waveform, [1, waveform.length]), undefined);

@@ -1,7 +1,7 @@
 // Speech to text with a fine-tuned model, by greedy decoding.
 import { BadAudioError } from '../../audio/audio-file.js';
 import { openAudio } from '../../audio/read.js';
-import { loadModel } from '../../checkpoints/load.js';
+import { loadInstance } from '../../checkpoints/load.js';
 import { type OpenOptions, openModel } from '../../checkpoints/open.js';
 import type { Context } from '../../engine/context.js';
 import type { Tensor } from '../../engine/layers.js';
@@ -55,7 +55,7 @@ export async function transcribeFiles(
       );
     }
     const { vocabulary } = head;
-    const { model, parameters } = loadModel(engine, stored, (weights) => exportedForward(stored, {}, weights));
+    const { model, parameters } = loadInstance(engine, stored, (weights) => exportedForward(stored, {}, weights));
     const classify = (waveform: Tensor): Int32Array =>
       bestClasses(engine.read(model(engine, waveform, undefined).logits as Tensor), vocabulary.tokens.length);
     try {

@@ -15,7 +15,7 @@ import {
   writeSnapshot,
 } from '../../data/manifest-snapshot.js';
 import { readLeftOut } from '../../data/manifest-summary.js';
-import { fingerprintOf, writeFairseqManifest } from '../../data/manifest-writer.js';
+import { entriesFingerprint, writeFairseqManifest } from '../../data/manifest-writer.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { formatCount } from '../../support/format.js';
@@ -60,7 +60,7 @@ function preparedRoots(
     throw new UsageError(`${expDir} was made from a prepared folder, and ${rootPath} is not one. Check --root-path.`);
   }
   const changed = SPLITS.find(
-    (split) => fingerprintOf(preparedEntries(prepared.manifests[split])) !== stored.splits[split].fingerprint,
+    (split) => entriesFingerprint(preparedEntries(prepared.manifests[split])) !== stored.splits[split].fingerprint,
   );
   if (changed) {
     const what = `${prepared.manifests[changed]} lists other audio than when ${expDir} was made from it`;

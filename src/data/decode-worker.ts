@@ -3,7 +3,7 @@ import { type MessagePort, parentPort } from 'node:worker_threads';
 import { mfcc } from '../audio/mfcc.js';
 import { readSpan } from '../audio/read.js';
 import { PretrainError } from '../support/errors.js';
-import type { Decoded, DecodeRequest } from './loader-pool.js';
+import type { Decoded, DecodeRequest } from './decode-pool.js';
 
 const port = parentPort as MessagePort;
 

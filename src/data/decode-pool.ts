@@ -86,7 +86,7 @@ class DecodeThread {
 
   private start(): Worker {
     // The parent's flags, such as --eval or --inspect, are not meant for this script.
-    const worker = new Worker(packagePath('dist/data/loader-worker.js'), { execArgv: [] });
+    const worker = new Worker(packagePath('dist/data/decode-worker.js'), { execArgv: [] });
     const fail = (error: unknown): void => {
       if (this.worker !== worker) return;
       this.worker = undefined;
