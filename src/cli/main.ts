@@ -1,5 +1,6 @@
 import { type Command, CommanderError } from 'commander';
-import { explainFileError, PretrainError, StoppedError } from '../support/errors.js';
+import { keyOf } from '../settings/table.js';
+import { explainFileError, PretrainError, StoppedError, UsageError } from '../support/errors.js';
 import { packageVersion } from '../support/package.js';
 import { command as evaluate } from './commands/evaluate.js';
 import { command as exec } from './commands/exec.js';
@@ -26,6 +27,7 @@ export async function main(args: readonly string[]): Promise<void> {
 
 export function program(): Command {
   const root = pretrainCommand().version(packageVersion()).enablePositionalOptions();
+  root.hook('preSubcommand', refuseFlagsBefore);
   for (const make of [setup, manifest, label, evaluate, report, extract, exportModel, finetune, transcribe, exec]) {
     root.addCommand(make());
   }
@@ -35,10 +37,19 @@ export function program(): Command {
       .option('--debug', 'show details, and the stack trace of an error')
       .on('option:debug', () => {
         display.debug = true;
+        // It is for the terminal, and no option of the library.
+        command.setOptionValue('debug', undefined);
       })
       .exitOverride();
   }
   return root;
+}
+
+/** They would go to the bare command, which does not run, and so be lost without a word. */
+function refuseFlagsBefore(root: Command, command: Command): void {
+  const given = Object.entries(root.opts()).find(([, value]) => value !== undefined);
+  if (given)
+    throw new UsageError(`Put --${keyOf(given[0])} after ${command.name()}: a command comes before its flags.`);
 }
 
 /** Prints an error and gives the exit status. */

@@ -1,9 +1,8 @@
 // What is asked of a run, from weakest to strongest: a recipe, a config file, and flags. A file or flag that this
 // call leaves out holds as an earlier call gave it.
-import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { labelPaths } from '../labels/record.js';
+import { readLabelRecord } from '../labels/record.js';
 import { UsageError } from '../support/errors.js';
 import { checkpointSteps, layout, type RunName } from '../support/layout.js';
 import { packagePath } from '../support/package.js';
@@ -40,7 +39,8 @@ export function readRequest(table: Table, options: object, home: RunName, only?:
   const earlier = readRunSettings(layout.run(expDir, home))?.given;
   const superseded = (given = NOTHING_GIVEN): Given => without(given, (name) => isSuperseded(name, now.all));
   const flags = merge(superseded(earlier?.flags), flagsNow);
-  const file = fileNow ?? superseded(earlier?.file);
+  const isOverruled = (name: string): boolean => !(name in flagsNow.all) && isSuperseded(name, flagsNow.all);
+  const file = fileNow ? without(fileNow, isOverruled) : superseded(earlier?.file);
   const explicit = merge(file, flags);
   const recipeName = explicit.all.recipe as string | undefined;
   const recipe = recipeName ? readConfigFile(table, packagePath(`recipes/${recipeName}.toml`)) : NOTHING_GIVEN;
@@ -64,7 +64,7 @@ function forOneIteration(table: Table, given: Given, iteration: number): Given {
   return { all: without(given, (name) => table[name].each === true).all, each };
 }
 
-/** The flags that choose hardware go together: a new choice forgets the stored ones that would contradict it. */
+/** The flags that choose hardware go together: a new choice forgets the weaker ones that would contradict it. */
 function isSuperseded(name: string, now: Given['all']): boolean {
   if ('gpus' in now || 'ranks' in now) return ['device', 'gpus', 'ranks'].includes(name);
   return (name === 'gpus' && now.device === 'cpu') || (name === 'ranks' && now.device === 'cuda');
@@ -93,16 +93,14 @@ export async function settle(
   const [explicit, now] = [valuesFor(request.explicit, iteration), valuesFor(request.now, iteration)];
   const known = { ...valuesFor(request.recipe, iteration), ...explicit };
   const trained = checkpointSteps(folder).length > 0;
-  const locks = {
-    fixed: trained,
-    labels: existsSync(labelPaths.record(layout.labels(folder))),
-    free: false,
-    call: false,
-  };
+  const labels = readLabelRecord(layout.labels(folder));
+  const locks = { fixed: trained, labels: trained || labels !== undefined, free: false, call: false };
+  // Labels that came with the corpus say these for themselves. What was stored before their import is only a default.
+  const unsettled = labels?.origin.featureType === 'imported' && !trained ? ['featureType', 'numClasses'] : [];
 
   const [refused, changes]: string[][] = [[], []];
   for (const [name, { change }] of Object.entries(table)) {
-    if (!(name in stored)) continue;
+    if (!(name in stored) || unsettled.includes(name)) continue;
     const differs = name in explicit && !isDeepStrictEqual(explicit[name], stored[name]);
     const words = `--${keyOf(name)} from ${showValue(stored[name])} to ${showValue(explicit[name])}`;
     if (!locks[change]) {

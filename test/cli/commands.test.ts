@@ -81,6 +81,20 @@ test('a folder prepared for fairseq trains on its own labels, and both folders c
   expect(allWeights(lastCheckpoint(join(home, 'after/exp')))).toEqual(allWeights(lastCheckpoint(made)));
 });
 
+test("`label` leaves a later recipe its iterations, and labels made anew must be the checkpoints' own", async () => {
+  const exp = scratch();
+  await succeed(['manifest', '--root-path', root, '--exp-dir', exp]);
+  await succeed(['label', '--exp-dir', exp, '--num-classes', '8', '--threads', '1']);
+  expect(storedJson(join(exp, 'iteration-1/config.json')).given.flags.all).not.toHaveProperty('iterations');
+
+  await succeed(quickFlags(root, exp, '--max-updates', 2, '--checkpoint-interval', 1));
+  fs.rmSync(lastCheckpoint(exp), { recursive: true });
+  const description = join(lastCheckpoint(exp), 'config.json');
+  const { head, ...rest } = storedJson(description);
+  fs.writeFileSync(description, JSON.stringify({ ...rest, head: { ...head, codebook: 'earlier' } }));
+  expectRefusal(await run(['--exp-dir', exp]), 1, 'were trained on other labels');
+});
+
 test('a dry run forecasts, and leaves no setting or checkpoint', async () => {
   const exp = scratch();
   const { stdout } = await succeed(quickFlags(root, exp, '--dry-run', '--iterations', 2, '--seconds-per-update', 20));
@@ -107,6 +121,7 @@ test('the demo measures PNMI as it trains, picks the best layer, and exports onc
 
 test.each([
   [['--max-update', '5'], /unknown option.*\n.*--max-updates/],
+  [['--exp-dir', 'mine', 'finetune'], 'Put --exp-dir after finetune'],
   [['lable'], 'Did you mean label?'],
   [['--model-name', 'bse'], 'Did you mean base?'],
   [['--gpus', '2', '--ranks', '2'], 'Give one of them'],

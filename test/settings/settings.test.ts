@@ -2,6 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { writeLabelRecord } from '../../src/labels/record.js';
 import { checkLists, planIterations, storePlans } from '../../src/pipeline/pretrain/plan.js';
 import { readConfigFile } from '../../src/settings/config-file.js';
 import { PRETRAIN_SETTINGS } from '../../src/settings/pretrain.js';
@@ -26,6 +27,12 @@ function configFile(text: string | Buffer) {
 }
 
 const markStarted = (expDir) => mkdirSync(join(expDir, 'iteration-1/checkpoints/step-1'), { recursive: true });
+
+function markLabelled(expDir, iteration, classes, origin) {
+  const split = { counts: new Array(classes).fill(1), unlabelled: [] };
+  const record = { classes, rate: 50, origin, splits: { train: split, valid: split } };
+  writeLabelRecord(join(expDir, `iteration-${iteration}/labels`), record);
+}
 
 test("the defaults are the reference recipe's, iteration by iteration", async () => {
   const common = { learningRate: 5e-4, betas: [0.9, 0.98], eps: 1e-6, weightDecay: 0.01, clipNorm: 10, seed: 1337 };
@@ -59,11 +66,12 @@ test("the recipes hold the paper's figures", async () => {
     { maxUpdates: 400_000, layerIndex: 6, numClasses: 500 },
   ]);
   const checkpoint = writeRandomModel(scratch(), POST_NORM);
+  const deep = writeRandomModel(scratch(), { encoder: { ...POST_NORM.encoder, layers: 12 } });
   const shared = { clipNorm: 1, layerIndex: 9, maxUpdates: 400_000, normalize: true };
-  expect(await plan({ recipe: 'large', checkpoint })).toMatchObject([
+  expect(await plan({ recipe: 'large', checkpoint: deep })).toMatchObject([
     { ...shared, learningRate: 1.5e-3, secondsPerUpdate: 128 * 56.25 },
   ]);
-  expect(await plan({ recipe: 'xlarge', checkpoint })).toMatchObject([
+  expect(await plan({ recipe: 'xlarge', checkpoint: deep })).toMatchObject([
     { ...shared, learningRate: 3e-3, secondsPerUpdate: 256 * 22.5 },
   ]);
   expect(await plan({ recipe: 'continue', initFrom: checkpoint })).toMatchObject([
@@ -141,6 +149,7 @@ test('once training has started, every changed setting is refused by name, but f
   await expect(plan({ maxUpdates: 600, modelName: 'large', logInterval: 9 }, { expDir })).rejects.toThrow(
     /--model-name from base to large; --max-updates from 500 to 600\. .*--init-from/,
   );
+  await expect(plan({ numClasses: 9 }, { expDir })).rejects.toThrow('--num-classes from 100 to 9');
   const [kept] = await plan({ logInterval: 9, learningRate: 5e-4 }, { expDir, ranks: 1, monitor });
   expect(kept).toMatchObject({ secondsPerUpdate: 350, logInterval: 9, maxUpdates: 500 });
   expect(monitor.messages()).toEqual(['Changed --log-interval from 3 to 9.']);
@@ -153,6 +162,36 @@ test('a model to start from may move, but may not be another', async () => {
   markStarted(expDir);
   expect(await plan({ initFrom: copy }, { expDir })).toMatchObject([{ initFrom: copy }]);
   await expect(plan({ initFrom: other }, { expDir })).rejects.toThrow(/--init-from from/);
+});
+
+test('a single --checkpoint is for the first iteration, also when the second is continued', async () => {
+  const expDir = scratch();
+  const options = { checkpoint: writeRandomModel(scratch(), POST_NORM), iterations: 2 };
+  const planned = await plan(options, { expDir });
+  expect(planned.map(({ checkpoint }) => checkpoint)).toEqual([options.checkpoint, null]);
+  markLabelled(expDir, 2, 500, { featureType: 'hubert', model: 'that of iteration 1' });
+  expect(await plan(options, { expDir })).toEqual(planned);
+});
+
+test("a later iteration's --checkpoint is opened at the start, unless this experiment will make it", async () => {
+  const [expDir, options] = [scratch(), { iterations: 2, layerIndex: 6 }];
+  const second = (checkpoint) => plan({ ...options, checkpoint: [undefined, checkpoint] }, { expDir });
+  await expect(second(join(scratch(), 'typo'))).rejects.toThrow(/typo does not exist/);
+  await expect(second(writeRandomModel(scratch(), POST_NORM))).rejects.toThrow(/--layer-index 6 is past the/);
+  expect(await second(join(expDir, 'iteration-1'))).toHaveLength(2);
+});
+
+test('labels that are imported after the manifests were made decide the number of classes', async () => {
+  const expDir = scratch();
+  await plan({}, { expDir });
+  markLabelled(expDir, 1, 500, { featureType: 'imported' });
+  expect(await plan({}, { expDir })).toMatchObject([{ numClasses: 500, featureType: 'hubert' }]);
+});
+
+test("a flag that chooses the hardware overrules a config file's other choice", async () => {
+  const config = configFile('gpus = 8');
+  expect(await plan({ config, device: 'cpu' })).toMatchObject([{ device: 'cpu', gpus: undefined }]);
+  expect(await plan({ config, ranks: 2 })).toMatchObject([{ ranks: 2, gpus: undefined }]);
 });
 
 test('a time reads the same however it is spelt', () => {

@@ -50,8 +50,10 @@ export async function chain(job: ChainJob, context: Context): Promise<PretrainRe
 
   await onLeader(ranks, () => {
     // What training would refuse is refused before hours of labelling.
-    if (!onlyLabels && !stopAfter)
-      new TrainingStream(readManifest(expDir, 'train').lengths, streamOptions(all[0].settings));
+    if (!onlyLabels && (stopAfter ?? 'train') === 'train') {
+      const { lengths } = readManifest(expDir, 'train');
+      for (const { settings } of all) new TrainingStream(lengths, streamOptions(settings));
+    }
     if (phones) probeClips(readManifest(expDir, 'valid'), readAlignments(phones), seed);
     for (const { iteration } of all) removeRunLeftovers(layout.run(expDir, iteration));
     storePlans(all, request);

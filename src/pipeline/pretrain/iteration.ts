@@ -1,6 +1,7 @@
 // One iteration's labels and training, from its plan.
 import { findCheckpoint } from '../../checkpoints/find.js';
 import { openModel } from '../../checkpoints/open.js';
+import { readDescription } from '../../checkpoints/own.js';
 import { demoAlignments } from '../../data/corpus/demo.js';
 import { readManifest } from '../../data/manifest.js';
 import type { Context } from '../../engine/context.js';
@@ -14,9 +15,10 @@ import { readLabelRecord } from '../../labels/record.js';
 import { PRETRAINING_MASK } from '../../model/masking.js';
 import { UNIT_HEAD_PREFIX } from '../../model/pretrain-model.js';
 import type { PretrainSettings } from '../../settings/pretrain.js';
+import { PretrainError } from '../../support/errors.js';
 import { formatCount, formatDuration } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
-import { layout, SPLITS } from '../../support/layout.js';
+import { checkpointSteps, layout, SPLITS } from '../../support/layout.js';
 import { type PretrainOptions, PretrainTask } from '../../train/pretrain-task.js';
 import { bestLayer } from '../evaluate.js';
 import { prepareLabels } from '../label/label.js';
@@ -58,6 +60,7 @@ async function openTask(plan: IterationPlan, run: string, context: Context): Pro
     const manifest = readManifest(expDir, split);
     return { manifest, labels: openLabels(layout.labels(run), split, manifest) };
   });
+  refuseOtherCodebook(run, train.labels.codebook);
   const fit = context.ranks.rank === 0 ? await labelAudioFit([train, valid], seed) : {};
   const warning = labelWarning(fit);
   if (warning) context.report({ type: 'warning', message: warning });
@@ -84,6 +87,17 @@ async function openTask(plan: IterationPlan, run: string, context: Context): Pro
   const message = `An epoch is ${formatDuration(epochSamples / SAMPLE_RATE)} from ${formatCount(utterances, 'utterance')}${leftOut}.`;
   context.report({ type: 'note', message });
   return task;
+}
+
+/** Labels that are made again may number their clusters otherwise, and the head would then know none of them. */
+function refuseOtherCodebook(run: string, codebook: string): void {
+  const step = checkpointSteps(run).at(-1);
+  const head = step === undefined ? undefined : readDescription(layout.checkpoint(run, step)).head;
+  if (head?.kind !== 'units' || head.codebook === codebook) return;
+  throw new PretrainError(
+    `The checkpoints of ${run} were trained on other labels than those now in ${layout.labels(run)}. ` +
+      `Restore the earlier labels, or use a new --exp-dir with --init-from ${run}.`,
+  );
 }
 
 export function alignmentsPath({ phones, dataset, expDir }: PretrainSettings): string | undefined {

@@ -1,5 +1,5 @@
 // From what was asked to every setting of every iteration.
-import { isDeepStrictEqual } from 'node:util';
+import { sep } from 'node:path';
 import { openModel } from '../../checkpoints/open.js';
 import type { StreamOptions } from '../../data/stream.js';
 import { type LabelRecord, readLabelRecord } from '../../labels/record.js';
@@ -51,12 +51,19 @@ export async function planIterations(request: Request, ranks: number, monitor: M
   const plans: IterationPlan[] = [];
   const notes = new Set(request.overrides);
   for (let iteration = 1; iteration <= iterations; iteration++) {
-    const { plan, changes } = await planIteration(request, iteration, plans.at(-1), ranks, monitor);
+    const own = iteration === 1 ? request : withoutCommonCheckpoint(request);
+    const { plan, changes } = await planIteration(own, iteration, plans.at(-1), ranks, monitor);
     plans.push(plan);
     for (const change of changes) notes.add(change);
   }
   for (const message of notes) monitor.report({ type: 'note', message });
   return plans;
+}
+
+/** One --checkpoint gives the first labels. Later ones come from the iteration before, or there would be no progress. */
+function withoutCommonCheckpoint(request: Request): Request {
+  const { checkpoint: _, ...all } = request.explicit.all;
+  return { ...request, explicit: { ...request.explicit, all } };
 }
 
 export function storePlans(plans: readonly IterationPlan[], { expDir, remembered }: Request): void {
@@ -112,19 +119,18 @@ async function planIteration(
   const source = !initFrom ? undefined : started ? stored?.source : await describe(initFrom, settings.normalize);
   const plan = { iteration, settings, source, askedNormalize: asked.normalize, ...deriveModel(settings, source) };
 
-  // One --checkpoint gives the first labels. Later ones come from the iteration before, or there would be no progress.
-  if (previous && isDeepStrictEqual(settings.checkpoint, request.explicit.all.checkpoint)) settings.checkpoint = null;
   deriveLabels(settings, previous, labels);
-  if (!labels && settings.featureType === 'hubert' && settings.layerIndex === undefined) {
-    const teacher = settings.checkpoint
-      ? await describe(settings.checkpoint, asked.normalize)
-      : (previous ?? plan.source);
+  const { checkpoint, featureType, layerIndex } = settings;
+  // A model in this experiment may have yet to be trained. Any other is opened now, and not after days of training.
+  const canWait = layerIndex !== undefined && checkpoint?.startsWith(request.expDir + sep);
+  if (!labels && featureType === 'hubert' && !canWait) {
+    const teacher = checkpoint ? await describe(checkpoint, asked.normalize) : (previous ?? source);
     // Layer 6 of 12 from a model that learnt MFCC labels, and layer 9 from a later one or a released one.
-    const isEarly = settings.checkpoint ? !initFrom : previous?.settings.featureType === 'mfcc';
-    if (teacher) settings.layerIndex = Math.round(teacher.encoder.layers * (isEarly ? 0.5 : 0.75));
+    const isEarly = previous ? previous.settings.featureType === 'mfcc' : !initFrom;
+    if (teacher) deriveLayer(settings, teacher.encoder.layers, isEarly ? 0.5 : 0.75);
   }
   deriveUpdates(settings, ranks);
-  checkPlan(plan, previous, labels !== undefined);
+  checkPlan(settings, iteration === 1, labels !== undefined);
   return { plan, changes };
 }
 
@@ -156,6 +162,14 @@ function deriveLabels(settings: PretrainSettings, previous?: IterationPlan, labe
   settings.mfccMeanNorm ??= isDemo;
 }
 
+function deriveLayer(settings: PretrainSettings, layers: number, share: number): void {
+  settings.layerIndex ??= Math.round(layers * share);
+  if (settings.layerIndex === 'auto' || settings.layerIndex <= layers) return;
+  throw new UsageError(
+    `--layer-index ${settings.layerIndex} is past the ${layers} layers of the model that makes the labels. Lower it.`,
+  );
+}
+
 function deriveUpdates(settings: PretrainSettings, ranks: number): void {
   const size = settings.modelName === 'tiny' ? TINY : RECIPE;
   const continues = settings.initFrom !== null;
@@ -172,11 +186,7 @@ function deriveUpdates(settings: PretrainSettings, ranks: number): void {
   deriveLoopSettings(settings, size.batch, ranks);
 }
 
-function checkPlan(
-  { settings, source }: IterationPlan,
-  previous: IterationPlan | undefined,
-  isLabelled: boolean,
-): void {
+function checkPlan(settings: PretrainSettings, isFirst: boolean, isLabelled: boolean): void {
   const { featureType, layerIndex, checkpoint, recipe, initFrom } = settings;
   const isAligned = settings.phones !== null || settings.dataset === 'demo';
   const refuse = (message: string): never => {
@@ -192,17 +202,13 @@ function checkPlan(
     if (checkpoint) refuse('--checkpoint is for --feature-type hubert. To start from its weights, use --init-from.');
     return;
   }
-  if (!checkpoint && !initFrom && !previous) {
+  if (!checkpoint && !initFrom && isFirst) {
     refuse(
       `${recipe ? `--recipe ${recipe}` : '--feature-type hubert'} makes its labels with a model. Name one with --checkpoint.`,
     );
   }
   if (layerIndex === 'auto' && !isAligned) {
     refuse('--layer-index auto needs alignments. Give --phones, or the number of a layer.');
-  }
-  const layers = checkpoint ? undefined : (previous ?? source)?.encoder.layers;
-  if (layers !== undefined && typeof layerIndex === 'number' && layerIndex > layers) {
-    refuse(`--layer-index ${layerIndex} is past the ${layers} layers of the model that makes the labels. Lower it.`);
   }
 }
 

@@ -6,6 +6,7 @@ import { readLabelRecord } from '../../labels/record.js';
 import { valuesFor } from '../../settings/given.js';
 import { PRETRAIN_SETTINGS, type PretrainOptions, type PretrainSettings } from '../../settings/pretrain.js';
 import { type Request, readRequest } from '../../settings/request.js';
+import { UsageError } from '../../support/errors.js';
 import { layout } from '../../support/layout.js';
 import { labelsFolder } from '../label/request.js';
 import type { Control } from '../process/compute.js';
@@ -19,13 +20,18 @@ export async function makeManifests(options: PretrainOptions, control: Control =
 
 /** Gives the labels' folder. */
 export async function makeLabels(
-  { iteration: named, ...options }: PretrainOptions & { iteration?: number },
+  { iteration: named, ...options }: PretrainOptions & { iteration?: number } = {},
   control: Control = {},
 ): Promise<string> {
+  const numbers = PRETRAIN_SETTINGS.iterations.type;
+  if (named !== undefined && !numbers.accepts(named)) {
+    throw new UsageError(`--iteration cannot be ${JSON.stringify(named)}. It must be ${numbers.expected}.`);
+  }
   const whole = readRequest(PRETRAIN_SETTINGS, options, 1);
   const { dataset } = readSnapshot(whole.expDir);
   const iteration = named ?? impliedIteration(whole);
-  const iterations = Math.max(iteration, commonSettings(whole).iterations);
+  // Only where it must rise, since it is remembered as a flag, and would override a later recipe's or config file's.
+  const iterations = iteration > commonSettings(whole).iterations ? iteration : options.iterations;
   await runChain(readRequest(PRETRAIN_SETTINGS, { ...options, dataset, iterations }, 1, iteration), control, iteration);
   return labelsFolder({ expDir: whole.expDir, iteration });
 }
