@@ -10,7 +10,7 @@ import { EXAMPLE_FRAMES, readEvaluation, type StoredEvaluation } from '../evalua
 import { type Corpus, type Histogram, lengthHistogram } from '../evaluate/report/corpus.js';
 import { type RunView, reportPage } from '../evaluate/report/page.js';
 import type { Utterance } from '../evaluate/report/utterance.js';
-import { judge } from '../evaluate/verdict.js';
+import { judge, type Schedule } from '../evaluate/verdict.js';
 import { readMetrics } from '../formats/metrics-log.js';
 import { openLabels } from '../labels/label-files.js';
 import { readLabelRecord } from '../labels/record.js';
@@ -20,9 +20,6 @@ import { PretrainError } from '../support/errors.js';
 import { writeAtomically } from '../support/files.js';
 import { SAMPLE_RATE } from '../support/frames.js';
 import { iterationsIn, layout, type RunName } from '../support/layout.js';
-
-/** The settings that hold a run back at first. Its warm-up lasts as long as the longest. */
-const SLOW_STARTS = ['warmup-updates', 'head-only-updates', 'freeze-encoder-updates'];
 
 /** Reads one part of the page. If its file is unusable, the page says so and goes without. */
 type Attempt = <T>(read: () => T | Promise<T>) => Promise<T | undefined>;
@@ -68,20 +65,16 @@ async function viewOfCorpus(expDir: string, attempt: Attempt): Promise<Corpus> {
 
 async function viewOfRun(expDir: string, name: RunName, attempt: Attempt): Promise<RunView> {
   const run = layout.run(expDir, name);
-  const settings = (await attempt(() => readSettings(run))) ?? {};
+  const settings = (await attempt(() => readRunSettings(run)?.settings)) ?? {};
   const records = (await attempt(() => readMetrics(run))) ?? [];
-  const schedule = {
-    warmupUpdates: Math.max(...SLOW_STARTS.map((name) => Number(settings[name] ?? 0))),
-    maxUpdates: Number(settings['max-updates'] ?? Number.POSITIVE_INFINITY),
-    emaDecay: Number(settings['ema-decay'] ?? 0),
-  };
+  const schedule = verdictSchedule(settings);
   const labels = await attempt(() => readLabelRecord(layout.labels(run)));
   const stored = await attempt(() => readEvaluation(run));
   // Scores of labels that have since been made again would mislead.
   const evaluation = stored?.codebook === labels?.codebook ? stored : undefined;
   return {
     name,
-    settings,
+    settings: Object.fromEntries(Object.entries(settings).map(([name, value]) => [keyOf(name), value])),
     schedule,
     records,
     verdict: records.length > 0 ? judge(records, schedule) : undefined,
@@ -91,10 +84,14 @@ async function viewOfRun(expDir: string, name: RunName, attempt: Attempt): Promi
   };
 }
 
-/** By the names of their flags. */
-function readSettings(run: string): Record<string, unknown> {
-  const named = Object.entries(readRunSettings(run)?.settings ?? {});
-  return Object.fromEntries(named.map(([name, value]) => [keyOf(name), value]));
+/** For a verdict, a run's warm-up lasts as long as the longest of the settings that hold it back at first. */
+export function verdictSchedule(settings: Record<string, unknown>): Schedule {
+  const { warmupUpdates, headOnlyUpdates, freezeEncoderUpdates, maxUpdates = Infinity, emaDecay = 0 } = settings;
+  return {
+    warmupUpdates: Math.max(...[warmupUpdates, headOnlyUpdates, freezeEncoderUpdates].map((n) => Number(n ?? 0))),
+    maxUpdates: Number(maxUpdates),
+    emaDecay: Number(emaDecay),
+  };
 }
 
 async function exampleUtterance(

@@ -207,8 +207,8 @@ class Trainer {
     await onLeader(context.ranks, async () => {
       log?.sync();
       recordScore(this.folder(step), logged()?.[task.score] as number | null);
-      const schedule = { warmupUpdates: task.warmupUpdates, maxUpdates: this.options.maxUpdates };
-      const { lines, alarms } = judge(log?.records ?? [], schedule);
+      const { maxUpdates, emaDecay } = this.options;
+      const { lines, alarms } = judge(log?.records ?? [], { warmupUpdates: task.warmupUpdates, maxUpdates, emaDecay });
       context.report({ type: 'note', message: `Update ${formatCount(step)}: ${lines.join('\n  ')}` });
       for (const { message, advice } of alarms) context.report({ type: 'warning', message: `${message} ${advice}` });
       await this.options.afterValidation();

@@ -11,7 +11,7 @@ import { newestWholeStep, readState } from '../../train/checkpoints.js';
 import type { Task } from '../../train/task.js';
 import { train } from '../../train/trainer.js';
 import { checkpointsUsedForLabels } from '../label/request.js';
-import { writeReport } from '../report.js';
+import { verdictSchedule, writeReport } from '../report.js';
 
 export interface RunResult {
   checkpoint: string;
@@ -20,8 +20,6 @@ export interface RunResult {
   validation?: Record<string, unknown>;
 }
 
-export type RunSettings = LoopSettings & MachineSettings & { expDir: string };
-
 /** On a CPU, larger pieces are no faster. A GPU's shrink by themselves if they do not fit. */
 const SECONDS_PER_PIECE = { cpu: 16, cuda: 100 };
 
@@ -29,7 +27,7 @@ const SECONDS_PER_PIECE = { cpu: 16, cuda: 100 };
 export async function continueRun(
   run: string,
   title: string,
-  settings: RunSettings,
+  settings: LoopSettings & MachineSettings & { expDir: string },
   openTask: () => Promise<Task>,
   context: Context,
 ): Promise<RunResult> {
@@ -59,7 +57,7 @@ export async function continueRun(
   const records = readMetrics(run);
   return {
     checkpoint: layout.checkpoint(run, maxUpdates),
-    verdict: judge(records, settings).status,
+    verdict: judge(records, verdictSchedule(settings)).status,
     validation: records.findLast(({ split }) => split === 'valid'),
   };
 }
