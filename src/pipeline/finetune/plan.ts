@@ -9,7 +9,7 @@ import type { Vocabulary } from '../../model/vocabulary.js';
 import { deriveLoopSettings } from '../../settings/common.js';
 import { FINETUNE_SETTINGS, type FinetuneSettings } from '../../settings/finetune.js';
 import { type Request, settle } from '../../settings/request.js';
-import { type RunSettings, readRunSettings, writeRunSettings } from '../../settings/stored.js';
+import { type RunSettings, readRunSettings } from '../../settings/stored.js';
 import { keyOf, withDefaults } from '../../settings/table.js';
 import { UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
@@ -22,6 +22,8 @@ type Source = NonNullable<RunSettings['source']>;
 export interface FinetunePlan {
   settings: FinetuneSettings;
   description: ModelDescription & { head: CtcHead };
+  /** The model of --checkpoint. */
+  source?: Source;
 }
 
 const RECIPE = { learningRate: 5e-5, batch: 200, frozenUpdates: 10_000, channelSpan: 64, validInterval: 500 };
@@ -38,7 +40,7 @@ const LENGTHS = [
 const MOST_HOURS_FROZEN = 30;
 
 export async function planFinetuning(request: Request, ranks: number, monitor: Monitor): Promise<FinetunePlan> {
-  const { expDir, explicit, remembered, overrides } = request;
+  const { expDir, explicit, overrides } = request;
   const run = layout.run(expDir, 'finetune');
   const stored = checkpointSteps(run).length > 0 ? readRunSettings(run) : undefined;
   const asked = withDefaults(FINETUNE_SETTINGS, explicit.all);
@@ -69,8 +71,7 @@ export async function planFinetuning(request: Request, ranks: number, monitor: M
   settings.punctuation = vocabulary.punctuation;
   deriveUpdates(settings, readSnapshot(run).splits.train.seconds / 3600, ranks);
   for (const message of [...overrides, ...changes]) monitor.report({ type: 'note', message });
-  writeRunSettings(run, FINETUNE_SETTINGS, { settings, given: remembered, source });
-  return { settings, description: { encoder, head: { kind: 'ctc', vocabulary } } };
+  return { settings, description: { encoder, head: { kind: 'ctc', vocabulary } }, source };
 }
 
 /** In an experiment folder, a new head goes on the pretrained model, and a kept one is its fine-tuning's. */

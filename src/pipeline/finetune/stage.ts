@@ -12,8 +12,9 @@ import { metric } from '../../evaluate/alarms.js';
 import { readMetrics } from '../../formats/metrics-log.js';
 import { MASK_EMBEDDING } from '../../model/pretrain-model.js';
 import { declaredWeights } from '../../model/weights.js';
-import type { FinetuneSettings } from '../../settings/finetune.js';
+import { FINETUNE_SETTINGS, type FinetuneSettings } from '../../settings/finetune.js';
 import type { Request } from '../../settings/request.js';
+import { writeRunSettings } from '../../settings/stored.js';
 import { formatCount } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
 import { layout } from '../../support/layout.js';
@@ -47,6 +48,9 @@ export async function runFinetuning(job: FinetuneJob, context: Context): Promise
   // Another machine may have the experiment under another path.
   const settings = Object.assign(plan.settings, { expDir: request.expDir });
   const run = layout.run(settings.expDir, 'finetune');
+  // Not before the ranks are up, so that hardware which was refused is not remembered.
+  const stored = { settings, given: request.remembered, source: plan.source };
+  await onLeader(ranks, () => writeRunSettings(run, FINETUNE_SETTINGS, stored));
   announceRun(job.command, { 'fine-tuning': settings }, context);
   context.report({ type: 'note', message: describePlan(plan, context) });
 
