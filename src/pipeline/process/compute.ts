@@ -89,7 +89,10 @@ export async function runJobs<Result>(jobs: readonly Job[], monitor: Monitor, ki
       }),
     );
     const errors = outcomes.flatMap((outcome) => ('error' in outcome ? [outcome.error] : []));
-    if (errors.length > 0) throw errors.find((error) => !(error instanceof RankLostError)) ?? errors[0];
+    const cause = errors.find((error) => !(error instanceof RankLostError));
+    // Outside training, a rank that is asked to stop just leaves. On other machines that is a stop too, and no failure.
+    if (errors.length > 0 && !cause) await stopIfAsked(monitor);
+    if (errors.length > 0) throw cause ?? errors[0];
     return (outcomes[0] as { result: Result }).result;
   } finally {
     clearTimeout(deadline);
