@@ -4,9 +4,12 @@ import { type Manifest, readManifest } from '../data/manifest.js';
 import { spanOf } from '../data/utterances.js';
 import { type Labels, openLabels } from '../labels/label-files.js';
 import { labelsFolder } from '../pipeline/label/request.js';
-import { FRAME_HOP } from '../support/frames.js';
-import type { Split } from '../support/layout.js';
+import * as is from '../settings/values.js';
+import { UsageError } from '../support/errors.js';
+import { FRAME_HOP, FRAME_WINDOW } from '../support/frames.js';
+import { SPLITS, type Split } from '../support/layout.js';
 import { Random } from '../support/random.js';
+import { checkCall, PATH, SEED } from './options.js';
 
 export interface LabelledBatch {
   /** [rows, samples] at 16 kHz, padded with 0. */
@@ -34,7 +37,9 @@ export class HubertDataset {
   readonly #manifest: Manifest;
   readonly #labels: Labels;
 
-  constructor({ expDir, iteration = 1, split = 'train' }: { expDir: string; iteration?: number; split?: Split }) {
+  constructor(options: { expDir: string; iteration?: number; split?: Split }) {
+    checkCall('HubertDataset', options, { expDir: PATH, iteration: is.whole(1), split: is.choice(SPLITS) }, 'expDir');
+    const { expDir, iteration = 1, split = 'train' } = options;
     this.#manifest = readManifest(expDir, split);
     this.#labels = openLabels(labelsFolder({ expDir, iteration }), split, this.#manifest);
     this.lengths = this.#manifest.lengths;
@@ -42,9 +47,12 @@ export class HubertDataset {
   }
 
   /** Decodes and collates these utterances, leaving out any that could not be read when the labels were made. */
-  async batch(indices: readonly number[], { seed, pad, maxSamples = Infinity }: BatchOptions): Promise<LabelledBatch> {
+  async batch(indices: readonly number[], options: BatchOptions): Promise<LabelledBatch> {
+    const kinds = { seed: SEED, pad: is.toggle, maxSamples: is.between(FRAME_WINDOW, 2 ** 32) };
+    checkCall('batch', options, kinds, 'seed');
+    const { seed, pad, maxSamples = Infinity } = options;
     const wrong = indices.find((index) => this.lengths[index] === undefined);
-    if (wrong !== undefined) throw new RangeError(`There is no utterance ${wrong} among ${this.lengths.length}.`);
+    if (wrong !== undefined) throw new UsageError(`There is no utterance ${wrong} among ${this.lengths.length}.`);
     const kept = indices.filter((index) => this.#labels.has(index));
     const limit = pad ? maxSamples : Math.min(maxSamples, ...kept.map((index) => this.lengths[index]));
     const rows = kept.map(async (index) => {

@@ -3,14 +3,22 @@ import type { EngineOptions } from '../engine/choose.js';
 import type { Engine as WholeEngine } from '../engine/engine.js';
 import { openEngine as open } from '../engine/open.js';
 import { type Control, monitorOf } from '../pipeline/process/compute.js';
+import { MACHINE_SETTINGS } from '../settings/common.js';
+import * as is from '../settings/values.js';
+import { UsageError } from '../support/errors.js';
+import { COMPUTE_KINDS, checkCall } from './options.js';
 
 export type Engine = Pick<WholeEngine, 'info' | 'scope' | 'read' | 'differentiate' | 'weightedSum'>;
 
 /** Loads an engine into this process. For libtorch, start the script with `hubert-pretrain exec node SCRIPT`. */
-export function openEngine(options: EngineOptions = {}, control: Control = {}): Promise<Engine> {
+export async function openEngine(options: EngineOptions = {}, control: Control = {}): Promise<Engine> {
+  const kinds = { precision: MACHINE_SETTINGS.precision.type, activationCheckpointing: is.toggle, ...COMPUTE_KINDS };
+  checkCall('openEngine', options, kinds);
   return open(options, monitorOf(control));
 }
 
 export function whole(engine: Engine): WholeEngine {
+  if (typeof engine?.scope !== 'function')
+    throw new UsageError('The first argument must be the engine of `await openEngine()`.');
   return engine as WholeEngine;
 }

@@ -1,39 +1,55 @@
 // The stages that use a finished model. Each runs in a computing process of its own.
 import type { EngineOptions } from '../engine/choose.js';
 import type { Evaluation } from '../evaluate/evaluation.js';
-import { checkExportOptions, type ExportOptions, type ExportResult } from '../export/options.js';
+import { checkExportOptions, EXPORT_FORMATS, type ExportOptions, type ExportResult } from '../export/options.js';
+import { MAX_CLASSES } from '../labels/record.js';
 import { type EvaluateOptions, evaluateExperiment, hasModelToEvaluate } from '../pipeline/evaluate.js';
 import type { ExtractOptions, ExtractResult } from '../pipeline/inference/extract.js';
 import type { TranscribeOptions, TranscribeResult } from '../pipeline/inference/transcribe.js';
 import type { RecognitionScores, ScoreOptions } from '../pipeline/inference/transcribe-score.js';
 import { type Control, compute, monitorOf } from '../pipeline/process/compute.js';
 import * as report from '../pipeline/report.js';
+import * as is from '../settings/values.js';
 import { messageOf } from '../support/errors.js';
+import { COMPUTE_KINDS, checkCall, OPEN_KINDS, PATH, PATHS, SEED } from './options.js';
 
 /** Where to compute. */
 export type ComputeOptions = Pick<EngineOptions, 'engine' | 'device' | 'threads' | 'cacheDir' | 'libtorch'>;
 
+const MODEL_KINDS = { checkpoint: PATH, ...OPEN_KINDS, ...COMPUTE_KINDS };
+const INFERENCE_KINDS = { ...MODEL_KINDS, pretrainingOnly: is.toggle };
+const LAYER_KINDS = { layerIndex: is.whole(0), codebook: PATH };
+
 /** Writes a model as ONNX, as a Hugging Face folder, or for torchaudio. */
 export async function exportModel(options: ExportOptions & ComputeOptions, control?: Control): Promise<ExportResult> {
+  const kinds = { format: is.choice(EXPORT_FORMATS), output: PATH, head: is.toggle, mask: is.toggle };
+  checkCall('exportModel', options, { ...kinds, ...LAYER_KINDS, ...INFERENCE_KINDS }, 'checkpoint', 'format', 'output');
   checkExportOptions(options);
   return compute('pipeline/export', 'exportModel', options, control);
 }
 
 /** Writes a layer's features as NAME.npy, or units as NAME.km, for each audio file. */
-export function extract(options: ExtractOptions & ComputeOptions, control?: Control): Promise<ExtractResult> {
+export async function extract(options: ExtractOptions & ComputeOptions, control?: Control): Promise<ExtractResult> {
+  const kinds = { audio: PATHS, output: PATH, units: is.toggle, ...LAYER_KINDS, ...INFERENCE_KINDS };
+  checkCall('extract', options, kinds, 'checkpoint', 'audio', 'output');
   return compute('pipeline/inference/extract', 'extractFeatures', options, control);
 }
 
 /** The text that a fine-tuned model hears in each audio file. */
-export function transcribe(options: TranscribeOptions & ComputeOptions, control?: Control): Promise<TranscribeResult> {
+export async function transcribe(
+  options: TranscribeOptions & ComputeOptions,
+  control?: Control,
+): Promise<TranscribeResult> {
+  checkCall('transcribe', options, { audio: PATHS, ...INFERENCE_KINDS }, 'checkpoint', 'audio');
   return compute('pipeline/inference/transcribe', 'transcribeAudio', options, control);
 }
 
 /** A fine-tuned model's word and character error rates on a transcribed set. */
-export function evaluateRecognition(
+export async function evaluateRecognition(
   options: ScoreOptions & ComputeOptions,
   control?: Control,
 ): Promise<RecognitionScores> {
+  checkCall('evaluateRecognition', options, { expDir: PATH, transcripts: PATH, output: PATH, ...INFERENCE_KINDS });
   return compute('pipeline/inference/transcribe-score', 'scoreRecognition', options, control);
 }
 
@@ -42,6 +58,11 @@ export async function evaluateUnits(
   options: EvaluateOptions & ComputeOptions & { labelsOnly?: boolean },
   control: Control = {},
 ): Promise<Evaluation> {
+  const kinds = {
+    ...{ expDir: PATH, iteration: is.whole(1), phones: PATH, labelsOnly: is.toggle },
+    ...{ numClasses: is.whole(2, MAX_CLASSES), maxMinutes: is.positive, seed: SEED },
+  };
+  checkCall('evaluateUnits', options, { ...kinds, ...MODEL_KINDS }, 'expDir');
   const monitor = monitorOf(control);
   const withLayers = !options.labelsOnly && hasModelToEvaluate(options);
   const scores = withLayers
@@ -57,6 +78,7 @@ export async function evaluateUnits(
 }
 
 /** Writes an experiment's HTML report, by default as report.html in its folder, and gives the path. */
-export function writeReport({ expDir, output }: { expDir: string; output?: string }): Promise<string> {
-  return report.writeReport(expDir, output);
+export async function writeReport(options: { expDir: string; output?: string }): Promise<string> {
+  checkCall('writeReport', options, { expDir: PATH, output: PATH }, 'expDir');
+  return report.writeReport(options.expDir, options.output);
 }

@@ -5,6 +5,7 @@ import { type OpenOptions, openModel } from '../checkpoints/open.js';
 import { CHECKPOINT_FILES, isOwnCheckpoint, writeModel } from '../checkpoints/own.js';
 import type { ModelDescription, UnitHead } from '../checkpoints/stored-model.js';
 import type { Parameters } from '../engine/parameters.js';
+import { MAX_CLASSES } from '../labels/record.js';
 import { type HubertLoss, type LossWeights, hubertLoss as loss, RECIPE_LOSS_WEIGHTS } from '../loss/hubert-loss.js';
 import { MODEL_NAMES, MODEL_SIZES, type ModelName, nearestSize } from '../model/config.js';
 import { drawSpanMask, PRETRAINING_MASK } from '../model/masking.js';
@@ -12,17 +13,26 @@ import { drawLayerDrop, drawNoise } from '../model/noise.js';
 import { HubertPretrainModel, type PretrainOutput } from '../model/pretrain-model.js';
 import { type Instance, initialValues, instantiate } from '../model/weights.js';
 import { monitorOf } from '../pipeline/process/compute.js';
+import * as is from '../settings/values.js';
 import { UsageError } from '../support/errors.js';
 import { writeFolderAtomically } from '../support/files.js';
 import { frameCount } from '../support/frames.js';
 import { Random } from '../support/random.js';
+import { elementCount } from '../support/shapes.js';
 import type { LabelledBatch } from './dataset.js';
 import { type Engine, whole } from './engine.js';
+import { checkCall, OPEN_KINDS, PATH, SEED } from './options.js';
 
 type Description = ModelDescription & { head: UnitHead };
 
 /** What the optimiser needs of a module, and its user does not. */
-export const internals = new WeakMap<HubertPretrainModule, { parameters: Parameters; used: Set<string> }>();
+export interface Internals {
+  parameters: Parameters;
+  /** The parameters that some forward pass has used since the last step. */
+  used: Set<string>;
+}
+
+export const internals = new WeakMap<HubertPretrainModule, Internals>();
 
 /** HuBERT with its prediction head. Its weights go by torchaudio's names. */
 export class HubertPretrainModule {
@@ -44,13 +54,14 @@ export class HubertPretrainModule {
   /** With the reference's initial weights. */
   static create(
     engine: Engine,
-    {
-      modelName = 'base',
-      numClasses = 100,
-      seed = 1337,
-    }: { modelName?: ModelName; numClasses?: number; seed?: number } = {},
+    options: { modelName?: ModelName; numClasses?: number; seed?: number } = {},
   ): HubertPretrainModule {
-    if (!MODEL_NAMES.includes(modelName)) throw new UsageError(`modelName must be one of ${MODEL_NAMES.join(', ')}.`);
+    checkCall('create', options, {
+      modelName: is.choice(MODEL_NAMES),
+      numClasses: is.whole(2, MAX_CLASSES),
+      seed: SEED,
+    });
+    const { modelName = 'base', numClasses = 100, seed = 1337 } = options;
     const { encoder, finalDim } = MODEL_SIZES[modelName];
     const head: UnitHead = { kind: 'units', classes: numClasses, finalDim };
     const instance = instantiate(whole(engine), (weights) => new HubertPretrainModel(encoder, head, weights));
@@ -64,6 +75,7 @@ export class HubertPretrainModule {
     checkpoint: string,
     options: Pick<OpenOptions, 'select' | 'normalize'> = {},
   ): Promise<HubertPretrainModule> {
+    checkCall('load', { checkpoint, ...options }, { checkpoint: PATH, ...OPEN_KINDS }, 'checkpoint');
     const stored = await openModel(checkpoint, { ...options, pretrainingOnly: true }, monitorOf({}));
     try {
       const { encoder, head } = stored;
@@ -85,7 +97,9 @@ export class HubertPretrainModule {
    * Masks the batch and predicts its labels. Call it in `engine.differentiate` to train, or with `training: false` in
    * `engine.scope` to measure. `seed` decides the mask, and in training the dropout and layer drop of the model's size.
    */
-  forward(batch: LabelledBatch, { seed, training = true }: { seed: number; training?: boolean }): PretrainOutput {
+  forward(batch: LabelledBatch, options: { seed: number; training?: boolean }): PretrainOutput {
+    checkCall('forward', options, { seed: SEED, training: is.toggle }, 'seed');
+    const { seed, training = true } = options;
     const { model, specs } = this.#instance;
     const { encoder } = this.#description;
     const { regularization } = MODEL_SIZES[nearestSize(encoder)];
@@ -101,10 +115,15 @@ export class HubertPretrainModule {
   }
 
   readWeight(name: string): Float32Array {
+    this.#shapeOf(name);
     return this.#instance.parameters.read(name);
   }
 
   writeWeight(name: string, values: Float32Array): void {
+    const count = elementCount(this.#shapeOf(name));
+    if (!(values instanceof Float32Array) || values.length !== count) {
+      throw new UsageError(`${name} takes a Float32Array of ${count} values.`);
+    }
     this.#instance.parameters.write(name, values);
   }
 
@@ -121,9 +140,22 @@ export class HubertPretrainModule {
   dispose(): void {
     this.#instance.parameters.dispose();
   }
+
+  #shapeOf(name: string): readonly number[] {
+    const shape = this.weightShapes.get(name);
+    if (shape) return shape;
+    throw new UsageError(`There is no weight named ${name}. \`weightShapes\` lists them.`);
+  }
 }
 
 /** The recipe's loss, summed over frames: 1 × masked + 0 × unmasked + 10 × the feature penalty, unless weighted otherwise. */
 export function hubertLoss(engine: Engine, output: PretrainOutput, weights: Partial<LossWeights> = {}): HubertLoss {
-  return loss(whole(engine), output, { ...RECIPE_LOSS_WEIGHTS, ...weights });
+  checkCall('hubertLoss', weights, {
+    masked: is.nonNegative,
+    unmasked: is.nonNegative,
+    featurePenalty: is.nonNegative,
+  });
+  const recipe = RECIPE_LOSS_WEIGHTS;
+  const { masked = recipe.masked, unmasked = recipe.unmasked, featurePenalty = recipe.featurePenalty } = weights;
+  return loss(whole(engine), output, { masked, unmasked, featurePenalty });
 }

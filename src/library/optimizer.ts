@@ -1,15 +1,20 @@
 // The recipe's update, for a training loop of one's own.
-import type { Parameters } from '../engine/parameters.js';
+import * as is from '../settings/values.js';
+import { UsageError } from '../support/errors.js';
 import { Optimizer, type ParameterGroup } from '../train/optimizer.js';
 import { learningRateAt } from '../train/schedule.js';
 import type { Engine } from './engine.js';
-import { type HubertPretrainModule, internals } from './module.js';
+import { type HubertPretrainModule, type Internals, internals } from './module.js';
+import { checkCall } from './options.js';
 
 /** The rate rises evenly to its peak, then falls evenly to 0. The defaults are the recipe's. */
 export class LinearDecayLRScheduler {
   readonly #schedule: { learningRate: number; warmupUpdates: number; maxUpdates: number };
 
-  constructor({ learningRate = 5e-4, warmupUpdates = 32_000, maxUpdates = 250_000 } = {}) {
+  constructor(options: { learningRate?: number; warmupUpdates?: number; maxUpdates?: number } = {}) {
+    const kinds = { learningRate: is.positive, warmupUpdates: is.nonNegative, maxUpdates: is.positive };
+    checkCall('LinearDecayLRScheduler', options, kinds);
+    const { learningRate = 5e-4, warmupUpdates = 32_000, maxUpdates = 250_000 } = options;
     this.#schedule = { learningRate, warmupUpdates, maxUpdates };
   }
 
@@ -29,15 +34,23 @@ export interface AdamWOptions {
 
 export class AdamW {
   readonly #engine: Engine;
-  readonly #module: { parameters: Parameters; used: Set<string> };
+  readonly #module: Internals;
   readonly #group: ParameterGroup;
   readonly #optimizer: Optimizer;
 
   constructor(engine: Engine, module: HubertPretrainModule, options: AdamWOptions = {}) {
+    const found = internals.get(module);
+    if (!found) throw new UsageError('AdamW takes an engine, and then a HubertPretrainModule.');
+    checkCall('AdamW', options, {
+      betas: is.betas,
+      eps: is.positive,
+      weightDecay: is.nonNegative,
+      clipNorm: is.nonNegative,
+    });
     const { betas = [0.9, 0.98], eps = 1e-6, weightDecay = 0.01, clipNorm = 10 } = options;
     const schedule = { schedule: 'constant', learningRate: 0, warmupUpdates: 0, maxUpdates: Infinity } as const;
     this.#engine = engine;
-    this.#module = internals.get(module) as { parameters: Parameters; used: Set<string> };
+    this.#module = found;
     this.#group = { ...schedule, optimizer: 'adamw', betas, eps, weightDecay };
     const groups = [this.#group];
     this.#optimizer = new Optimizer(this.#module.parameters, { groups, clipNorm, emaDecay: 0, scalesLoss: false });
@@ -47,7 +60,10 @@ export class AdamW {
    * Divides the gradients summed since the last step by `maskedFrames`, clips them, updates the weights, and zeroes
    * the gradients. Gives their norm before clipping; if that is not finite, the weights are left as they were.
    */
-  step({ learningRate, maskedFrames }: { learningRate: number; maskedFrames: number }): number {
+  step(options: { learningRate: number; maskedFrames: number }): number {
+    const kinds = { learningRate: is.nonNegative, maskedFrames: is.nonNegative };
+    checkCall('step', options, kinds, 'learningRate', 'maskedFrames');
+    const { learningRate, maskedFrames } = options;
     const { parameters, used } = this.#module;
     const [sum] = this.#engine.scope(() => this.#engine.read(parameters.gradientNorm()));
     this.#group.learningRate = learningRate;

@@ -4,6 +4,7 @@ import { resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { readLabelRecord } from '../labels/record.js';
 import { UsageError } from '../support/errors.js';
+import { isObject } from '../support/json.js';
 import { checkpointSteps, layout, type RunName } from '../support/layout.js';
 import { packagePath } from '../support/package.js';
 import { readConfigFile } from './config-file.js';
@@ -25,6 +26,7 @@ export interface Request {
 
 /** `home` is the run whose config.json remembers what was given. */
 export function readRequest(table: Table, options: object, home: RunName, only?: number): Request {
+  if (!isObject(options)) throw new UsageError("The options must be an object, such as { expDir: 'exp' }.");
   const checked = checkOptions(table, options, {
     folder: process.cwd(),
     spell: (key) => `--${keyOf(key)}`,

@@ -55,7 +55,10 @@ export function withDefaults<T extends Table>(table: T, known: Partial<Values<T>
 
 /** " Did you mean X?" for the closest of `known`, if it is close. */
 export function suggestion(given: string, known: readonly string[]): string {
-  const scored = known.map((word) => ({ word, distance: editDistance(given.toLowerCase().slice(0, 100), word) }));
+  const scored = known.map((word) => ({
+    word,
+    distance: editDistance(given.toLowerCase().slice(0, 100), word.toLowerCase()),
+  }));
   const [best] = scored.sort((a, b) => a.distance - b.distance);
   const close =
     best.distance <= Math.max(2, given.length / 3) ? best.word : known.find((word) => given && word.includes(given));

@@ -3,6 +3,8 @@ import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import {
   AdamW,
+  evaluateUnits,
+  exportModel,
   extract,
   HubertDataset,
   HubertPretrainModule,
@@ -13,7 +15,9 @@ import {
   openEngine,
   pretrain,
   StoppedError,
+  transcribe,
   UsageError,
+  writeReport,
 } from '../../src/index.js';
 import { packagePath } from '../../src/support/package.js';
 import { expectClose, scratch } from '../support/helpers.js';
@@ -89,6 +93,8 @@ test("a loop of one's own makes AdamW's first step, and its module survives savi
     };
     return engine.differentiate(forward).frames;
   });
+  expect(() => new AdamW(engine, model).step({ maskedFrames })).toThrow('step needs the option learningRate');
+  expect(() => model.writeWeight(name, new Float32Array(1))).toThrow(UsageError);
   const learningRate = new LinearDecayLRScheduler().at(16_000);
   expect(new AdamW(engine, model, { weightDecay: 0, eps: 1e-12 }).step({ learningRate, maskedFrames })).toBeGreaterThan(
     0,
@@ -106,4 +112,23 @@ test("a loop of one's own makes AdamW's first step, and its module survives savi
     expectClose(loaded.readWeight(key), model.readWeight(key), { tolerance: 0 });
   writeFileSync(join(folder, 'notes.txt'), 'mine');
   await expect(model.save(folder)).rejects.toThrow('holds other files');
+});
+
+test.each([
+  [() => pretrain(), 'must be an object'],
+  [() => makeLabels({ iteration: 0 }), '--iteration cannot be 0'],
+  [() => exportModel({ format: 'onnx', output: 'a.onnx' }), 'exportModel needs the option checkpoint'],
+  [() => extract({ checkpoint: 'exp', audio: 'a.wav', output: 'out' }), "audio cannot be 'a.wav'. It must be an array"],
+  [() => extract({ checkpoint: 'exp', audio: [], output: 'out', layer_index: 6 }), 'Did you mean layerIndex?'],
+  [() => transcribe('a.wav'), 'takes an object of options'],
+  [() => evaluateUnits({}), 'needs the option expDir'],
+  [() => writeReport('exp'), 'takes an object of options'],
+  [() => openEngine({ device: 'gpu' }), 'It must be auto, cpu or cuda'],
+  [async () => new HubertDataset({ expDir: 'exp', split: 'dev' }), 'It must be train or valid'],
+  [async () => HubertPretrainModule.create(Promise.resolve()), 'await openEngine()'],
+  [async () => new LinearDecayLRScheduler({ lr: 1 }), 'has no option lr'],
+])('the wrong call %# is a UsageError', async (call, message) => {
+  const failure = call();
+  await expect(failure).rejects.toThrow(message);
+  await expect(failure).rejects.toBeInstanceOf(UsageError);
 });

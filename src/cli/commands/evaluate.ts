@@ -20,7 +20,6 @@ type Flags = EvaluateOptions &
     units?: string;
     transcripts?: string | true;
     output?: string;
-    json?: boolean;
   };
 
 const LAYER_FLAGS = ['checkpoint', 'select', 'normalize', 'numClasses'];
@@ -74,9 +73,9 @@ export function command(): Command {
         'hubert-pretrain evaluate --exp-dir exp --select best --transcripts data/LibriSpeech/test-clean',
       ),
     )
-    .action(async (flags: Flags) => {
+    .action(async ({ json, ...flags }: Flags & { json?: boolean }) => {
       const { scores, text } = await scoresFor(flags);
-      console.log(flags.json ? JSON.stringify(scores, null, 2) : printable(text));
+      console.log(json ? JSON.stringify(scores, null, 2) : printable(text));
     });
 }
 

@@ -20,9 +20,10 @@ export async function makeManifests(options: PretrainOptions, control: Control =
 
 /** Gives the labels' folder. */
 export async function makeLabels(
-  { iteration: named, ...options }: PretrainOptions & { iteration?: number } = {},
+  given: PretrainOptions & { iteration?: number },
   control: Control = {},
 ): Promise<string> {
+  const { iteration: named, ...options } = { ...given };
   const numbers = PRETRAIN_SETTINGS.iterations.type;
   if (named !== undefined && !numbers.accepts(named)) {
     throw new UsageError(`--iteration cannot be ${JSON.stringify(named)}. It must be ${numbers.expected}.`);
