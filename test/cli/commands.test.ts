@@ -85,6 +85,7 @@ test("`label` leaves a later recipe its iterations, and labels made anew must be
   const exp = scratch();
   await succeed(['manifest', '--root-path', root, '--exp-dir', exp]);
   await succeed(['label', '--exp-dir', exp, '--num-classes', '8', '--threads', '1']);
+  expectRefusal(await run(['label', '--exp-dir', exp, '--iteration', '2']), 2, 'iteration-1 has no checkpoint');
   expect(storedJson(join(exp, 'iteration-1/config.json')).given.flags.all).not.toHaveProperty('iterations');
 
   await succeed(quickFlags(root, exp, '--max-updates', 2, '--checkpoint-interval', 1));

@@ -7,7 +7,7 @@ import { valuesFor } from '../../settings/given.js';
 import { PRETRAIN_SETTINGS, type PretrainOptions, type PretrainSettings } from '../../settings/pretrain.js';
 import { type Request, readRequest } from '../../settings/request.js';
 import { UsageError } from '../../support/errors.js';
-import { layout } from '../../support/layout.js';
+import { checkpointSteps, layout } from '../../support/layout.js';
 import { labelsFolder } from '../label/request.js';
 import type { Control } from '../process/compute.js';
 import { commonSettings } from './plan.js';
@@ -31,10 +31,21 @@ export async function makeLabels(
   const whole = readRequest(PRETRAIN_SETTINGS, options, 1);
   const { dataset } = readSnapshot(whole.expDir);
   const iteration = named ?? impliedIteration(whole);
-  // Only where it must rise, since it is remembered as a flag, and would override a later recipe's or config file's.
-  const iterations = iteration > commonSettings(whole).iterations ? iteration : options.iterations;
+  // A raised --iterations is remembered, and would override a later recipe's. So it rises only where it must.
+  const isNew = iteration > commonSettings(whole).iterations;
+  if (isNew) checkHasModel(whole, iteration);
+  const iterations = isNew ? iteration : options.iterations;
   await runChain(readRequest(PRETRAIN_SETTINGS, { ...options, dataset, iterations }, 1, iteration), control, iteration);
   return labelsFolder({ expDir: whole.expDir, iteration });
+}
+
+function checkHasModel({ expDir, now }: Request, iteration: number): void {
+  const { checkpoint, featureType } = valuesFor(now, iteration);
+  const previous = layout.run(expDir, iteration - 1);
+  if (checkpoint || featureType === 'mfcc' || checkpointSteps(previous).length > 0) return;
+  throw new UsageError(
+    `${previous} has no checkpoint to make the labels of iteration ${iteration}. Train it, or name a model with --checkpoint.`,
+  );
 }
 
 /** Labels from a model are for the iteration after that model's, or after the one that has other labels. */
