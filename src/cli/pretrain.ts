@@ -8,6 +8,7 @@ import { suggestion } from '../settings/table.js';
 import { UsageError } from '../support/errors.js';
 import { formatBytes, formatCount, formatDuration } from '../support/format.js';
 import { examples } from './options.js';
+import { outputRows, printRows, type Row, runRow } from './results.js';
 import { addRootPathAlias, addSettings, settingsIn } from './settings.js';
 import { shortPath, withTerminal } from './terminal.js';
 
@@ -49,21 +50,17 @@ async function run(flags: Record<string, unknown>, command: Command): Promise<vo
   printResult(await withTerminal((control) => pretrain(settingsIn(flags, PRETRAIN_SETTINGS), control)));
 }
 
-function printResult({ iterations, exports, report, forecast = [] }: PretrainResult): void {
-  const rows = [
-    ...iterations.map(({ iteration, labels, checkpoint, verdict }) =>
-      checkpoint
-        ? [`Iteration ${iteration}`, `${shortPath(checkpoint)} (${verdict?.replace('-', ' ')})`]
+function printResult(result: PretrainResult): void {
+  const runs = result.iterations.map(
+    ({ iteration, labels, checkpoint, verdict }): Row =>
+      checkpoint && verdict
+        ? runRow(`Iteration ${iteration}`, { checkpoint, verdict })
         : [`Labels ${iteration}`, shortPath(labels)],
-    ),
-    ...exports.map((path) => ['Export', shortPath(path)]),
-    ...(report ? [['Report', shortPath(report)]] : []),
-    ...forecast.flatMap(forecastRows),
-  ];
-  for (const [name, value] of rows) console.log(`${name.padEnd(12)} ${value}`);
+  );
+  printRows([...runs, ...outputRows(result), ...(result.forecast ?? []).flatMap(forecastRows)]);
 }
 
-function forecastRows(forecast: Forecast): string[][] {
+function forecastRows(forecast: Forecast): Row[] {
   const { iteration, secondsPerUpdate, audioPerSecond, labellingSeconds, deviceBytes, diskBytes, freeDiskBytes } =
     forecast;
   const labelling = labellingSeconds ? `, after roughly ${formatDuration(labellingSeconds)} of labelling` : '';

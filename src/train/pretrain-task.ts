@@ -24,7 +24,7 @@ import { writeStartingWeights } from './starting-weights.js';
 import type { Metrics, Piece, Sums, Task } from './task.js';
 import { sumOverBatches } from './validation.js';
 
-export interface PretrainOptions {
+export interface PretrainTaskOptions {
   description: ModelDescription & { head: UnitHead };
   data: Record<Split, { manifest: Manifest; labels: LabelSource & { close(): void } }>;
   stream: StreamOptions;
@@ -54,7 +54,7 @@ export class PretrainTask implements Task {
   private readonly instance: Instance<HubertPretrainModel>;
 
   constructor(
-    private readonly options: PretrainOptions,
+    private readonly options: PretrainTaskOptions,
     private readonly context: Context,
   ) {
     const { description, data, stream, groups } = options;

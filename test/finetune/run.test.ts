@@ -189,6 +189,12 @@ describe('a run on a pretrained model', () => {
     expect(existsSync(fresh)).toBe(false);
   });
 
+  test('does not remember hardware that was refused', async () => {
+    const fresh = scratch();
+    await expect(finetune({ ...options, expDir: fresh, engine: 'tfjs', ranks: 2 })).rejects.toThrow(/one process/);
+    expect(existsSync(layout.settings(runOf(fresh)))).toBe(false);
+  });
+
   test('cannot transcribe before it has a head', async () => {
     expectRefusal(await run(['transcribe', '--checkpoint', pretrained, join(home, 'corpus')]), 2, /has no CTC head/);
   });

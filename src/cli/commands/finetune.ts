@@ -4,6 +4,7 @@ import type { FinetuneResult } from '../../pipeline/finetune/stage.js';
 import { FINETUNE_SETTINGS } from '../../settings/finetune.js';
 import { formatPercent } from '../../support/format.js';
 import { examples } from '../options.js';
+import { outputRows, printRows, runRow } from '../results.js';
 import { addSettings, settingsIn } from '../settings.js';
 import { shortPath, withTerminal } from '../terminal.js';
 
@@ -31,13 +32,8 @@ export function command(): Command {
     });
 }
 
-function printResult({ checkpoint, verdict, best, exports, report }: FinetuneResult): void {
-  const rates = `CER ${formatPercent(best.cer)}, WER ${formatPercent(best.wer)}${best.averaged ? ', with --select ema' : ''}`;
-  const rows = [
-    ['Fine-tuned', `${shortPath(checkpoint)} (${verdict.replace('-', ' ')})`],
-    ['Best', `${shortPath(best.checkpoint)} (${rates})`],
-    ...exports.map((path) => ['Export', shortPath(path)]),
-    ['Report', shortPath(report)],
-  ];
-  for (const [name, value] of rows) console.log(`${name.padEnd(12)} ${value}`);
+function printResult(result: FinetuneResult): void {
+  const { checkpoint, cer, wer, averaged } = result.best;
+  const rates = `CER ${formatPercent(cer)}, WER ${formatPercent(wer)}${averaged ? ', with --select ema' : ''}`;
+  printRows([runRow('Fine-tuned', result), ['Best', `${shortPath(checkpoint)} (${rates})`], ...outputRows(result)]);
 }

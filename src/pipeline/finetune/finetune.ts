@@ -6,8 +6,8 @@ import { layout } from '../../support/layout.js';
 import type { TrainingControl } from '../process/compute.js';
 import { launch } from '../process/launch.js';
 import { exportRun } from '../run/export.js';
-import { planFinetuning } from './plan.js';
-import { type FinetuneJob, type FinetuneResult, parameterCount } from './stage.js';
+import { parameterCount, planFinetuning } from './plan.js';
+import type { FinetuneJob, FinetuneResult } from './stage.js';
 
 /** Gives nothing on a machine that does not have rank 0. */
 export async function finetune(

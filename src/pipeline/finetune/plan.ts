@@ -1,23 +1,23 @@
 // What one process does before the ranks fine-tune: from what was asked to every setting, with the data in place.
 import { existsSync } from 'node:fs';
-import { type OpenOptions, openModel } from '../../checkpoints/open.js';
+import type { OpenOptions } from '../../checkpoints/open.js';
 import type { CtcHead, ModelDescription } from '../../checkpoints/stored-model.js';
 import { readSnapshot } from '../../data/manifest-snapshot.js';
 import { storedVocabulary } from '../../data/transcripts/snapshot.js';
-import { type EncoderConfig, MODEL_SIZES, nearestSize } from '../../model/config.js';
+import { type EncoderConfig, MODEL_SIZES } from '../../model/config.js';
 import type { Vocabulary } from '../../model/vocabulary.js';
 import { deriveLoopSettings } from '../../settings/common.js';
 import { FINETUNE_SETTINGS, type FinetuneSettings } from '../../settings/finetune.js';
 import { type Request, settle } from '../../settings/request.js';
-import { type RunSettings, readRunSettings } from '../../settings/stored.js';
+import { readRunSettings, type Source } from '../../settings/stored.js';
 import { keyOf, withDefaults } from '../../settings/table.js';
 import { UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { removeLeftovers } from '../../support/files.js';
 import { checkpointSteps, iterationsIn, layout } from '../../support/layout.js';
+import { FinetuneModel } from '../../train/finetune-model.js';
+import { countParameters, describeSource, sizeOfSource } from '../run/model.js';
 import { prepareTranscribed } from './data.js';
-
-type Source = NonNullable<RunSettings['source']>;
 
 export interface FinetunePlan {
   settings: FinetuneSettings;
@@ -48,7 +48,8 @@ export async function planFinetuning(request: Request, ranks: number, monitor: M
   const isSame = async (name: string, value: unknown): Promise<boolean> =>
     name === 'checkpoint' &&
     typeof value === 'string' &&
-    (await describe(value, { ...asked, normalize: false }, monitor)).fingerprint === stored?.source?.fingerprint;
+    (await describeSource(value, sourceOptions({ ...asked, normalize: false }), monitor)).fingerprint ===
+      stored?.source?.fingerprint;
   const { known, changes } = await settle(FINETUNE_SETTINGS, request, 'finetune', isSame);
   const settings = withDefaults(FINETUNE_SETTINGS, { ...known, expDir });
   if (!settings.train) {
@@ -60,7 +61,7 @@ export async function planFinetuning(request: Request, ranks: number, monitor: M
   const source = stored
     ? stored.source
     : settings.checkpoint
-      ? await describe(settings.checkpoint, settings, monitor)
+      ? await describeSource(settings.checkpoint, sourceOptions(settings), monitor)
       : undefined;
   const encoder = deriveModel(settings, source);
 
@@ -79,13 +80,8 @@ export function sourceOptions({ select, normalize, keepHead }: FinetuneSettings)
   return { select, normalize, pretrainingOnly: !keepHead };
 }
 
-async function describe(reference: string, settings: FinetuneSettings, monitor: Monitor): Promise<Source> {
-  const model = await openModel(reference, sourceOptions(settings), monitor);
-  try {
-    return { encoder: model.encoder, head: model.head, fingerprint: model.fingerprint };
-  } finally {
-    model.close();
-  }
+export function parameterCount({ description: { encoder, head } }: FinetunePlan): number {
+  return countParameters((weights) => new FinetuneModel(encoder, head, weights));
 }
 
 function ownPretraining(expDir: string): string {
@@ -96,11 +92,8 @@ function ownPretraining(expDir: string): string {
 }
 
 function deriveModel(settings: FinetuneSettings, source?: Source): EncoderConfig {
-  const size = source && nearestSize(source.encoder);
-  if (size && settings.modelName && settings.modelName !== size) {
-    throw new UsageError(`--model-name ${settings.modelName} is not the size of ${settings.checkpoint}. Leave it out.`);
-  }
-  settings.modelName ??= size ?? 'base';
+  if (source) settings.modelName = sizeOfSource(source, settings.checkpoint, settings.modelName);
+  settings.modelName ??= 'base';
   const encoder = source?.encoder ?? MODEL_SIZES[settings.modelName].encoder;
   settings.normalize ??= encoder.normalize;
   settings.freezeExtractor ??= source !== undefined;

@@ -11,21 +11,18 @@ import { onLeader } from '../../engine/ranks.js';
 import { metric } from '../../evaluate/alarms.js';
 import { readMetrics } from '../../formats/metrics-log.js';
 import { MASK_EMBEDDING } from '../../model/pretrain-model.js';
-import { declaredWeights } from '../../model/weights.js';
 import { FINETUNE_SETTINGS, type FinetuneSettings } from '../../settings/finetune.js';
 import type { Request } from '../../settings/request.js';
 import { writeRunSettings } from '../../settings/stored.js';
 import { formatCount } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
 import { layout } from '../../support/layout.js';
-import { elementCount } from '../../support/shapes.js';
 import { readState } from '../../train/checkpoints.js';
-import { FinetuneModel } from '../../train/finetune-model.js';
 import { FinetuneTask, type FinetuneTaskOptions } from '../../train/finetune-task.js';
 import { writeReport } from '../report.js';
 import { announceRun, describeUpdates } from '../run/announce.js';
 import { continueRun, type RunResult } from '../run/continue.js';
-import { type FinetunePlan, planFinetuning, sourceOptions } from './plan.js';
+import { type FinetunePlan, parameterCount, planFinetuning, sourceOptions } from './plan.js';
 
 export interface FinetuneJob {
   request: Request;
@@ -66,11 +63,6 @@ export async function runFinetuning(job: FinetuneJob, context: Context): Promise
     exports: [],
     report: await writeReport(settings.expDir),
   }));
-}
-
-export function parameterCount({ description: { encoder, head } }: FinetunePlan): number {
-  const specs = declaredWeights((weights) => new FinetuneModel(encoder, head, weights));
-  return specs.reduce((sum, { shape }) => sum + elementCount(shape), 0);
 }
 
 function describePlan(plan: FinetunePlan, context: Context): string {

@@ -55,7 +55,7 @@ export async function extractFeatures(options: ExtractOptions, context: Context)
     const journal = new ExtractJournal(options.output, { ...identityOf(model, target), audio: options.audio });
     extractor = loadExtractor(context.engine, model, target);
     const width = target.kind === 'features' ? model.encoder.width : undefined;
-    return await runJobs(jobs, { extractor, width, journal, folder: options.output }, context);
+    return await extractEach(jobs, { extractor, width, journal, folder: options.output }, context);
   } finally {
     extractor?.dispose();
     model.close();
@@ -94,7 +94,7 @@ interface Work {
   folder: string;
 }
 
-async function runJobs(jobs: readonly Job[], work: Work, context: Context): Promise<ExtractResult> {
+async function extractEach(jobs: readonly Job[], work: Work, context: Context): Promise<ExtractResult> {
   const result: ExtractResult = { files: [], failed: [] };
   const started = performance.now();
   let [samples, earlier] = [0, 0];

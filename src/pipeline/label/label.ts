@@ -40,12 +40,12 @@ export async function prepareLabels(options: LabelOptions, context: Context): Pr
   const manifests = { train: readManifest(expDir, 'train'), valid: readManifest(expDir, 'valid') };
   const finished = readLabelRecord(folder);
   if (finished) await refuseOtherLabels(finished, options, context);
-  else await makeLabels(folder, manifests, options, context);
+  else await fitAndAssign(folder, manifests, options, context);
   if (context.ranks.rank === 0) rmSync(labelPaths.parts(folder), { recursive: true, force: true });
   return summarizeLabels(folder, manifests, finished !== undefined, context);
 }
 
-async function makeLabels(
+async function fitAndAssign(
   folder: string,
   manifests: Record<Split, Manifest>,
   options: LabelOptions,

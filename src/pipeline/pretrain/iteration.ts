@@ -19,7 +19,7 @@ import { PretrainError } from '../../support/errors.js';
 import { formatCount, formatDuration } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
 import { checkpointSteps, layout, SPLITS } from '../../support/layout.js';
-import { type PretrainOptions, PretrainTask } from '../../train/pretrain-task.js';
+import { PretrainTask, type PretrainTaskOptions } from '../../train/pretrain-task.js';
 import { bestLayer } from '../evaluate.js';
 import { prepareLabels } from '../label/label.js';
 import { continueRun, type RunResult } from '../run/continue.js';
@@ -105,7 +105,7 @@ export function alignmentsPath({ phones, dataset, expDir }: PretrainSettings): s
 }
 
 /** All but the data. `codebook` is the fingerprint of the labels. */
-export function taskOptions(plan: IterationPlan, codebook?: string): Omit<PretrainOptions, 'data' | 'inspect'> {
+export function taskOptions(plan: IterationPlan, codebook?: string): Omit<PretrainTaskOptions, 'data' | 'inspect'> {
   const { settings, encoder, finalDim } = plan;
   const { dropout, layerDrop, featureGradMult, headLearningRate } = settings;
   const hasNewHead = plan.source !== undefined && !keepsHead(plan, codebook);
@@ -144,7 +144,7 @@ async function openSource(
   { settings }: IterationPlan,
   keeps: boolean,
   context: Context,
-): ReturnType<NonNullable<PretrainOptions['openSource']>> {
+): ReturnType<NonNullable<PretrainTaskOptions['openSource']>> {
   const { initFrom, select, normalize, headOnlyUpdates } = settings;
   const model = await openModel(initFrom as string, { select, normalize, pretrainingOnly: true }, context);
   const head = keeps

@@ -1,24 +1,20 @@
 // From what was asked to every setting of every iteration.
 import { sep } from 'node:path';
-import { openModel } from '../../checkpoints/open.js';
 import type { StreamOptions } from '../../data/stream.js';
 import { type LabelRecord, readLabelRecord } from '../../labels/record.js';
-import { type EncoderConfig, MODEL_SIZES, nearestSize } from '../../model/config.js';
+import { type EncoderConfig, MODEL_SIZES } from '../../model/config.js';
 import { HubertPretrainModel } from '../../model/pretrain-model.js';
-import { declaredWeights } from '../../model/weights.js';
 import { deriveLoopSettings } from '../../settings/common.js';
 import { namesIn, valuesFor } from '../../settings/given.js';
 import { PRETRAIN_SETTINGS, type PretrainSettings } from '../../settings/pretrain.js';
 import { type Request, settle } from '../../settings/request.js';
-import { type RunSettings, readRunSettings, writeRunSettings } from '../../settings/stored.js';
+import { readRunSettings, type Source, writeRunSettings } from '../../settings/stored.js';
 import { keyOf, withDefaults } from '../../settings/table.js';
 import { UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
 import { checkpointSteps, layout } from '../../support/layout.js';
-import { elementCount } from '../../support/shapes.js';
-
-type Source = NonNullable<RunSettings['source']>;
+import { countParameters, describeSource, sizeOfSource } from '../run/model.js';
 
 export interface IterationPlan {
   iteration: number;
@@ -96,14 +92,8 @@ async function planIteration(
   const stored = readRunSettings(run);
   const labels = readLabelRecord(layout.labels(run));
   const asked = withDefaults(PRETRAIN_SETTINGS, valuesFor(request.explicit, iteration));
-  const describe = async (reference: string, normalize?: boolean): Promise<Source> => {
-    const model = await openModel(reference, { select: asked.select, normalize, pretrainingOnly: true }, monitor);
-    try {
-      return { encoder: model.encoder, head: model.head, fingerprint: model.fingerprint };
-    } finally {
-      model.close();
-    }
-  };
+  const describe = (reference: string, normalize?: boolean): Promise<Source> =>
+    describeSource(reference, { select: asked.select, normalize, pretrainingOnly: true }, monitor);
   // A model that has only moved is no change.
   const fingerprints: Record<string, string | undefined> = {
     initFrom: stored?.source?.fingerprint,
@@ -135,11 +125,8 @@ async function planIteration(
 }
 
 function deriveModel(settings: PretrainSettings, source?: Source): Pick<IterationPlan, 'encoder' | 'finalDim'> {
-  const nearest = source && nearestSize(source.encoder);
-  if (nearest && settings.modelName && settings.modelName !== nearest) {
-    throw new UsageError(`--model-name ${settings.modelName} is not the size of ${settings.initFrom}. Leave it out.`);
-  }
-  settings.modelName ??= nearest ?? (settings.dataset === 'demo' ? 'tiny' : 'base');
+  if (source) settings.modelName = sizeOfSource(source, settings.initFrom, settings.modelName);
+  settings.modelName ??= settings.dataset === 'demo' ? 'tiny' : 'base';
   const { encoder, finalDim, regularization } = MODEL_SIZES[settings.modelName];
   settings.normalize ??= (source?.encoder ?? encoder).normalize;
   settings.dropout ??= regularization.hiddenDropout;
@@ -214,8 +201,7 @@ function checkPlan(settings: PretrainSettings, isFirst: boolean, isLabelled: boo
 
 export function parameterCount({ encoder, finalDim, settings }: IterationPlan): number {
   const head = { classes: settings.numClasses, finalDim };
-  const specs = declaredWeights((weights) => new HubertPretrainModel(encoder, head, weights));
-  return specs.reduce((sum, { shape }) => sum + elementCount(shape), 0);
+  return countParameters((weights) => new HubertPretrainModel(encoder, head, weights));
 }
 
 export function streamOptions({

@@ -12,9 +12,9 @@ const FORMAT = { name: 'exports', version: 1 };
 
 type Origins = Partial<Record<ExportFormat, { checkpoint: string; select: string; fingerprint: string }>>;
 
-/** Exports the moving average where there is one, since that is what was validated. Gives the paths. */
+/** Into `folder`'s export/, giving the paths. Takes the moving average if there is one, since that was validated. */
 export async function exportRun(
-  expDir: string,
+  folder: string,
   checkpoint: string,
   formats: readonly ExportFormat[],
   launched: Launch,
@@ -22,12 +22,12 @@ export async function exportRun(
   if (formats.length === 0) return [];
   const select = existsSync(join(checkpoint, CHECKPOINT_FILES.average)) ? 'ema' : 'latest';
   const model = await openModel(checkpoint, { select }, launched);
-  const origin = { checkpoint: relative(expDir, checkpoint), select, fingerprint: model.fingerprint };
+  const origin = { checkpoint: relative(folder, checkpoint), select, fingerprint: model.fingerprint };
   model.close();
 
-  const record = join(layout.exports(expDir), 'origins.json');
+  const record = join(layout.exports(folder), 'origins.json');
   const origins = existsSync(record) ? readStored<Origins>(record, FORMAT) : {};
-  const outputs = formats.map((format) => join(layout.exports(expDir), EXPORT_NAMES[format]));
+  const outputs = formats.map((format) => join(layout.exports(folder), EXPORT_NAMES[format]));
   for (const [i, format] of formats.entries()) {
     if (existsSync(outputs[i]) && JSON.stringify(origins[format]) === JSON.stringify(origin)) continue;
     const options: ExportOptions = { checkpoint, select, format, output: outputs[i] };
