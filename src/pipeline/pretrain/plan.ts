@@ -111,8 +111,8 @@ async function planIteration(
 
   deriveLabels(settings, previous, labels);
   const { checkpoint, featureType, layerIndex } = settings;
-  // A model in this experiment may have yet to be trained. Any other is opened now, and not after days of training.
-  const canWait = layerIndex !== undefined && checkpoint?.startsWith(request.expDir + sep);
+  // A wrong model or layer is refused now, and not after days of training.
+  const canWait = layerIndex !== undefined && mayBeUntrained(checkpoint, previous);
   if (!labels && featureType === 'hubert' && !canWait) {
     const teacher = checkpoint ? await describe(checkpoint, asked.normalize) : (previous ?? source);
     // Layer 6 of 12 from a model that learnt MFCC labels, and layer 9 from a later one or a released one.
@@ -122,6 +122,14 @@ async function planIteration(
   deriveUpdates(settings, ranks);
   checkPlan(settings, iteration === 1, labels !== undefined);
   return { plan, changes };
+}
+
+/** Whether it lies in this experiment, whose iteration before is not finished. */
+function mayBeUntrained(checkpoint: string | null, previous?: IterationPlan): boolean {
+  if (!checkpoint || !previous) return false;
+  const { expDir, maxUpdates } = previous.settings;
+  const isOwn = (checkpoint + sep).startsWith(expDir + sep);
+  return isOwn && !checkpointSteps(layout.run(expDir, previous.iteration)).includes(maxUpdates);
 }
 
 function deriveModel(settings: PretrainSettings, source?: Source): Pick<IterationPlan, 'encoder' | 'finalDim'> {
