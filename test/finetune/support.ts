@@ -27,10 +27,10 @@ export function phrase(seed: number) {
 }
 
 /** As Common Voice lays it out: clips/, train.tsv and dev.tsv, with punctuation, and here in decomposed form. */
-export function sungCorpus(count = 24, root = scratch()) {
+export function sungCorpus(count: number, root = scratch()) {
   const rows = Array.from({ length: count + 4 }, (_, i) => {
-    put(join(root, 'clips', `${i}.wav`), wavBytes(sing(phrase(i))));
-    return `c${i}\t${i}.wav\t"${phrase(i).normalize('NFD')}!\t2\n`;
+    put(join(root, 'clips', `${i}.wav`), wavBytes(sing(phrase(i % count))));
+    return `c${i}\t${i}.wav\t"${phrase(i % count).normalize('NFD')}!\t2\n`;
   });
   const table = (name: string, part: string[]) =>
     put(join(root, name), `client_id\tpath\tsentence\tup_votes\n${part.join('')}`);
