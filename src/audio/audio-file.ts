@@ -1,6 +1,7 @@
 // A user's file, open for reading only, and the terms that all decoders share.
 import { isUtf8 } from 'node:buffer';
 import fs from 'node:fs';
+import { constants } from 'node:os';
 import { codeOf, PretrainError } from '../support/errors.js';
 
 /** The file itself is at fault, so leaving it out is the remedy. */
@@ -42,7 +43,13 @@ const UNREADABLE: Record<string, string> = {
   ELOOP: 'it is a link that leads to itself',
   EACCES: 'permission to read it is denied',
   EPERM: 'permission to read it is denied',
+  ENXIO: 'it is not an ordinary file',
+  ENAMETOOLONG: 'its name is too long',
   EIO: 'the disk reports an error when it is read',
+  ENOTCONN: 'the disk that holds it is not connected',
+  ETIMEDOUT: 'the disk that holds it does not answer',
+  // ESTALE, for which Node has no name: on NFS, the file was replaced from another machine.
+  [`Unknown system error -${constants.errno.ESTALE}`]: 'it was replaced or removed while it was open',
 };
 
 export class AudioFile {

@@ -32,7 +32,8 @@ export class Recording {
     try {
       this.container = identify(this.file);
       const { name, start } = this.container;
-      const layout = LAYOUTS[name]?.(this.file);
+      // Behind an ID3 tag, these formats are left to ffmpeg.
+      const layout = start === 0 ? LAYOUTS[name]?.(this.file) : undefined;
       if (layout) this.seekable = openPcm(this.file, layout);
       else if (name === 'FLAC') this.seekable = openFlac(this.file, start);
       else if (name === 'MP3') this.sequential = openMp3(this.file, start);

@@ -1,4 +1,5 @@
 // Where the samples lie in WAV, AIFF and SPHERE files. A compressed file has no layout here, and goes to ffmpeg.
+import { FRAME_WINDOW } from '../support/frames.js';
 import type { AudioFile } from './audio-file.js';
 import type { PcmLayout } from './pcm.js';
 
@@ -44,7 +45,7 @@ export function wavLayout(file: AudioFile): PcmLayout | undefined {
   const tag = extensible
     ? file.header(format.start + 24, 4)[bigEndian ? 'readUInt32BE' : 'readUInt32LE']()
     : field(0, 2);
-  const size = largeSize || (isPlaceholder(file, data) ? undefined : data.size);
+  const size = largeSize || (isPlaceholder(file, data) ? undefined : unwrappedSize(file, data));
   const encoding = WAV_ENCODINGS[tag];
   if (!encoding) {
     if (size && data.start + size > file.size) throw file.bad('truncated: it is shorter than its header declares');
@@ -52,6 +53,11 @@ export function wavLayout(file: AudioFile): PcmLayout | undefined {
   }
   const channels = field(2, 2);
   const width = Math.ceil(field(14, 2) / 8);
+  // Such a header is written for floats, and for integers at either end of the four bytes. Read as packed samples, as
+  // libsndfile reads a very short one, each of them is noise. A file under one frame is left out for its length.
+  if (width === 3 && field(12, 2) === 4 * channels && file.size - data.start >= 3 * channels * FRAME_WINDOW) {
+    throw file.bad('damaged: its header declares 24-bit samples of 4 bytes each, and not how they lie in those');
+  }
   return {
     rate: field(4, 4),
     channels,
@@ -61,6 +67,11 @@ export function wavLayout(file: AudioFile): PcmLayout | undefined {
     start: data.start,
     length: size === undefined ? undefined : Math.floor(size / (channels * width)),
   };
+}
+
+/** A recorder that goes on past 4 GiB may keep only the low 32 bits of the size. */
+function unwrappedSize(file: AudioFile, { start, size }: Chunk): number {
+  return size + 2 ** 32 * Math.max(0, Math.floor((file.size - start - size) / 2 ** 32));
 }
 
 /** A program that writes to a pipe, or is killed, leaves zero or a number near 2³¹ or 2³² for the size. */

@@ -64,11 +64,13 @@ function sampleReader(data: Buffer, { encoding, width, bigEndian }: PcmLayout): 
   if (encoding === 'unsigned') return (at) => (data[at] - 128) / 128;
   if (encoding === 'mu-law') return (at) => expandMuLaw(data[at]) / 32768;
   if (encoding === 'a-law') return (at) => expandALaw(data[at]) / 32768;
-  if (width === 8) return (at) => Number(bigEndian ? data.readBigInt64BE(at) : data.readBigInt64LE(at)) / 2 ** 63;
-  // Six bytes are all that Buffer reads as a number, and twice what a float keeps.
-  const kept = Math.min(width, 6);
-  const scale = 2 ** (1 - 8 * kept);
-  return bigEndian ? (at) => data.readIntBE(at, kept) * scale : (at) => data.readIntLE(at + width - kept, kept) * scale;
+  // Six bytes are all that Buffer reads as a number, so the rest of a wider sample is added as a fraction.
+  const high = Math.min(width, 6);
+  const low = width - high;
+  const [scale, lowScale] = [2 ** (1 - 8 * high), 2 ** (-8 * low)];
+  return bigEndian
+    ? (at) => (data.readIntBE(at, high) + (low && data.readUIntBE(at + high, low) * lowScale)) * scale
+    : (at) => (data.readIntLE(at + low, high) + (low && data.readUIntLE(at, low) * lowScale)) * scale;
 }
 
 /** ITU-T G.711: a sign, a three-bit exponent and a four-bit mantissa, inverted. */

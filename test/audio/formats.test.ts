@@ -9,22 +9,27 @@ import { packagePath } from '../../src/support/package.js';
 import { expectClose, fixture, realSpeech, referencePython, scratch } from '../support/helpers.js';
 import { decodeRaw, ffmpegFor, floatsOf, largestDifference, put, sound, wavBytes } from './support.js';
 
-const LIBSNDFILE = `
-import sys, soundfile
+// SciPy reads the widths from 36 bits up, which libsndfile and ffmpeg refuse, into the top of 64-bit integers.
+const LIBSNDFILE_OR_SCIPY = `
+import re, sys, soundfile
+from scipy.io import wavfile
 for i, path in enumerate(sys.argv[2:]):
+    if re.search(r'-(36|45|53|64)bit[.]wav$', path):
+        (wavfile.read(path)[1] / 2**63).astype('float32').tofile(f'{sys.argv[1]}/{i}')
+        continue
     try: soundfile.read(path, dtype='float32')[0].tofile(f'{sys.argv[1]}/{i}')
     except Exception: pass
 `;
 
-test('every public sample decodes to what libsndfile or ffmpeg gives', async (context) => {
+test('every public sample decodes to what libsndfile, SciPy or ffmpeg gives', async (context) => {
   const root = realSpeech(context, 'formats');
   const ffmpeg = ffmpegFor(context);
   const names = fs
     .readdirSync(root, { recursive: true })
     .filter((name) => /\.(wav|flac|mp3|ogg|opus|m4a|sph)$/.test(name));
   const out = scratch();
-  execFileSync(referencePython(context), ['-c', LIBSNDFILE, out, ...names.map((name) => join(root, name))]);
-  const beyondBoth = [];
+  execFileSync(referencePython(context), ['-c', LIBSNDFILE_OR_SCIPY, out, ...names.map((name) => join(root, name))]);
+  const unchecked = [];
   for (const [i, name] of names.entries()) {
     const { samples } = await decodeRaw(join(root, name));
     const tolerance = /\.(mp3|ogg|opus|m4a)$|^misnamed/.test(name) ? 5e-5 : 0;
@@ -35,10 +40,10 @@ test('every public sample decodes to what libsndfile or ffmpeg gives', async (co
       byFfmpeg = floatsOf(ffmpeg('-i', join(root, name), '-f', 'f32le', '-'));
     } catch {}
     if (byFfmpeg) expect.soft(largestDifference(samples, byFfmpeg), name).toBeLessThanOrEqual(tolerance);
-    else beyondBoth.push(name);
+    else unchecked.push(name);
   }
   expect(names.length).toBeGreaterThan(60);
-  expect(beyondBoth.filter((name) => !/-(36|45|53|64)bit/.test(name))).toEqual([]);
+  expect(unchecked).toEqual([]);
 });
 
 const ENCODINGS = [
@@ -99,6 +104,27 @@ describe('WAV headers', () => {
   test.for([0, 0x7ffff000, 0xffffffff])('a size of %i, left by a pipe, runs to the end of the file', async (size) => {
     const bytes = wavBytes(samples);
     bytes.writeUInt32LE(size, 40);
+    expect((await decodeRaw(put(join(scratch(), 'a.wav'), bytes))).samples).toEqual(samples);
+  });
+
+  test('a size that has wrapped past 4 GiB gives the whole recording', async () => {
+    const path = put(join(scratch(), 'a.wav'), wavBytes(samples, { float: true }));
+    fs.truncateSync(path, fs.statSync(path).size + 2 ** 32);
+    const source = await openAudio(path);
+    expect(source.samples).toBe(1000 + 2 ** 30);
+    await source.close();
+  });
+
+  test('24-bit samples in four bytes each are not read as packed ones', async () => {
+    const bytes = wavBytes(samples, { float: true });
+    bytes.writeUInt16LE(1, 20);
+    bytes.writeUInt16LE(24, 34);
+    await expect(openAudio(put(join(scratch(), 'a.wav'), bytes))).rejects.toThrow(/24-bit samples of 4 bytes/);
+  });
+
+  test('an ID3 tag may come first', async (context) => {
+    ffmpegFor(context);
+    const bytes = Buffer.concat([Buffer.from('ID3\x03\0\0\0\0\x01\0'), Buffer.alloc(128), wavBytes(samples)]);
     expect((await decodeRaw(put(join(scratch(), 'a.wav'), bytes))).samples).toEqual(samples);
   });
 
@@ -168,6 +194,10 @@ test('any damage gives audio or a reason, never another error', async () => {
     },
   );
   await fc.assert(property, { numRuns: 300 });
+});
+
+test('a name that the system refuses is a bad file, not a crash', async () => {
+  await expect(openAudio(join(scratch(), 'a'.repeat(300)))).rejects.toThrow(BadAudioError);
 });
 
 test('a playlist is not audio, so ffmpeg never follows it', async () => {
