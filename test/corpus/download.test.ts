@@ -113,6 +113,22 @@ test("the user's own archive is unpacked and kept", async () => {
   expect([ranges.length, fs.existsSync(brought)]).toEqual([0, true]);
 });
 
+test('of two downloads into one root, the second waits and fetches nothing', async () => {
+  const { ranges, download, expectWhole } = await site();
+  const second = recorder();
+  await Promise.all([download(), download(second)]);
+  expect([ranges, second.messages()]).toEqual([[0], [expect.stringMatching(/Waiting for process.*train-a/)]]);
+  expectWhole();
+});
+
+test('a split goes beside those that are there, however their folder is spelt', async () => {
+  const { root, download } = await site();
+  put(join(root, 'corpus/train-b/b.wav'), AUDIO);
+  await download();
+  expect(fs.readdirSync(root)).toEqual(['corpus']);
+  expect(fs.existsSync(join(root, 'corpus/train-a/1/a.wav'))).toBe(true);
+});
+
 test('nothing is unpacked outside the folder, and no link at all', async () => {
   const outside = scratch();
   const body = Buffer.from('x');

@@ -2,14 +2,18 @@
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { explainFileError, messageOf, PretrainError, UsageError } from '../../support/errors.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { codeOf, explainFileError, messageOf, PretrainError, UsageError } from '../../support/errors.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
 import { explained } from '../../support/files.js';
+import { Lock, tryLock } from '../../support/lock.js';
 import type { Archive, Catalog } from './catalog.js';
 import { fetchFile, type Patience } from './fetch-file.js';
+import { corpusFolder } from './sources.js';
 
 /** Hidden, so that the search for audio passes over it. */
 const WORK_FOLDER = '.download';
+const LOCK_POLL_MS = 500;
 
 export async function downloadSplits(
   catalog: Catalog,
@@ -25,26 +29,61 @@ export async function downloadSplits(
   }
   for (const split of splits) {
     const archive = catalog.splits[split];
-    const target = placeFor(archive, rootPath);
+    const target = placeFor(archive, corpusFolder(rootPath, catalog.name));
     const work = join(rootPath, WORK_FOLDER, split);
-    if (!fs.existsSync(target) || fs.readdirSync(target).length === 0) {
-      explained(rootPath, () => fs.mkdirSync(work, { recursive: true }));
-      await unpack(await obtain(archive, rootPath, work, monitor, patience), archive.folder, work, target, monitor);
-      monitor.report({ type: 'note', message: `Unpacked ${split} in ${target}.` });
-    }
-    if (!fs.existsSync(work)) continue;
-    fs.rmSync(work, { recursive: true });
-    if (fs.readdirSync(dirname(work)).length === 0) fs.rmdirSync(dirname(work));
+    const isThere = (): boolean => fs.existsSync(target) && explained(target, () => fs.readdirSync(target)).length > 0;
+    // With nothing to do, the root may be read-only.
+    if (isThere() && !fs.existsSync(work)) continue;
+    await alone(work, monitor, async (locked) => {
+      if (!isThere()) {
+        explained(rootPath, () => fs.mkdirSync(work, { recursive: true }));
+        await unpack(await obtain(archive, rootPath, work, locked, patience), archive.folder, work, target, locked);
+        monitor.report({ type: 'note', message: `Unpacked ${split} in ${target}.` });
+      }
+      explained(work, () => fs.rmSync(work, { recursive: true, force: true }));
+    });
   }
 }
 
-/** --root-path may be the corpus's own folder, or the one above it. */
-function placeFor({ folder }: Archive, rootPath: string): string {
-  const direct = join(rootPath, basename(folder));
-  const isCorpus = basename(rootPath).toLowerCase() === dirname(folder).toLowerCase();
-  const hasSplits =
-    fs.existsSync(rootPath) && fs.readdirSync(rootPath).some((name) => /^(train|dev)-[^.]*$/.test(name));
-  return (isCorpus || hasSplits) && !fs.existsSync(join(rootPath, dirname(folder))) ? direct : join(rootPath, folder);
+/** Experiments that share a root take turns at a split's work folder, so the later ones find the split there. */
+async function alone(work: string, monitor: Monitor, task: (monitor: Monitor) => Promise<void>): Promise<void> {
+  const folder = `${work}.lock`;
+  const lock = await awaitLock(folder, basename(work), monitor);
+  try {
+    await task({ report: (event) => monitor.report(event), signal: AbortSignal.any([monitor.signal, lock.lost]) });
+  } finally {
+    lock.release();
+    try {
+      for (const path of [folder, dirname(folder)]) fs.rmdirSync(path);
+    } catch {
+      // It holds another's lock, or a download that is not finished.
+    }
+  }
+}
+
+async function awaitLock(folder: string, split: string, monitor: Monitor): Promise<Lock> {
+  for (let told = false; ; ) {
+    explained(folder, () => fs.mkdirSync(folder, { recursive: true }));
+    const outcome = await tryLock(folder, monitor).catch((error) => {
+      // The holder has just finished, and removed the folder.
+      if (![error, error.cause].some((cause) => codeOf(cause) === 'ENOENT')) throw error;
+    });
+    if (outcome instanceof Lock) return outcome;
+    if (outcome && !told) {
+      const message = `Waiting for process ${outcome.pid} on ${outcome.host}, which is fetching ${split}.`;
+      monitor.report({ type: 'note', message });
+      told = true;
+    }
+    await sleep(LOCK_POLL_MS);
+    await stopIfAsked(monitor);
+  }
+}
+
+/** A split goes beside those that are there. Only a new corpus gets the folder that its archive has. */
+function placeFor({ folder }: Archive, root: string): string {
+  const isCorpus = basename(root).toLowerCase() === dirname(folder).toLowerCase();
+  const names = fs.existsSync(root) ? explained(root, () => fs.readdirSync(root)) : [];
+  return join(root, isCorpus || names.some((name) => /^(train|dev)-[^.]*$/.test(name)) ? basename(folder) : folder);
 }
 
 /** The path of the archive, checked: the user's own copy, or a download. */

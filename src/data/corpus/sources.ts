@@ -70,7 +70,7 @@ interface Splits {
 }
 
 function librispeech(rootPath: string): Splits {
-  const root = descend(rootPath, /^librispeech$/i);
+  const root = corpusFolder(rootPath, 'LibriSpeech');
   const [train, dev, unused] = [TRAIN, DEV, TEST].map((pattern) => subfolders(root, pattern));
   if (train.length > 0) return { root, train, dev, unused };
   // Someone who has only a dev split is trying the program out.
@@ -80,7 +80,7 @@ function librispeech(rootPath: string): Splits {
 }
 
 function librilight(rootPath: string): Splits {
-  const root = descend(rootPath, /^libri[-_]?light$/i);
+  const root = corpusFolder(rootPath, 'Libri-Light');
   const [train, unused] = [/^(small|medium|large)$/i, /^duplicate$/i].map((pattern) => subfolders(root, pattern));
   // Libri-Light is validated on LibriSpeech's dev splits.
   const nested = subfolders(root, /^librispeech$/i).flatMap((name) =>
@@ -99,8 +99,10 @@ function folder(root: string): Splits {
   return train.length > 0 ? { root, train: [''], dev, unused: test } : { root, train: [''], dev: [], unused: [] };
 }
 
-function descend(root: string, pattern: RegExp): string {
-  return join(root, subfolders(root, pattern)[0] ?? '');
+/** --root-path may be the corpus's own folder, or the one above it. That folder's name may be spelt in any case. */
+export function corpusFolder(rootPath: string, corpus: string): string {
+  if (!fs.existsSync(rootPath)) return rootPath;
+  return join(rootPath, subfolders(rootPath, new RegExp(`^${corpus.replace('-', '[-_]?')}$`, 'i'))[0] ?? '');
 }
 
 function subfolders(root: string, pattern: RegExp): string[] {
