@@ -14,7 +14,8 @@ export type PhoneTrack = readonly { phone: string; start: number; end: number }[
 
 const SILENCE = 'SIL';
 const TEXTGRID = /\.textgrid$/i;
-const PHONE_TIER = /(^|[^a-z])(phones?|phonemes?|phn|phono|segments?|mau)$/i;
+/** In order of preference: beside a tier of phones, "phono" and "segments" hold whole utterances. */
+const PHONE_TIERS = [/(^|[^a-z])(phones?|phonemes?|phn|mau)$/i, /(^|[^a-z])(phono|segments?)$/i];
 
 export class Alignments {
   /** Each name, split into folders and file, under its last part. */
@@ -37,8 +38,24 @@ export class Alignments {
     return this.tracks.keys().next().value as string;
   }
 
-  /** The name that shares the longest ending with a recording's path, with or without its extension. A tie is none. */
-  nameFor(path: string): string | undefined {
+  /**
+   * Finds the name of each of these recordings. A name goes only to those that share most of it, so that where ann/1 is
+   * aligned and bo/1 is not, bo/1 gets nothing.
+   */
+  namesAmong(paths: Iterable<string>): (path: string) => string | undefined {
+    const most = new Map<string, number>();
+    for (const path of paths) {
+      const found = this.match(path);
+      if (found) most.set(found.name, Math.max(found.shared, most.get(found.name) ?? 0));
+    }
+    return (path) => {
+      const found = this.match(path);
+      return found && found.shared === most.get(found.name) ? found.name : undefined;
+    };
+  }
+
+  /** The name that shares most folders with a recording's path, with or without its extension. A tie is none. */
+  private match(path: string): { name: string; shared: number } | undefined {
     const [file, ...folders] = partsOf(path);
     const candidates = [...new Set([file, file.replace(/\.[^.]*$/, '')])].flatMap(
       (key) => this.byLastPart.get(key) ?? [],
@@ -50,7 +67,7 @@ export class Alignments {
         return { name, shared };
       })
       .sort((a, b) => b.shared - a.shared);
-    return best?.shared === second?.shared ? undefined : best.name;
+    return best?.shared === second?.shared ? undefined : best;
   }
 
   track(name: string): PhoneTrack {
@@ -144,8 +161,10 @@ function gridTrack(path: string): PhoneTrack {
 }
 
 function phoneTiers(path: string, tiers: IntervalTier[]): IntervalTier[] {
-  const named = tiers.filter(({ name }) => PHONE_TIER.test(name.trim()));
-  if (named.length > 0) return named;
+  for (const pattern of PHONE_TIERS) {
+    const named = tiers.filter(({ name }) => pattern.test(name.trim()));
+    if (named.length > 0) return named;
+  }
   if (tiers.length === 1 && !/word/i.test(tiers[0].name)) return tiers;
   const found = tiers.map(({ name }) => `"${name}"`).join(', ') || 'none';
   throw new PretrainError(`${path} has no tier of phones (its interval tiers: ${found}). Name that tier "phones".`);

@@ -1,6 +1,6 @@
 // Seeded samples of a split's audio, so that measuring takes the same time on a corpus of any size.
 import { BadAudioError } from '../audio/audio-file.js';
-import { readSpan } from '../audio/read.js';
+import { type AudioSpan, readSpan } from '../audio/read.js';
 import type { Manifest } from '../data/manifest.js';
 import { indicesBelow } from '../data/samplers.js';
 import { BadFiles, spanOf } from '../data/utterances.js';
@@ -39,14 +39,16 @@ export const UNWATCHED: Monitor = { report: () => {}, signal: new AbortControlle
 export function chooseClips(manifest: Manifest, choice: ClipChoice): Clip[] {
   const { seconds, seed, excerptSeconds = Number.POSITIVE_INFINITY, alignments, accept } = choice;
   const longest = frameCount(MAX_WINDOW_SAMPLES);
+  const nameFor = alignments?.namesAmong(namesIn(manifest));
   const clips: Clip[] = [];
   let wanted = seconds * FRAMES_PER_SECOND;
   for (const utterance of new Random(seed, 'evaluation').shuffle(indicesBelow(manifest.size))) {
     if (wanted <= 0) break;
     if (accept?.(utterance) === false) continue;
     const whole = frameCount(manifest.lengths[utterance]);
-    const track = alignments && trackOf(manifest, utterance, alignments);
-    if (alignments && !track) continue;
+    const name = nameFor?.(manifest.name(utterance));
+    if (alignments && name === undefined) continue;
+    const track = alignments && trackOf(manifest.span(utterance), name as string, alignments);
     const length = Math.min(whole, Math.round(excerptSeconds * FRAMES_PER_SECOND));
     const start = (whole - length) >> 1;
     for (let done = 0; done < length && wanted > 0; done += longest) {
@@ -60,11 +62,12 @@ export function chooseClips(manifest: Manifest, choice: ClipChoice): Clip[] {
   return clips;
 }
 
+function* namesIn(manifest: Manifest): Generator<string> {
+  for (let utterance = 0; utterance < manifest.size; utterance++) yield manifest.name(utterance);
+}
+
 /** Alignments are of whole recordings, and an utterance may be a segment of one. */
-function trackOf(manifest: Manifest, utterance: number, alignments: Alignments): PhoneTrack | undefined {
-  const name = alignments.nameFor(manifest.name(utterance));
-  if (name === undefined) return undefined;
-  const { offset, samples } = manifest.span(utterance);
+function trackOf({ offset, samples }: AudioSpan, name: string, alignments: Alignments): PhoneTrack {
   if (offset === 0) return alignments.trackOfLength(name, samples / SAMPLE_RATE, true);
   return excerpt(
     alignments.track(name),

@@ -21,9 +21,10 @@ export function scoreUnitsFile(path: string, alignments: Alignments): UnitsFileS
     if (wrong >= 0) throw lineError(path, line, `unit ${wrong + 1} is not a whole number from 0 to ${MAX_CLASSES}.`);
   }
   const tally = new UnitTally(1 + largest([0, ...rows.map(({ items }) => largest(items as number[]))]));
+  const nameFor = alignments.namesAmong(rows.map(({ name }) => name));
   let utterances = 0;
   for (const { name, items } of rows) {
-    const aligned = alignments.nameFor(name);
+    const aligned = nameFor(name);
     if (aligned === undefined) continue;
     tally.add(items as number[], alignments.trackOfLength(aligned, (items.length * FRAME_HOP) / SAMPLE_RATE));
     utterances++;

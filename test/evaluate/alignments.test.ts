@@ -115,7 +115,19 @@ describe('TextGrids', () => {
     for (const name of ['ann/1', 'bo/1', 'v1.2', 'é']) saved(`${name}.TextGrid`, longGrid(tiers), folder);
     const alignments = readAlignments(folder);
     const paths = ['x/ann/1.wav', 'bo/1.flac', 'cy/1.wav', 'x/v1.2.mp3', 'e\u0301.wav', 'other.wav'];
-    expect(paths.map((path) => alignments.nameFor(path))).toEqual(['ann/1', 'bo/1', undefined, 'v1.2', 'é', undefined]);
+    expect(paths.map(alignments.namesAmong(paths))).toEqual(['ann/1', 'bo/1', undefined, 'v1.2', 'é', undefined]);
+  });
+
+  test('are not lent to a namesake that has none', () => {
+    const folder = scratch();
+    for (const name of ['ann/1', 'ann/2']) saved(`${name}.TextGrid`, longGrid(tiers), folder);
+    const paths = ['ann/1.wav', 'bo/1.wav', 'elsewhere/2.wav'];
+    expect(paths.map(readAlignments(folder).namesAmong(paths))).toEqual(['ann/1', undefined, 'ann/2']);
+  });
+
+  test('pass over a tier of whole utterances beside the phones', () => {
+    const grid = longGrid({ phono: [[0, 0.5, 'ð ə']], segments: [[0, 0.5, 'one']], ...tiers });
+    expect(spelled(saved('a.TextGrid', grid))).toEqual(['SIL 0-10', 'ð 10-20', 'AH 20-29', 'SIL 29-50']);
   });
 
   test('must be in the folder', () => {

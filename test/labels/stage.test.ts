@@ -366,7 +366,7 @@ describe('real speech', () => {
       for (const [i, line] of linesOf(folder, 'valid').entries())
         tally.add(
           line.filter((_, t) => t % 2 === 0),
-          alignments.track(alignments.nameFor(manifest.name(i))),
+          alignments.track(alignments.namesAmong([manifest.name(i)])(manifest.name(i))),
         );
       expect(tally.scores().pnmi).toBeGreaterThanOrEqual(least);
     }
