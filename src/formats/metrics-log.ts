@@ -2,6 +2,7 @@
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { explained, writeAtomically } from '../support/files.js';
+import { parseObject } from '../support/json.js';
 import { layout, SPLITS, type Split } from '../support/layout.js';
 import { NewerFormatError } from '../support/stored-json.js';
 import { eventFileName, openingEvents, scalarsEvent } from './tensorboard.js';
@@ -91,7 +92,7 @@ function parseLog(path: string): MetricsRecord[] {
   for (let start = 0, end = 0; start < bytes.length; start = end + 1) {
     end = bytes.indexOf(0x0a, start);
     if (end < 0) end = bytes.length;
-    const { version, ...record } = parseLine(bytes.toString('utf8', start, end));
+    const { version, ...record } = parseObject(bytes.toString('utf8', start, end).trim()) ?? {};
     if (typeof version === 'number' && version > VERSION) {
       throw new NewerFormatError(
         `${path} has format version ${version}, and this release reads up to ${VERSION}. Upgrade hubert-pretrain.`,
@@ -102,14 +103,6 @@ function parseLog(path: string): MetricsRecord[] {
     }
   }
   return records;
-}
-
-function parseLine(line: string): Record<string, unknown> {
-  try {
-    return JSON.parse(line.trim()) ?? {};
-  } catch {
-    return {};
-  }
 }
 
 function lineOf({ step, split, ...values }: MetricsRecord): string {

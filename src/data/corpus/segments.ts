@@ -2,7 +2,8 @@
 
 import { PretrainError } from '../../support/errors.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
-import { lineError, readLines, splitCells } from '../../support/text.js';
+import { lineError, splitCells } from '../../support/text.js';
+import { columnOf, DELIMITERS, tableLines } from '../table-lines.js';
 
 export interface SegmentRow {
   line: number;
@@ -20,7 +21,6 @@ interface Columns {
   count?: number;
 }
 
-const DELIMITERS = ['\t', ';', ',', '|'];
 const HEADINGS = {
   path: /^(audio|wav)?_?(path|file|file_?name|file_?path|name|recording)?$/,
   start: /^(start|begin|onset|from)(_?time)?(_?(s|secs?|seconds))?$/,
@@ -31,8 +31,7 @@ const FORM = 'Each line is a path, a start and an end in seconds, such as: talks
 export function* readSegments(file: string): Generator<SegmentRow> {
   let table: { delimiter: string; columns: Columns } | undefined;
   let rows = 0;
-  for (const { number, text } of readLines(file)) {
-    if (/^(#\s|#$|sep=.$|[\s,;|"]*$)/.test(text)) continue;
+  for (const { number, text } of tableLines(file)) {
     if (!table) {
       table = recognise(text);
       if (!table) throw lineError(file, number, `this is neither a segment nor a header of path, start, end. ${FORM}`);
@@ -55,12 +54,8 @@ export function* readSegments(file: string): Generator<SegmentRow> {
 /** The layout of a table, from its first line. */
 function recognise(text: string): { delimiter: string; columns: Columns } | undefined {
   for (const delimiter of [...DELIMITERS, ' ']) {
-    const headings = splitCells(text, delimiter).map((cell) =>
-      cell.toLowerCase().replace(/\W+/g, '_').replace(/^_|_$/g, ''),
-    );
-    const [path, start, end] = Object.values(HEADINGS).map((pattern) =>
-      headings.findIndex((h) => h && pattern.test(h)),
-    );
+    const headings = splitCells(text, delimiter);
+    const [path, start, end] = Object.values(HEADINGS).map((pattern) => columnOf(headings, pattern));
     if (Math.min(path, start, end) >= 0) return { delimiter, columns: { path, start, end, count: headings.length } };
     const columns = { path: 0, start: 1, end: 2 };
     const cells = cellsOf(text, delimiter, columns);

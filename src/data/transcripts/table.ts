@@ -2,9 +2,10 @@
 import { existsSync } from 'node:fs';
 import { dirname, join, relative, resolve } from 'node:path';
 import { PretrainError } from '../../support/errors.js';
-import { lineError, readLines, splitCells } from '../../support/text.js';
+import { lineError, splitCells } from '../../support/text.js';
 import { namedAsAudio } from '../corpus/sources.js';
 import { isInside } from '../manifest-snapshot.js';
+import { columnOf, DELIMITERS, tableLines } from '../table-lines.js';
 import type { TranscribedSet } from './source.js';
 
 interface Row {
@@ -21,7 +22,6 @@ interface Layout {
   hasHeader: boolean;
 }
 
-const DELIMITERS = ['\t', ';', ',', '|'];
 const PATH_HEADING = /^(audio|wav)?_?(path|file|file_?name|file_?path)?$/;
 const TEXT_HEADING = /^(sentence|text|transcript|transcription)$/;
 /** A spreadsheet's title and notes may come before the header. */
@@ -43,8 +43,7 @@ function* readRows(file: string): Generator<Row> {
   const titles: number[] = [];
   let rows = 0;
   const notATable = (): Error => lineError(file, titles[0], `this is neither a header nor an utterance. ${FORM}`);
-  for (const { number, text: line } of readLines(file)) {
-    if (/^(#\s|#$|sep=.$|[\s,;|"]*$)/.test(line)) continue;
+  for (const { number, text: line } of tableLines(file)) {
     if (!layout) {
       layout = recognise(line);
       if (!layout && titles.push(number) > MAX_TITLE_LINES) throw notATable();
@@ -68,8 +67,7 @@ function recognise(line: string): Layout | undefined {
     .sort((a, b) => a.cells[0].length - b.cells[0].length);
   if (first) return { delimiter: first.delimiter, path: 0, text: 1, count: 2, hasHeader: false };
   for (const { delimiter, cells } of readings) {
-    const headings = cells.map((cell) => cell.toLowerCase().replace(/\W+/g, '_').replace(/^_|_$/g, ''));
-    const [path, text] = [PATH_HEADING, TEXT_HEADING].map((name) => headings.findIndex((h) => h && name.test(h)));
+    const [path, text] = [PATH_HEADING, TEXT_HEADING].map((name) => columnOf(cells, name));
     if (path >= 0 && text >= 0) return { delimiter, path, text, count: cells.length, hasHeader: true };
   }
   return undefined;
