@@ -3,7 +3,6 @@ import type { EngineOptions } from '../engine/choose.js';
 import type { Engine as WholeEngine } from '../engine/engine.js';
 import { openEngine as open } from '../engine/open.js';
 import { type Control, monitorOf } from '../pipeline/process/compute.js';
-import { MACHINE_SETTINGS } from '../settings/common.js';
 import * as is from '../settings/values.js';
 import { UsageError } from '../support/errors.js';
 import { COMPUTE_KINDS, checkCall } from './options.js';
@@ -12,7 +11,8 @@ export type Engine = Pick<WholeEngine, 'info' | 'scope' | 'read' | 'differentiat
 
 /** Loads an engine into this process. For libtorch, start the script with `hubert-pretrain exec node SCRIPT`. */
 export async function openEngine(options: EngineOptions = {}, control: Control = {}): Promise<Engine> {
-  const kinds = { precision: MACHINE_SETTINGS.precision.type, activationCheckpointing: is.toggle, ...COMPUTE_KINDS };
+  // fp16 needs a dynamic loss scale, which only the built-in loop has.
+  const kinds = { precision: is.choice(['fp32', 'bf16']), activationCheckpointing: is.toggle, ...COMPUTE_KINDS };
   checkCall('openEngine', options, kinds);
   return open(options, monitorOf(control));
 }
