@@ -7,6 +7,8 @@ import { Command } from 'commander';
 import { monitorOf } from '../dist/pipeline/process/compute.js';
 import { packagePath } from '../dist/support/package.js';
 
+export const REAL_SPEECH = packagePath('../shared/data/LibriSpeech');
+
 export const QUIET = monitorOf({});
 
 export const RECIPE_BATCHES = {
@@ -18,8 +20,7 @@ export const RECIPE_BATCHES = {
 };
 
 export function speechCommand(name: string): Command {
-  const usual = packagePath('../shared/data/LibriSpeech');
-  return new Command(`npm run bench -- ${name}`).option('--root-path <dir>', 'a few hours of LibriSpeech', usual);
+  return new Command(`npm run bench -- ${name}`).option('--root-path <dir>', 'a few hours of LibriSpeech', REAL_SPEECH);
 }
 
 /** Removed when the process exits. */

@@ -35,6 +35,11 @@ const CONTESTANTS: Record<string, Contestant> = {
     command: [...ours, 'torch'],
     env: { ...process.env, HUBERT_PRETRAIN_KERNELS: 'aten' },
   },
+  run: {
+    title: 'hubert-pretrain, a real run from FLAC files',
+    command: [process.execPath, packagePath('.bench/step-run.js')],
+    env: process.env,
+  },
   tfjs: { title: 'hubert-pretrain, tfjs engine', command: [...ours, 'tfjs'], env: process.env },
   shipped: { title: 'torchaudio as shipped', command: peer, env: untuned },
   compiled: { title: 'torchaudio compiled, fused AdamW', command: [...peer, 'compiled'], env: untuned },
