@@ -20,9 +20,12 @@ export async function atenEngine(options: EngineOptions = {}) {
   }
 }
 
-/** tfjs runs on its native binding where that can be resolved (see .ci/install-tfjs-node), else on WebAssembly. */
+/**
+ * tfjs runs on its native binding where that can be resolved (see .ci/install-tfjs-node), else on WebAssembly.
+ * TEST_ENGINE=tfjs leaves out the others.
+ */
 export const ENGINES = [
   { name: 'torch', open: testEngine },
   { name: 'torch on ATen alone', open: atenEngine },
   { name: 'tfjs', open: (options: EngineOptions = {}) => testEngine({ ...options, engine: 'tfjs' }) },
-];
+].filter(({ name }) => name.startsWith(process.env.TEST_ENGINE ?? ''));
