@@ -117,8 +117,9 @@ export function overfitting({ train, valid, loss, early }: History): Alarm | und
   const since = valid.filter((record) => record.step > best.step).slice(-2);
   const worse = since.length === 2 && since.every((record) => metric(record, score) > lowest + margin);
   if (worse && training < recentMean(upTo(train, best.step), loss, 3)) {
+    const [from, to] = [lowest, metric(last, score)].map((x) => (score === 'cer' ? formatPercent(x) : x.toFixed(2)));
     return alarm(
-      `The validation ${name} has risen from ${lowest.toFixed(2)} at update ${formatCount(best.step)} to ${metric(last, score).toFixed(2)}, while the training loss fell.`,
+      `The validation ${name} has risen from ${from} at update ${formatCount(best.step)} to ${to}, while the training loss fell.`,
     );
   }
   const trainingGain = metric(last, 'label_entropy') - training;

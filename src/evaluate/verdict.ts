@@ -32,8 +32,8 @@ export interface Schedule {
 
 /** However short its warm-up, a healthy model can sit at the labels' entropy for several hundred updates. */
 const PLATEAU_UPDATES = 1000;
-/** A CTC model that writes only blanks has a character error rate of 1. */
-const CLEAR_CER = 0.9;
+/** Repeating "the an to" for the right length, deaf to the audio, has a character error rate of 0.66 on LibriSpeech. */
+const CLEAR_CER = 0.6;
 
 /** Judges pretraining, or fine-tuning when the records hold `cer`. */
 export function judge(records: readonly MetricsRecord[], schedule: Schedule): Verdict {
@@ -90,7 +90,7 @@ function tooEarly(last: MetricsRecord | undefined, patience: number, { maxUpdate
 function noProgress(pretraining: boolean, step: number): Alarm {
   const symptom = pretraining
     ? 'the model predicts masked frames no better than a count of the labels does'
-    : 'the model still gets nearly every character wrong';
+    : 'the model still gets most characters wrong';
   return {
     name: 'no-progress',
     message: `After ${formatCount(step, 'update')} ${symptom}.`,

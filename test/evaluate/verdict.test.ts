@@ -79,6 +79,9 @@ test('judges fine-tuning by its errors, whatever its validation loss does', () =
   expect(outcome(finetuning(1, 0.99))).toBe('not-learning no-progress');
   expect(outcome(finetuning(0.3, 0.2, 0.1))).toBe('learning');
   expect(outcome(finetuning(0.1, 0.2, 0.3))).toBe('overfitting overfitting');
+  expect(judge(finetuning(0.1, 0.2, 0.3), SCHEDULE).alarms[0].message).toContain('from 10.0% at update 1,000 to 30.0%');
+  // What jiwer gives on dev-clean for a phrase that is repeated whatever the audio says.
+  expect(outcome(finetuning(0.88, 0.66))).toBe('not-learning no-progress');
 });
 
 test('gives its figures beside their baselines', () => {
