@@ -73,8 +73,8 @@ async function chooseTorch(options: EngineOptions, { ranks = 1 }: Needs, monitor
   const gpus = options.device === 'cpu' ? [] : await findGpus();
   if (options.device === 'cuda' && gpus.length === 0) {
     throw new UsageError(
-      '--device cuda was asked for, but no NVIDIA GPU is visible. ' +
-        'Check nvidia-smi and CUDA_VISIBLE_DEVICES, or pass --device cpu.',
+      '--gpus and --device cuda need a GPU, but no NVIDIA GPU is visible. ' +
+        'Check nvidia-smi and CUDA_VISIBLE_DEVICES, or pass --device cpu instead.',
     );
   }
   const onCuda = gpus.length > 0;
