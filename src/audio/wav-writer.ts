@@ -1,6 +1,4 @@
-import fs from 'node:fs';
-import { dirname } from 'node:path';
-import { explained, temporaryName } from '../support/files.js';
+import { AtomicFile } from '../support/files.js';
 import { SAMPLE_RATE } from '../support/frames.js';
 
 export const WAV_HEADER_BYTES = 44;
@@ -30,36 +28,25 @@ export function wavHeader({ rate, channels, width, encoding }: WavFormat, length
   return header;
 }
 
-/**
- * Writes 16 kHz mono audio as it comes. The file appears under its name once it is whole. This is not an
- * AtomicFile, which only appends, because the header is known last.
- */
+/** Writes 16 kHz mono audio as it comes. The file appears under its name once it is whole. */
 export async function writeWav(
   path: string,
   blocks: AsyncIterable<Float32Array> | Iterable<Float32Array>,
   encoding: 'signed' | 'float' = 'signed',
 ): Promise<void> {
   const format = { rate: SAMPLE_RATE, channels: 1, width: encoding === 'float' ? 4 : 2, encoding };
-  const temporary = temporaryName(path);
-  const descriptor = explained(path, () => {
-    fs.mkdirSync(dirname(path), { recursive: true });
-    return fs.openSync(temporary, 'wx');
-  });
+  const file = new AtomicFile(path);
   try {
     let length = 0;
-    explained(path, () => fs.writeFileSync(descriptor, wavHeader(format, 0)));
+    file.write(wavHeader(format, 0));
     for await (const block of blocks) {
-      explained(path, () => fs.writeFileSync(descriptor, encoding === 'float' ? block : toIntegers(block)));
+      file.write(encoding === 'float' ? block : toIntegers(block));
       length += block.length;
     }
-    explained(path, () => {
-      fs.writeSync(descriptor, wavHeader(format, length), 0, WAV_HEADER_BYTES, 0);
-      fs.fsyncSync(descriptor);
-      fs.renameSync(temporary, path);
-    });
+    file.rewriteStart(wavHeader(format, length));
+    file.commit();
   } finally {
-    fs.closeSync(descriptor);
-    fs.rmSync(temporary, { force: true });
+    file.discard();
   }
 }
 

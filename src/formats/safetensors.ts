@@ -1,8 +1,6 @@
 // safetensors: the header's length as a uint64, a JSON header, then each tensor's bytes with no gaps.
-import fs from 'node:fs';
-import { dirname } from 'node:path';
 import { crc32 } from 'node:zlib';
-import { explained, temporaryName } from '../support/files.js';
+import { AtomicFile } from '../support/files.js';
 import { isCount, isObject, type JsonObject, parseObject } from '../support/json.js';
 import { elementCount } from '../support/shapes.js';
 import {
@@ -39,28 +37,21 @@ export function writeSafetensors(
   tensors: readonly LazyTensor[],
   metadata: Record<string, string> = {},
 ): void {
-  const temporary = temporaryName(path);
-  explained(path, () => {
-    fs.mkdirSync(dirname(path), { recursive: true });
-    const descriptor = fs.openSync(temporary, 'wx');
-    try {
-      // Checksums have a fixed width, so the header is written again over itself once they are known.
-      fs.writeFileSync(descriptor, encodeHeader(tensors, [], metadata));
-      const checksums = tensors.map(({ name, shape, read }) => {
-        const values = read();
-        if (values.length !== elementCount(shape)) throw new RangeError(`${name} does not fill [${shape}].`);
-        fs.writeFileSync(descriptor, bytesOf(values));
-        return crc32(bytesOf(values));
-      });
-      const header = encodeHeader(tensors, checksums, metadata);
-      for (let done = 0; done < header.length; ) done += fs.writeSync(descriptor, header, done, undefined, done);
-      fs.fsyncSync(descriptor);
-      fs.renameSync(temporary, path);
-    } finally {
-      fs.closeSync(descriptor);
-      fs.rmSync(temporary, { force: true });
-    }
-  });
+  const file = new AtomicFile(path);
+  try {
+    // Checksums have a fixed width, so the header is written again over itself once they are known.
+    file.write(encodeHeader(tensors, [], metadata));
+    const checksums = tensors.map(({ name, shape, read }) => {
+      const values = read();
+      if (values.length !== elementCount(shape)) throw new RangeError(`${name} does not fill [${shape}].`);
+      file.write(bytesOf(values));
+      return crc32(bytesOf(values));
+    });
+    file.rewriteStart(encodeHeader(tensors, checksums, metadata));
+    file.commit();
+  } finally {
+    file.discard();
+  }
 }
 
 function encodeHeader(tensors: readonly LazyTensor[], checksums: number[], metadata: Record<string, string>): Buffer {

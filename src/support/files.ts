@@ -37,8 +37,17 @@ export class AtomicFile {
     });
   }
 
-  write(data: string | Uint8Array): void {
+  write(data: string | NodeJS.ArrayBufferView): void {
     explained(this.path, () => fs.writeFileSync(this.descriptor as number, data));
+  }
+
+  /** Writes over the first bytes, for a header that is known last. */
+  rewriteStart(bytes: Uint8Array): void {
+    explained(this.path, () => {
+      for (let done = 0; done < bytes.length; ) {
+        done += fs.writeSync(this.descriptor as number, bytes, done, undefined, done);
+      }
+    });
   }
 
   commit(): void {
