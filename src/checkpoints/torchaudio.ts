@@ -8,7 +8,7 @@ import { UNIT_HEAD_PREFIX } from '../model/pretrain-model.js';
 import { PretrainError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
 import { parseObject } from '../support/json.js';
-import { NewerFormatError } from '../support/stored-json.js';
+import { refuseNewerFormat } from '../support/stored-json.js';
 import { readText } from '../support/text.js';
 import { CTC_HEAD_PREFIX, ForeignWeights, vocabularyOf } from './foreign.js';
 import type { CtcHead, ModelDescription, StoredModel } from './stored-model.js';
@@ -55,7 +55,7 @@ export function descriptionRecord({ encoder, head }: ModelDescription): Record<s
 function parseDescription(path: string, text: string): ModelDescription {
   const { format, version, encoder, head } = parseObject(text) ?? {};
   if (format !== FORMAT.format || typeof version !== 'number') throw damaged(path, 'its description cannot be read');
-  if (version > FORMAT.version) throw new NewerFormatError(`${path} is from a later release. Upgrade hubert-pretrain.`);
+  refuseNewerFormat(path, version, FORMAT.version);
   return { encoder, head } as ModelDescription;
 }
 

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { explained, writeAtomically } from '../support/files.js';
 import { parseObject } from '../support/json.js';
 import { layout, SPLITS, type Split } from '../support/layout.js';
-import { NewerFormatError } from '../support/stored-json.js';
+import { refuseNewerFormat } from '../support/stored-json.js';
 import { eventFileName, openingEvents, scalarsEvent } from './tensorboard.js';
 
 const VERSION = 1;
@@ -93,11 +93,7 @@ function parseLog(path: string): MetricsRecord[] {
     end = bytes.indexOf(0x0a, start);
     if (end < 0) end = bytes.length;
     const { version, ...record } = parseObject(bytes.toString('utf8', start, end).trim()) ?? {};
-    if (typeof version === 'number' && version > VERSION) {
-      throw new NewerFormatError(
-        `${path} has format version ${version}, and this release reads up to ${VERSION}. Upgrade hubert-pretrain.`,
-      );
-    }
+    if (typeof version === 'number') refuseNewerFormat(path, version, VERSION);
     if (Number.isSafeInteger(record.step) && SPLITS.includes(record.split as Split)) {
       records.push(record as MetricsRecord);
     }

@@ -5,7 +5,7 @@ import { openSafetensors, writeSafetensors } from '../formats/safetensors.js';
 import { bytesOf, damaged } from '../formats/tensor-file.js';
 import { PretrainError } from '../support/errors.js';
 import { isObject, parseObject } from '../support/json.js';
-import { NewerFormatError } from '../support/stored-json.js';
+import { refuseNewerFormat } from '../support/stored-json.js';
 import { fingerprintOf } from './record.js';
 
 export const CODEBOOK_FILE = 'codebook.safetensors';
@@ -79,11 +79,7 @@ export function readCodebook(fileOrFolder: string): StoredCodebook {
     if (typeof version !== 'number') {
       throw new PretrainError(`${path} is not a codebook of hubert-pretrain. Check the path.`);
     }
-    if (version > VERSION) {
-      throw new NewerFormatError(
-        `${path} has format version ${version}, and this release reads up to ${VERSION}. Upgrade hubert-pretrain.`,
-      );
-    }
+    refuseNewerFormat(path, version, VERSION);
     if (centroids?.shape.length !== 2 || !isObject(origin))
       throw damaged(path, 'it lacks its centroids or their origin');
     return {

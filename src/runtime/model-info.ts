@@ -3,7 +3,7 @@ import { readOnnxMetadata } from '../formats/onnx-metadata.js';
 import type { Vocabulary } from '../model/vocabulary.js';
 import { PretrainError } from '../support/errors.js';
 import { parseObject } from '../support/json.js';
-import { NewerFormatError } from '../support/stored-json.js';
+import { refuseNewerFormat } from '../support/stored-json.js';
 
 export const PORTS = {
   waveforms: 'input_values',
@@ -46,6 +46,6 @@ export function readModelInfo(path: string): ModelInfo {
   if (typeof version !== 'number') {
     throw new PretrainError(`${path} was not exported by hubert-pretrain. Make one with \`hubert-pretrain export\`.`);
   }
-  if (version > VERSION) throw new NewerFormatError(`${path} is from a later release. Upgrade hubert-pretrain.`);
+  refuseNewerFormat(path, version, VERSION);
   return info as unknown as ModelInfo;
 }

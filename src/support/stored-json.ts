@@ -25,13 +25,16 @@ export function readStored<T extends object>(path: string, format: Format): T {
   if (name !== `hubert-pretrain/${format.name}` || typeof version !== 'number') {
     throw new PretrainError(`${path} is not a ${format.name} file of hubert-pretrain. Check the path.`);
   }
-  if (version > format.version) {
-    throw new NewerFormatError(
-      `${path} has format version ${version}, and this release reads up to ${format.version}. Upgrade hubert-pretrain.`,
-    );
-  }
+  refuseNewerFormat(path, version, format.version);
   return content as T;
 }
 
 /** Not damage: nothing may fall back from such a file, or overwrite it. */
 export class NewerFormatError extends PretrainError {}
+
+export function refuseNewerFormat(path: string, version: number, newestKnown: number): void {
+  if (version <= newestKnown) return;
+  throw new NewerFormatError(
+    `${path} has format version ${version}, and this release reads up to ${newestKnown}. Upgrade hubert-pretrain.`,
+  );
+}
