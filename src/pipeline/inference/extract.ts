@@ -1,7 +1,6 @@
 // The extract stage: a layer's features as NAME.npy, or units as NAME.km, for each audio file.
 import { mkdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { BadAudioError } from '../../audio/audio-file.js';
 import { openAudio } from '../../audio/read.js';
 import { type OpenOptions, openModel } from '../../checkpoints/open.js';
 import type { StoredModel } from '../../checkpoints/stored-model.js';
@@ -10,11 +9,11 @@ import { npyHeader } from '../../formats/npy.js';
 import { bytesOf } from '../../formats/tensor-file.js';
 import { encodeInWindows } from '../../model/inference.js';
 import { UsageError } from '../../support/errors.js';
-import { stopIfAsked } from '../../support/events.js';
 import { AtomicFile, explained } from '../../support/files.js';
-import { formatCount, formatDuration } from '../../support/format.js';
-import { frameCount, SAMPLE_RATE } from '../../support/frames.js';
+import { formatCount } from '../../support/format.js';
+import { frameCount } from '../../support/frames.js';
 import { type AudioInput, listAudioInputs } from './audio-inputs.js';
+import { eachRecording } from './each-recording.js';
 import { ExtractJournal, removeUnfinished } from './extract-journal.js';
 import {
   chooseTarget,
@@ -95,37 +94,25 @@ interface Work {
 }
 
 async function extractEach(jobs: readonly Job[], work: Work, context: Context): Promise<ExtractResult> {
-  const result: ExtractResult = { files: [], failed: [] };
-  const started = performance.now();
-  let [samples, earlier] = [0, 0];
-  const progress = (done: number): void =>
-    context.report({ type: 'progress', task: 'Extracting', done, total: jobs.length, unit: 'files' });
-
-  for (const [i, job] of jobs.entries()) {
-    await stopIfAsked(context);
-    progress(i);
-    try {
-      if (work.journal.has(job.audio, job.output)) earlier++;
-      else {
-        samples += await extractFile(job, work, (share) => progress(i + share), context);
-        work.journal.add(job.audio, job.output);
-      }
-      result.files.push(job);
-    } catch (error) {
-      if (!(error instanceof BadAudioError)) throw error;
-      context.report({ type: 'warning', message: error.message });
-      result.failed.push({ audio: job.audio, reason: error.reason });
+  const files: Job[] = [];
+  let earlier = 0;
+  const { failed, times } = await eachRecording('Extracting', jobs, context, async (job, onWindow) => {
+    let samples = 0;
+    if (work.journal.has(job.audio, job.output)) earlier++;
+    else {
+      samples = await extractFile(job, work, onWindow, context);
+      work.journal.add(job.audio, job.output);
     }
-  }
-  progress(jobs.length);
+    files.push(job);
+    return samples;
+  });
   // While files are left to mend, the same command need do no more than those.
-  if (result.failed.length === 0) work.journal.remove();
+  if (failed.length === 0) work.journal.remove();
 
-  const times = `${formatDuration(samples / SAMPLE_RATE)} of audio in ${formatDuration((performance.now() - started) / 1000)}`;
   const kept = earlier > 0 ? ` ${formatCount(earlier)} had been written before.` : '';
-  const count = formatCount(result.files.length - earlier, 'file');
+  const count = formatCount(files.length - earlier, 'file');
   context.report({ type: 'note', message: `Wrote ${count} to ${work.folder}: ${times}.${kept}` });
-  return result;
+  return { files, failed };
 }
 
 /** Gives the recording's length in samples. `onWindow` hears how much of it is done, while more is to come. */

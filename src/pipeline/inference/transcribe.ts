@@ -1,5 +1,4 @@
 // Speech to text with a fine-tuned model, by greedy decoding.
-import { BadAudioError } from '../../audio/audio-file.js';
 import { openAudio } from '../../audio/read.js';
 import { loadInstance } from '../../checkpoints/load.js';
 import { type OpenOptions, openModel } from '../../checkpoints/open.js';
@@ -10,10 +9,10 @@ import { bestClasses, greedyText } from '../../model/greedy.js';
 import { encodeInWindows } from '../../model/inference.js';
 import type { Vocabulary } from '../../model/vocabulary.js';
 import { UsageError } from '../../support/errors.js';
-import { stopIfAsked } from '../../support/events.js';
-import { formatCount, formatDuration } from '../../support/format.js';
-import { frameCount, SAMPLE_RATE } from '../../support/frames.js';
+import { formatCount } from '../../support/format.js';
+import { frameCount } from '../../support/frames.js';
 import { listAudioInputs } from './audio-inputs.js';
+import { eachRecording } from './each-recording.js';
 
 export interface TranscribeOptions extends OpenOptions {
   checkpoint: string;
@@ -85,31 +84,17 @@ async function transcribeEach(
   recogniser: Recogniser,
   context: Context,
 ): Promise<TranscribeResult> {
-  const result: TranscribeResult = { files: [], failed: [] };
-  const started = performance.now();
-  let samples = 0;
-  const progress = (done: number): void =>
-    context.report({ type: 'progress', task: 'Transcribing', done, total: paths.length, unit: 'files' });
-
-  for (const [i, audio] of paths.entries()) {
-    await stopIfAsked(context);
-    progress(i);
-    try {
-      const heard = await transcribeOne(audio, recogniser, (share) => progress(i + share), context);
-      samples += heard.samples;
-      result.files.push({ audio, text: heard.text });
-      recogniser.onTranscript?.({ audio, text: heard.text });
-    } catch (error) {
-      if (!(error instanceof BadAudioError)) throw error;
-      context.report({ type: 'warning', message: error.message });
-      result.failed.push({ audio, reason: error.reason });
-    }
-  }
-  progress(paths.length);
-  const [length, time] = [samples / SAMPLE_RATE, (performance.now() - started) / 1000].map(formatDuration);
-  const message = `Transcribed ${formatCount(result.files.length, 'file')} with ${recogniser.source}: ${length} of audio in ${time}.`;
+  const files: Transcript[] = [];
+  const jobs = paths.map((audio) => ({ audio }));
+  const { failed, times } = await eachRecording('Transcribing', jobs, context, async ({ audio }, onWindow) => {
+    const { text, samples } = await transcribeOne(audio, recogniser, onWindow, context);
+    files.push({ audio, text });
+    recogniser.onTranscript?.({ audio, text });
+    return samples;
+  });
+  const message = `Transcribed ${formatCount(files.length, 'file')} with ${recogniser.source}: ${times}.`;
   context.report({ type: 'note', message });
-  return result;
+  return { files, failed };
 }
 
 /** The windows' frames are joined before they are decoded, so a word that spans a cut is written once. */
