@@ -99,6 +99,15 @@ export function removeFolderAtomically(path: string): void {
   fs.rmSync(doomed, { recursive: true, force: true });
 }
 
+/** Removes these folders in turn, up to the first that has content. */
+export function removeIfEmpty(folders: readonly string[]): void {
+  try {
+    for (const folder of folders) fs.rmdirSync(folder);
+  } catch {
+    // It has content.
+  }
+}
+
 /** Removes what killed writers left in `folder` and the `depth` levels below. Only for the holder of its lock. */
 export function removeLeftovers(folder: string, depth = 0): void {
   for (const entry of fs.readdirSync(folder, { withFileTypes: true })) {

@@ -5,7 +5,7 @@ import { basename, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, explainFileError, messageOf, PretrainError, UsageError } from '../../support/errors.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
-import { explained } from '../../support/files.js';
+import { explained, removeIfEmpty } from '../../support/files.js';
 import { Lock, tryLock } from '../../support/lock.js';
 import type { Archive, Catalog } from './catalog.js';
 import { fetchFile, type Patience } from './fetch-file.js';
@@ -53,11 +53,8 @@ async function alone(work: string, monitor: Monitor, task: (monitor: Monitor) =>
     await task({ report: (event) => monitor.report(event), signal: AbortSignal.any([monitor.signal, lock.lost]) });
   } finally {
     lock.release();
-    try {
-      for (const path of [folder, dirname(folder)]) fs.rmdirSync(path);
-    } catch {
-      // It holds another's lock, or a download that is not finished.
-    }
+    // They may hold another's lock, or a download that is not finished.
+    removeIfEmpty([folder, dirname(folder)]);
   }
 }
 

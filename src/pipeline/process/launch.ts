@@ -1,10 +1,11 @@
 // What every command that writes to an experiment shares: the folder's lock, the time limit, and its ranks.
-import { existsSync, rmdirSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { chooseEngine, type EngineOptions } from '../../engine/choose.js';
 import type { MachineSettings } from '../../settings/common.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
+import { removeIfEmpty } from '../../support/files.js';
 import { layout } from '../../support/layout.js';
 import { Lock, tryLock } from '../../support/lock.js';
 import { monitorOf, runJobs, type TrainingControl } from './compute.js';
@@ -73,6 +74,7 @@ export async function launch<Result>(
   } finally {
     clearTimeout(timer);
     lock?.release();
+    // A call that was refused leaves nothing behind.
     if (lock) removeIfEmpty([join(expDir, '.lock'), ...(existed ? [] : [expDir])]);
   }
 }
@@ -94,13 +96,4 @@ async function lockExperiment(expDir: string, monitor: Monitor): Promise<Lock> {
   throw new PretrainError(
     `${expDir} is in use by another run (process ${found.pid} on ${found.host}). Stop that one, or use another --exp-dir.`,
   );
-}
-
-/** A call that was refused leaves nothing behind. */
-function removeIfEmpty(folders: string[]): void {
-  try {
-    for (const folder of folders) rmdirSync(folder);
-  } catch {
-    // It has content.
-  }
 }
