@@ -8,7 +8,7 @@ import { Random } from '../../support/random.js';
 
 type Environment = Record<string, string | undefined>;
 
-export interface Placement {
+export interface LocalRanks {
   /** One for each local rank; none when a single process does it all. */
   meetings: Meeting[];
   size: number;
@@ -32,7 +32,7 @@ const LAUNCHERS = [
   { name: 'srun', rank: 'SLURM_PROCID', size: 'SLURM_STEP_NUM_TASKS', localRank: 'SLURM_LOCALID', localSize: '' },
 ];
 
-export async function placeRanks(machine: MachineSettings, env: Environment = process.env): Promise<Placement> {
+export async function placeRanks(machine: MachineSettings, env: Environment = process.env): Promise<LocalRanks> {
   const launcher = LAUNCHERS.find(({ rank, size, localRank }) => env[rank] && env[size] && env[localRank]);
   // One task of srun is often just a shell on the node, from which --gpus should work.
   if (launcher && !(launcher.name === 'srun' && env[launcher.size] === '1')) {
