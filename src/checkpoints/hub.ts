@@ -52,6 +52,7 @@ export async function fetchFromHub(reference: string, monitor: Monitor): Promise
             'Check the path or the name; for a private or gated model, set HF_TOKEN.'
         : `${reference} is not a path here, and could not be fetched from the Hugging Face hub (${reason}). ` +
             'Check the path, or the connection, and run the same command again.',
+      { cause: error },
     );
   } finally {
     repository.close();

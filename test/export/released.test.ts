@@ -2,12 +2,11 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { openAudio } from '../../src/audio/read.js';
-import { fetchFromHub } from '../../src/checkpoints/hub.js';
 import { openModel } from '../../src/checkpoints/open.js';
 import { bestClasses, greedyText } from '../../src/model/greedy.js';
 import { exportModel } from '../../src/pipeline/export.js';
 import { loadModel } from '../../src/runtime/index.js';
-import { messageOf } from '../../src/support/errors.js';
+import { releasedModel } from '../checkpoints/released.js';
 import { testContext } from '../support/engines.js';
 import { expectClose, realSpeech, referencePython, scratch } from '../support/helpers.js';
 import { largestDifference, runOn } from '../support/models.js';
@@ -16,8 +15,7 @@ import { askReference, readFound, writeWaveforms } from './reference.js';
 const context = await testContext();
 
 async function released(test: { skip(note: string): never }, name: string, normalize?: boolean) {
-  const folder = await fetchFromHub(name, context).catch((error) => test.skip(`needs ${name}: ${messageOf(error)}`));
-  return openModel(folder, { normalize }, context);
+  return openModel(await releasedModel(test, name, context), { normalize }, context);
 }
 
 async function firstRecording(folder: string) {
