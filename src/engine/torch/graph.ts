@@ -1,4 +1,4 @@
-// What every operation of this engine works with: ATen, the tape and the precision.
+// What every operation of this engine works with: ATen, the kernel set, the tape and the precision.
 //
 // Precision is by explicit casts, since autocast's rules differ by device. An operation casts what it is given, in
 // either direction, to the type it computes in: products and convolutions to `computeType`; norms, logits and
@@ -6,24 +6,28 @@
 import { elementCount } from '../../support/shapes.js';
 import { type BackwardRule, Tape } from '../tape.js';
 import { type Aten, DType, type TorchTensor } from './aten.js';
+import { AtenKernels } from './kernels/aten.js';
+import { CpuKernels } from './kernels/cpu.js';
+import type { KernelSet } from './kernels/set.js';
 import { type Placement, placementOf } from './parameters.js';
 
 /** A way to have a tensor in the backward pass: by keeping `saved` until then. */
-export interface Recipe {
+export interface Recoverable {
   saved: TorchTensor[];
   make(): TorchTensor;
 }
 
 export class Graph {
   readonly tape: Tape<TorchTensor>;
-  private readonly recipes = new WeakMap<TorchTensor, Recipe>();
+  readonly kernels: KernelSet;
+  private readonly repeatable = new WeakMap<TorchTensor, Recoverable>();
 
   constructor(
     readonly aten: Aten,
     readonly computeType: DType,
-    /** Whether the operators of native/kernels are in use: only on a CPU, in float32. Each has a twin in ATen. */
-    readonly kernels: boolean,
+    tuned: boolean,
   ) {
+    this.kernels = tuned ? new CpuKernels(this) : new AtenKernels(this);
     this.tape = new Tape<TorchTensor>({
       scopes: aten.scopes,
       isTrainable: (tensor) => placementOf(tensor)?.trainable ?? false,
@@ -46,6 +50,14 @@ export class Graph {
     return run?.owner.view('gradient', run.start, run.shape);
   }
 
+  /** Adds a stacked gradient to its parameters in one operation if it can, and else splits it for the tape. */
+  deliver(tensors: TorchTensor[], stacked: TorchTensor): (TorchTensor | undefined)[] {
+    const slot = this.gradientSlot(tensors);
+    if (!slot) return this.aten.ops('chunk', stacked, tensors.length);
+    this.aten.op('add_.Tensor', slot, stacked);
+    return tensors.map(() => undefined);
+  }
+
   /**
    * Records `make()`, which must need only `saved`. Later operations then make it again rather than keep it. That
    * suits our pointwise kernels, which are nearly free beside a CPU's products. On a GPU they are not.
@@ -57,14 +69,14 @@ export class Graph {
     rule: BackwardRule<TorchTensor>,
   ): TorchTensor {
     const output = this.tape.record(make(), inputs, saved, rule);
-    if (this.tape.wants(...inputs)) this.recipes.set(output, { saved, make });
+    if (this.tape.wants(...inputs)) this.repeatable.set(output, { saved, make });
     return output;
   }
 
   /** How to have `prepared`, which is `prepare(x)`, in the backward pass. */
-  forBackward(x: TorchTensor, prepared: TorchTensor, prepare: (x: TorchTensor) => TorchTensor): Recipe {
-    const recipe = this.recipes.get(x);
-    return recipe ? { ...recipe, make: () => prepare(recipe.make()) } : { saved: [prepared], make: () => prepared };
+  forBackward(x: TorchTensor, prepared: TorchTensor, prepare: (x: TorchTensor) => TorchTensor): Recoverable {
+    const again = this.repeatable.get(x);
+    return again ? { ...again, make: () => prepare(again.make()) } : { saved: [prepared], make: () => prepared };
   }
 
   /** An operation whose derivative libtorch's autograd gives, for where a rule of our own would gain nothing. */

@@ -5,10 +5,7 @@ import type { ConvBlock } from '../../layers.js';
 import { DType, type TorchTensor } from '../aten.js';
 import type { Graph } from '../graph.js';
 import { convolveUnfolded, groupNormBlock } from './first-block.js';
-import { productInto, sumRows, transposed } from './matrices.js';
-import { layerNormGelu } from './norm.js';
 import type { HostLengths } from './padding.js';
-import { gelu } from './pointwise.js';
 
 export function convBlock(
   graph: Graph,
@@ -16,13 +13,14 @@ export function convBlock(
   { conv, stride, norm }: ConvBlock,
   lengths: HostLengths | undefined,
 ): TorchTensor {
+  const { kernels } = graph;
   const weight = conv.weight as TorchTensor;
   const [normWeight, normBias] = [norm?.weight, norm?.bias] as TorchTensor[];
   // The mean that group norm subtracts takes any convolution bias with it.
   if (norm?.kind === 'group') return groupNormBlock(graph, input, weight, stride, normWeight, normBias, lengths);
-  const unfolds = weight.shape[1] === 1 && !graph.kernels;
+  const unfolds = weight.shape[1] === 1 && !kernels.readsOverlappingRows;
   const x = (unfolds ? convolveUnfolded : convolve)(graph, input, weight, conv.bias as TorchTensor | undefined, stride);
-  return norm ? layerNormGelu(graph, x, normWeight, normBias) : gelu(graph, x);
+  return norm ? kernels.layerNorm(x, normWeight, normBias, true) : kernels.gelu(x);
 }
 
 /** Neighbouring taps of a kernel. */
@@ -38,20 +36,20 @@ function convolve(
   bias: TorchTensor | undefined,
   stride: number,
 ): TorchTensor {
-  const { aten, tape, computeType } = graph;
+  const { aten, tape, computeType, kernels } = graph;
   const [outputs, channels, kernel] = weight.shape;
   const [rows, steps] = input.shape;
   const frames = convolvedLength(steps, kernel, stride);
   const prepare = (y: TorchTensor): TorchTensor => aten.op('contiguous', aten.cast(y, computeType));
   const x = prepare(input);
-  const taps = transposed(graph, graph.forCompute(weight)); // [out, kernel, in]
+  const taps = kernels.transposed(graph.forCompute(weight)); // [out, kernel, in]
 
-  // No more than `stride` taps at once give windows that do not overlap. Our own product reads any that do.
+  // No more than `stride` taps at once give windows that do not overlap.
   const disjoint: Taps[] = Array.from({ length: Math.ceil(kernel / stride) }, (_, g) => ({
     first: g * stride,
     count: Math.min(stride, kernel - g * stride),
   }));
-  const readable = graph.kernels ? [{ first: 0, count: kernel }] : disjoint;
+  const readable = kernels.readsOverlappingRows ? [{ first: 0, count: kernel }] : disjoint;
   /** [B, frames, count·in] */
   const windows = (of: TorchTensor, { first, count }: Taps): TorchTensor =>
     aten.op(
@@ -67,8 +65,7 @@ function convolve(
   const output = aten.create('empty.memory_format', [rows, frames, outputs], computeType);
   if (bias) aten.op('copy_', output, graph.forCompute(bias));
   for (const part of readable) {
-    productInto(
-      graph,
+    kernels.productInto(
       output,
       windows(x, part),
       aten.op('t', filters(taps, part)),
@@ -88,19 +85,19 @@ function convolve(
         const dx = aten.create('empty.memory_format', shape, computeType);
         const written = kernel < stride ? 0 : frames * stride; // by the first taps
         aten.op('zero_', aten.op('narrow', dx, 1, written, steps - written));
-        for (const part of disjoint) productInto(graph, windows(dx, part), dy, filters(taps, part), part.first > 0);
+        for (const part of disjoint) kernels.productInto(windows(dx, part), dy, filters(taps, part), part.first > 0);
         return dx;
       };
       const weightGradient = (): TorchTensor => {
         const sums = aten.create('empty.memory_format', taps.shape, DType.fp32);
         const again = make();
         for (const part of readable)
-          productInto(graph, filters(sums, part), aten.op('mT', dy), windows(again, part), false);
-        return transposed(graph, sums);
+          kernels.productInto(filters(sums, part), aten.op('mT', dy), windows(again, part), false);
+        return kernels.transposed(sums);
       };
       // The weight's first, in a scope, so that the input and its gradient are not in memory together.
       const dWeight = wantsWeight ? aten.scopes.run(weightGradient) : undefined;
-      return [wantsInput ? inputGradient() : undefined, dWeight, wantsBias ? sumRows(graph, dy) : undefined];
+      return [wantsInput ? inputGradient() : undefined, dWeight, wantsBias ? kernels.sumRows(dy) : undefined];
     },
   );
 }

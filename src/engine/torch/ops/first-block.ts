@@ -3,12 +3,10 @@ import { NORM_EPSILON } from '../../layers.js';
 import { cosineBasis } from '../../onnx/folding.js';
 import { DType, type TorchTensor } from '../aten.js';
 import type { Graph } from '../graph.js';
-import { product, transposed } from './matrices.js';
 import { centreOverTime, type HostLengths } from './padding.js';
 
-/** Rows of this many elements are what tensor cores take. */
-function aligned(width: number): number {
-  return Math.ceil(width / 8) * 8;
+function aligned({ kernels }: Graph, width: number): number {
+  return Math.ceil(width / kernels.rowAlignment) * kernels.rowAlignment;
 }
 
 /** One channel's windows are small enough to copy out, for one aligned product that writes the output once. */
@@ -22,7 +20,7 @@ export function convolveUnfolded(
   const { aten, computeType } = graph;
   const kernel = weight.shape[2];
   const padded = (y: TorchTensor): TorchTensor =>
-    aten.op('constant_pad_nd', aten.cast(y, computeType), [0, aligned(kernel) - kernel]);
+    aten.op('constant_pad_nd', aten.cast(y, computeType), [0, aligned(graph, kernel) - kernel]);
   return graph.withAutograd(bias ? [input, weight, bias] : [input, weight], (x, w, b?: TorchTensor) => {
     const windows = aten.op('unfold', aten.op('flatten.using_ints', x, 1), 1, kernel, stride);
     return aten.op('linear', padded(windows), padded(aten.op('squeeze.dim', w, 1)), b && aten.cast(b, computeType));
@@ -46,15 +44,15 @@ export function groupNormBlock(
   normBias: TorchTensor,
   lengths: HostLengths | undefined,
 ): TorchTensor {
-  const { aten, tape, computeType } = graph;
+  const { aten, kernels, computeType } = graph;
   const [channels, , kernel] = weight.shape;
   const [rows, samples] = waveforms.shape;
   // Columns of ones carry the norm's bias, and fill the row.
-  const width = graph.kernels ? kernel + 1 : aligned(kernel + 1);
+  const width = aligned(graph, kernel + 1);
 
   const unfolded = aten.op('unfold', aten.op('reshape', graph.float(waveforms), [rows, samples]), 1, kernel, stride);
   const basis = aten.op('t', aten.upload(cosineBasis(kernel).read(), [kernel, kernel])); // [sample, frequency]
-  const spectra = aten.op('view', product(graph, aten.op('reshape', unfolded, [-1, kernel]), basis), unfolded.shape);
+  const spectra = aten.op('view', kernels.product(aten.op('reshape', unfolded, [-1, kernel]), basis), unfolded.shape);
   const { shifted, centred, counts } = centreOverTime(graph, spectra, lengths?.afterConvolution(kernel, stride));
   const covariance = aten.op('div.Tensor', outerProducts(graph, centred), counts); // [B, k, k]
   const windows = aten.op('constant_pad_nd', aten.cast(shifted, computeType), [0, width - kernel], 1);
@@ -72,18 +70,7 @@ export function groupNormBlock(
     const joined = aten.op('cat', [graph.float(aten.op('mul.Tensor', w, scale)), shifts], 2);
     return aten.cast(aten.op('constant_pad_nd', joined, [0, width - kernel - 1]), computeType); // [B, C, width]
   });
-
-  if (graph.kernels) {
-    const columns = transposed(graph, filters);
-    const apply = (gradient?: TorchTensor): TorchTensor => aten.op('hubert::window_gelu', windows, columns, gradient);
-    return graph.recordRepeatable(apply, [filters], [windows, columns], (gradient) => [aten.op('mT', apply(gradient))]);
-  }
-  const normalized = (): TorchTensor => aten.op('bmm', windows, aten.op('mT', filters)); // [B, T, C]
-  return tape.record(aten.op('gelu_', normalized()), [filters], [windows, filters], (gradient) => {
-    const x = normalized();
-    const dx = aten.op('gelu_backward.grad_input', aten.cast(gradient, computeType), x, { grad_input: x });
-    return [aten.op('bmm', aten.op('mT', dx), windows)];
-  });
+  return kernels.windowGelu(windows, filters);
 }
 
 /** xᵀx of each [T, k] in a batch, in float64. */

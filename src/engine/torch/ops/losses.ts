@@ -1,21 +1,20 @@
 // Logits, losses and the scalars made of them, all in float32.
 import { DType, type TorchTensor } from '../aten.js';
 import type { Graph } from '../graph.js';
-import { product, sumRows } from './matrices.js';
 
 /** at::Reduction */
 const SUM = 2;
 
 export function cosineLogits(graph: Graph, input: TorchTensor, table: TorchTensor, temperature: number): TorchTensor {
-  const { aten, tape } = graph;
+  const { aten, tape, kernels } = graph;
   const unit = (rows: TorchTensor): TorchTensor =>
     aten.op('div.Tensor', rows, aten.op('clamp_min', aten.op('linalg_vector_norm', rows, 2, [1], true), 1e-8));
   const x = graph.withAutograd([input], (rows) => unit(graph.float(rows)));
   const embeddings = graph.withAutograd([table], (rows) => aten.op('div.Scalar', unit(rows), temperature));
-  const logits = product(graph, x, aten.op('t', embeddings));
+  const logits = kernels.product(x, aten.op('t', embeddings));
   return tape.record(logits, [x, embeddings], [x, embeddings], (gradient, [wantsInput, wantsTable]) => [
-    wantsInput ? product(graph, gradient, embeddings) : undefined,
-    wantsTable ? product(graph, aten.op('t', gradient), x) : undefined,
+    wantsInput ? kernels.product(gradient, embeddings) : undefined,
+    wantsTable ? kernels.product(aten.op('t', gradient), x) : undefined,
   ]);
 }
 
@@ -52,10 +51,10 @@ export function ctcLoss(
 }
 
 export function sumOfSquares(graph: Graph, x: TorchTensor): TorchTensor {
-  const { aten, tape } = graph;
+  const { aten, tape, kernels } = graph;
   // By columns first: ATen cuts one long sum among its threads, which would then bear on the rounding.
   const squares = aten.op('atleast_2d', aten.op('square', graph.float(x)));
-  return tape.record(aten.op('sum', sumRows(graph, squares)), [x], [x], (gradient) => [
+  return tape.record(aten.op('sum', kernels.sumRows(squares)), [x], [x], (gradient) => [
     aten.op('mul.Tensor', graph.float(x), aten.op('mul.Scalar', gradient, 2)),
   ]);
 }
