@@ -4,7 +4,6 @@ import type { Monitor } from '../support/events.js';
 import { formatCount, formatDuration, formatPercent } from '../support/format.js';
 import { layout, SPLITS, type Split } from '../support/layout.js';
 import { readLines } from '../support/text.js';
-import type { LeftOut } from './corpus/checked-files.js';
 import { quoteName, unquoteName } from './manifest.js';
 import {
   type Dataset,
@@ -14,6 +13,7 @@ import {
   type Snapshot,
   type SplitTotals,
 } from './manifest-snapshot.js';
+import type { LeftOut } from './sources/source.js';
 
 export interface CorpusSummary {
   dataset: Dataset;

@@ -5,9 +5,9 @@ import { type Monitor, stopIfAsked } from '../support/events.js';
 import { AtomicFile, writeAtomically } from '../support/files.js';
 import { SAMPLE_RATE } from '../support/frames.js';
 import type { Split } from '../support/layout.js';
-import type { LeftOut } from './corpus/checked-files.js';
 import { ENTRIES_HEADER, type Entry, formatEntry, quoteName, type StoredManifest } from './manifest.js';
-import { manifestFiles, type SplitTotals } from './manifest-snapshot.js';
+import { manifestFiles, placeOf, type Snapshot, type SplitTotals } from './manifest-snapshot.js';
+import type { LeftOut } from './sources/source.js';
 
 const BATCH_CHARACTERS = 1 << 18;
 /** A manifest is read into one buffer. That is some 20 million entries. */
@@ -32,7 +32,22 @@ export function entriesFingerprint(entries: Iterable<Entry>): string {
   return hash.digest('hex');
 }
 
-export async function writeEntries(
+/** Writes both splits' entries and what was left out, and gives their part of the snapshot. */
+export async function recordSplits(
+  expDir: string,
+  splits: Record<Split, { root: string; entries: Iterable<Entry> }>,
+  leftOut: LeftOut[],
+  monitor: Monitor,
+): Promise<Snapshot['splits']> {
+  const record = async (split: Split): Promise<Snapshot['splits'][Split]> => ({
+    root: placeOf(expDir, splits[split].root),
+    ...(await writeEntries(expDir, split, splits[split].entries, monitor)),
+  });
+  writeLeftOut(expDir, leftOut);
+  return { train: await record('train'), valid: await record('valid') };
+}
+
+async function writeEntries(
   expDir: string,
   split: Split,
   entries: Iterable<Entry>,

@@ -1,6 +1,7 @@
 // The one reader of text files that users bring, however their editor or spreadsheet saved them.
 import fs from 'node:fs';
-import { PretrainError } from './errors.js';
+import { gunzipSync } from 'node:zlib';
+import { codeOf, PretrainError } from './errors.js';
 import { explained } from './files.js';
 
 export interface Line {
@@ -11,13 +12,18 @@ export interface Line {
 }
 
 const CHUNK_BYTES = 1 << 20;
+/** Holds the labels of the longest recording. */
+const LONGEST_LINE = 64e6;
+const MAX_UNPACKED_BYTES = 2e9;
 
-/** The lines of a file that are not blank, streamed. Takes UTF-8, UTF-16 with a BOM, and any line ending. */
+/** The lines of a file that are not blank, streamed. Takes UTF-8, UTF-16 with a BOM, any line ending, and gzip. */
 export function* readLines(path: string): Generator<Line> {
   let number = 0;
   for (const line of rawLines(path)) {
     number++;
-    if (line.trim() !== '') yield { number, text: line.replace(/^[ \u00a0]+|(?<![ \u00a0])[ \u00a0]+$/g, '') };
+    if (line.trim() === '') continue;
+    const padded = [line[0], line.at(-1)].some((end) => end === ' ' || end === '\u00a0');
+    yield { number, text: padded ? line.replace(/^[ \u00a0]+|(?<![ \u00a0])[ \u00a0]+$/g, '') : line };
   }
 }
 
@@ -26,54 +32,63 @@ export function readText(path: string): string {
   return [...rawLines(path)].join('\n');
 }
 
-/** The cells of a table's line. They may be quoted as in CSV. */
-export function splitCells(text: string, delimiter: string): string[] {
-  const cell = new RegExp(` *(?:"((?:[^"]|"")*)" *(?=[${delimiter}]|$)|([^${delimiter}]*))(?:[${delimiter}]|($))`, 'y');
-  const cells: string[] = [];
-  for (let last = false; !last; ) {
-    const [, quoted, plain, end] = cell.exec(text) as RegExpExecArray;
-    cells.push(quoted?.replaceAll('""', '"') ?? plain.trim());
-    last = end !== undefined;
-  }
-  return cells;
-}
-
 export function lineError(path: string, line: number, problem: string): PretrainError {
   return new PretrainError(`${path}, line ${line}: ${problem}`);
 }
 
 function* rawLines(path: string): Generator<string> {
-  let rest = '';
-  let number = 0;
-  for (const { text, last } of decodedChunks(path)) {
-    // A CR at the end of a chunk may be half of a CRLF, so it waits for the next chunk.
-    const lines = (rest + text).split(last ? /\r\n|\n|\r/ : /\r\n|\n|\r(?!$)/);
-    rest = last ? '' : (lines.pop() as string);
-    for (const line of lines) {
-      number++;
-      if (/[\uFFFD\0]/.test(line)) throw lineError(path, number, 'this is not UTF-8 text. Save the file as UTF-8.');
-      yield line;
+  let decoder: InstanceType<typeof TextDecoder> | undefined;
+  let [rest, number, afterReturn] = ['', 1, false];
+  for (const bytes of /\.gz$/i.test(path) ? unpackedChunks(path) : chunks(path)) {
+    decoder ??= new TextDecoder(encodingOf(bytes), { fatal: true });
+    let text: string;
+    try {
+      text = decoder.decode(bytes, { stream: bytes.length > 0 });
+    } catch {
+      // The fault is marked as a NUL, which no text holds either, so that its line is found below.
+      text = `${new TextDecoder(decoder.encoding).decode(bytes).replace(/(?<=[^\uFFFD])\uFFFD/, '\0')}\0`;
+    }
+    // A CRLF may lie across two chunks.
+    const lines = text.slice(afterReturn && text[0] === '\n' ? 1 : 0).split(text.includes('\r') ? /\r\n?|\n/ : '\n');
+    afterReturn = text.endsWith('\r');
+    for (const [i, part] of lines.entries()) {
+      if (part.includes('\0')) throw lineError(path, number, 'this is not UTF-8 text. Save the file as UTF-8.');
+      rest += part;
+      if (rest.length > LONGEST_LINE) throw lineError(path, number, 'this is over 64 MB. Put one record on each line.');
+      if (i + 1 === lines.length) break;
+      yield rest;
+      [rest, number] = ['', number + 1];
     }
   }
+  yield rest;
 }
 
-function* decodedChunks(path: string): Generator<{ text: string; last: boolean }> {
+/** The last is empty. */
+function* chunks(path: string): Generator<Buffer> {
   const descriptor = explained(path, () => fs.openSync(path, 'r'));
   try {
     const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
-    let decoder: InstanceType<typeof TextDecoder> | undefined;
-    for (let last = false; !last; ) {
-      const bytes = buffer.subarray(
-        0,
-        explained(path, () => fs.readSync(descriptor, buffer)),
-      );
-      decoder ??= new TextDecoder(encodingOf(bytes));
-      last = bytes.length === 0;
-      yield { text: decoder.decode(bytes, { stream: !last }), last };
+    for (let size = 1; size > 0; ) {
+      size = explained(path, () => fs.readSync(descriptor, buffer));
+      yield buffer.subarray(0, size);
     }
   } finally {
     fs.closeSync(descriptor);
   }
+}
+
+function* unpackedChunks(path: string): Generator<Buffer> {
+  let bytes = explained(path, () => fs.readFileSync(path));
+  try {
+    bytes = gunzipSync(bytes, { maxOutputLength: MAX_UNPACKED_BYTES });
+  } catch (error) {
+    throw new PretrainError(
+      codeOf(error) === 'ERR_BUFFER_TOO_LARGE'
+        ? `${path} unpacks to over 2 GB. Unpack it first, with gunzip.`
+        : `${path} is not a whole gzip file. Copy it again, or take .gz off its name.`,
+    );
+  }
+  for (let at = 0; at < bytes.length + CHUNK_BYTES; at += CHUNK_BYTES) yield bytes.subarray(at, at + CHUNK_BYTES);
 }
 
 function encodingOf([first, second]: Uint8Array): string {

@@ -3,15 +3,16 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { readSpan } from '../../src/audio/read.js';
-import { readSegments } from '../../src/data/corpus/segments.js';
 import { readManifest } from '../../src/data/manifest.js';
+import { readRows } from '../../src/data/sources/rows.js';
 import { PretrainError } from '../../src/support/errors.js';
 import { put, sound } from '../audio/support.js';
 import { scratch } from '../support/helpers.js';
 import { corpusOf, entries } from './support.js';
 
 const file = join(scratch(), 'segments.csv');
-const parse = (text) => Array.from(readSegments(put(file, text)), ({ path, start, end }) => [path, start, end]);
+const parse = (text) =>
+  Array.from(readRows(put(file, text), 'segment'), ({ path, segment }) => [path, segment.start, segment.end]);
 
 test.for([
   'my talk.wav\t0.5\t61.25',
@@ -25,7 +26,7 @@ test.for([
 });
 
 test.for([
-  ['a.wav,1,2\na.wav,3', /line 2: this does not have/],
+  ['a.wav,1,2\na.wav,3', /line 2: this has no end/],
   ['a.wav,1,2\n\na.wav,4,3', /line 3: the end, 3, is before the start, 4/],
   ['a.wav,-1,2', /line 1: "-1" is not a time/],
   ['a.wav,1,5,2,5', /line 1/],

@@ -2,16 +2,16 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { listTable } from '../../src/data/sources/table.js';
 import { gatherData } from '../../src/data/transcripts/gather.js';
 import { readTranscribed } from '../../src/data/transcripts/source.js';
-import { readTranscriptTable } from '../../src/data/transcripts/table.js';
 import { put, sound, wavBytes } from '../audio/support.js';
 import { recorder, scratch } from '../support/helpers.js';
 
 describe('tables', () => {
   const root = scratch();
   for (const name of ['a.wav', 'b c.wav']) put(join(root, 'clips', name), '');
-  const read = (content) => readTranscriptTable(put(join(root, 'table.txt'), content));
+  const read = (content) => listTable(put(join(root, 'table.txt'), content));
 
   test.each([
     ['path and text', 'clips/a.wav\tOne, "two"\nclips/b c.wav\tthree\n'],
@@ -42,11 +42,11 @@ describe('tables', () => {
   test.each([
     ['', /lists no utterances/],
     ['path\ttext\n', /lists no utterances/],
-    ['id\twords\na.wav\tone\n', /line 1: this is neither a header nor an utterance/],
+    ['id\twords\na.wav\tone\n', /line 1: this is neither a header nor a row/],
     ['a.wav,one, two\n', /line 1: this has 3 columns, not 2. Put double quotes/],
     ['a.wav\t1.5\tone\n', /line 1: .*start the table with a header/],
     ['path,text\na.wav,"one\ntwo"\n', /line 2: a quoted text does not end on this line/],
-    ['a.wav\tone\ntwo\n', /line 2: this lacks a path or a text/],
+    ['a.wav\tone\ntwo\n', /line 2: this has no text/],
     ['gone.wav\tone\n', /such as gone.wav, is not in /],
   ])('refuses %j', (content, message) => {
     expect(() => read(content)).toThrow(message);
@@ -127,10 +127,10 @@ test('what cannot be used is left out with its reason, and a share is held out',
   const options = { expDir, train: root, valid: null, subset: null, maxSeconds: 2 };
 
   const { splits, leftOut, validation, vocabulary } = await gatherData(options, recorder());
-  const kept = [...splits.train.utterances, ...splits.valid.utterances];
+  const kept = [...splits.train.entries, ...splits.valid.entries];
   expect(kept.map(({ name }) => name).sort()).toEqual(['fits.wav', 'slow.wav', 'x.wav', 'y.wav', 'z.wav']);
   expect(kept.find(({ name }) => name === 'slow.wav')).toMatchObject({ samples: 8000, copy: expect.any(String) });
-  expect([validation, splits.valid.utterances.length, vocabulary.letterCase]).toEqual(['held-out', 1, 'lower']);
+  expect([validation, splits.valid.entries.length, vocabulary.letterCase]).toEqual(['held-out', 1, 'lower']);
   expect(Object.fromEntries(leftOut.map(({ name, reason }) => [name.slice(root.length + 1), reason]))).toEqual({
     'short.wav': 'too short for its text: it has 9 frames, and needs 10',
     'long.wav': 'too long: 2.0 s, and --max-seconds is 2',

@@ -1,14 +1,12 @@
 // How a corpus differs now from its snapshot, found without decoding it again.
-import { join } from 'node:path';
-import { AudioFile, BadAudioError } from '../../audio/audio-file.js';
-import { identify } from '../../audio/containers.js';
+import { BadAudioError } from '../../audio/audio-file.js';
 import { Recording } from '../../audio/decode.js';
 import type { Monitor } from '../../support/events.js';
 import { formatCount } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
 import type { StoredManifest } from '../manifest.js';
+import { isAudio, listFiles, type Tree } from '../sources/folder.js';
 import { spreadOver } from './disk-space.js';
-import { listFiles, namedAsAudio, type Source } from './sources.js';
 
 export interface Mismatch {
   index: number;
@@ -85,33 +83,16 @@ function hashOf(name: string): number {
   return (high >>> 11) * 2 ** 32 + (low >>> 0);
 }
 
-/** The audio files of a source whose keys, `prefix` and then the name, are not `known`. */
+/** The audio files of a tree whose keys, `prefix` and then the name, are not `known`. */
 export async function addedFiles(
-  source: Source,
+  tree: Tree,
   prefix: string,
   known: (key: string) => boolean,
   monitor: Monitor,
 ): Promise<string[]> {
   const added: string[] = [];
-  for await (const names of listFiles(source, monitor)) {
-    for (const name of names) if (!known(prefix + name) && isAudio(source.root, name)) added.push(name);
+  for await (const names of listFiles(tree, monitor)) {
+    for (const name of names) if (!known(prefix + name) && isAudio(tree.root, name)) added.push(name);
   }
   return added;
-}
-
-function isAudio(root: string, name: string): boolean {
-  if (namedAsAudio(name)) return true;
-  // A corpus can have as many of these as recordings, and this runs at every start.
-  if (/\.(txt|json|lab|textgrid|[ct]sv)$/i.test(name)) return false;
-  let file: AudioFile | undefined;
-  try {
-    file = new AudioFile(join(root, name));
-    identify(file);
-    return true;
-  } catch (error) {
-    if (error instanceof BadAudioError) return false;
-    throw error;
-  } finally {
-    file?.close();
-  }
 }

@@ -4,7 +4,7 @@ import { BadAudioError } from '../../audio/audio-file.js';
 import { checkAudio, type Findings } from '../../audio/check.js';
 import { PretrainError } from '../../support/errors.js';
 
-export interface CheckRequest {
+export interface FileToCheck {
   path: string;
   copy: string;
   alwaysCopy: boolean;
@@ -13,7 +13,7 @@ export interface CheckRequest {
 /** `reason` is the file's fault; `failure` is not, and ends the work. */
 export type CheckReply = { findings: Findings } | { reason: string } | { failure: string };
 
-async function check({ path, copy, alwaysCopy }: CheckRequest): Promise<CheckReply> {
+async function check({ path, copy, alwaysCopy }: FileToCheck): Promise<CheckReply> {
   try {
     return { findings: await checkAudio(path, copy, alwaysCopy) };
   } catch (error) {
@@ -23,4 +23,4 @@ async function check({ path, copy, alwaysCopy }: CheckRequest): Promise<CheckRep
   }
 }
 
-parentPort?.on('message', async (request: CheckRequest) => parentPort?.postMessage(await check(request)));
+parentPort?.on('message', async (request: FileToCheck) => parentPort?.postMessage(await check(request)));

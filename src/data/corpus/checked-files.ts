@@ -12,13 +12,8 @@ import { removeLeftovers } from '../../support/files.js';
 import { packagePath } from '../../support/package.js';
 import { quoteName } from '../manifest.js';
 import { Journal, readJournal, stampOf } from './check-journal.js';
-import type { CheckReply, CheckRequest } from './check-worker.js';
+import type { CheckReply, FileToCheck } from './check-worker.js';
 import { checkRoomForCopies } from './disk-space.js';
-
-export interface LeftOut {
-  name: string;
-  reason: string;
-}
 
 /** What was found in each file of a list, by its place in the list. */
 export class CheckedFiles {
@@ -104,7 +99,7 @@ async function checkInThreads(job: Job, pending: Uint32Array, checked: CheckedFi
       const [key, path] = [job.keys[index], job.pathOf(index)];
       const stamp = stampOf(path);
       // fairseq's manifests cannot hold an odd name, so such a file is read from a copy.
-      const request: CheckRequest = {
+      const request: FileToCheck = {
         path,
         copy: join(job.cacheDir, copyName(key)),
         alwaysCopy: quoteName(key) !== key,

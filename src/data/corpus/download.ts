@@ -7,9 +7,9 @@ import { codeOf, explainFileError, messageOf, PretrainError, UsageError } from '
 import { type Monitor, stopIfAsked } from '../../support/events.js';
 import { explained, removeIfEmpty } from '../../support/files.js';
 import { Lock, tryLock } from '../../support/lock.js';
+import { corpusFolder } from '../sources/splits.js';
 import type { Archive, Catalog } from './catalog.js';
 import { fetchFile, type Patience } from './fetch-file.js';
-import { corpusFolder } from './sources.js';
 
 /** Hidden, so that the search for audio passes over it. */
 const WORK_FOLDER = '.download';

@@ -1,7 +1,8 @@
 // The validation set of a corpus that has none.
 import { FRAME_HOP, FRAME_WINDOW, SAMPLE_RATE } from '../../support/frames.js';
+import type { Split } from '../../support/layout.js';
 import { Random } from '../../support/random.js';
-import type { Cut } from './cuts.js';
+import type { Entry } from '../manifest.js';
 
 /** The recipe's share of the recordings. */
 const SHARE = 0.01;
@@ -35,16 +36,31 @@ export function holdOut(names: readonly string[], lengths: ArrayLike<number>): U
   return held;
 }
 
+/** Holds out whole recordings. Undefined if there is only one. */
+export function divide<T extends Entry>(entries: T[]): Record<Split, T[]> | undefined {
+  const lengths = new Map<string, number>();
+  for (const { name, samples } of entries) lengths.set(name, (lengths.get(name) ?? 0) + samples);
+  if (lengths.size < 2) return undefined;
+  const names = [...lengths.keys()];
+  const marks = holdOut(names, [...lengths.values()]);
+  const held = new Set(names.filter((_, i) => marks[i]));
+  return { train: entries.filter(({ name }) => !held.has(name)), valid: entries.filter(({ name }) => held.has(name)) };
+}
+
 /** Divides a corpus of one recording: its last twentieth, up to ten minutes, validates. Undefined if it is too short. */
-export function holdOutEnd(cuts: Cut[]): { train: Cut[]; valid: Cut[] } | undefined {
-  const total = cuts.reduce((sum, [start, end]) => sum + end - start, 0);
+export function divideRecording<T extends Entry>(entries: T[]): Record<Split, T[]> | undefined {
+  const total = entries.reduce((sum, { samples }) => sum + samples, 0);
   const wanted = Math.min(total / 2, 600 * SAMPLE_RATE, Math.max(USEFUL_SAMPLES, SMALL.share * total));
-  if (cuts.length === 1) {
-    const [[start, end]] = cuts;
-    const middle = start + Math.floor((total - wanted) / FRAME_HOP) * FRAME_HOP;
-    return middle - start < FRAME_WINDOW ? undefined : { train: [[start, middle]], valid: [[middle, end]] };
+  if (entries.length === 1) {
+    const [[only], samples] = [entries, Math.floor((total - wanted) / FRAME_HOP) * FRAME_HOP];
+    const offset = only.offset ?? 0;
+    if (samples < FRAME_WINDOW) return undefined;
+    return {
+      train: [{ ...only, offset, samples }],
+      valid: [{ ...only, offset: offset + samples, samples: total - samples }],
+    };
   }
-  let first = cuts.length;
-  for (let samples = 0; first > 1 && samples < wanted; samples += cuts[first][1] - cuts[first][0]) first--;
-  return { train: cuts.slice(0, first), valid: cuts.slice(first) };
+  let first = entries.length;
+  for (let samples = 0; first > 1 && samples < wanted; samples += entries[first].samples) first--;
+  return { train: entries.slice(0, first), valid: entries.slice(first) };
 }

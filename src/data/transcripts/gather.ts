@@ -13,19 +13,19 @@ import type { Monitor } from '../../support/events.js';
 import { formatCount, formatDuration } from '../../support/format.js';
 import { frameCount, SAMPLE_RATE } from '../../support/frames.js';
 import { layout, type Split } from '../../support/layout.js';
+import { buildEntries } from '../corpus/build.js';
 import { stampOf } from '../corpus/check-journal.js';
-import { checkFiles, type LeftOut } from '../corpus/checked-files.js';
-import { holdOut } from '../corpus/hold-out.js';
+import { divide } from '../corpus/hold-out.js';
 import type { Entry } from '../manifest.js';
-import { manifestFiles } from '../manifest-snapshot.js';
-import { hasDevSplit, readTranscribed, type Subset, type TranscribedSet } from './source.js';
+import type { LeftOut, Listing } from '../sources/source.js';
+import { hasDevSplit, readTranscribed, type Subset } from './source.js';
 
-export interface Utterance extends Entry {
+export interface TranscribedEntry extends Entry {
   text: string;
 }
 
 export interface Gathered {
-  splits: Record<Split, { root: string; utterances: Utterance[] }>;
+  splits: Record<Split, { root: string; entries: TranscribedEntry[] }>;
   validation: 'valid-path' | 'dev-split' | 'held-out';
   vocabulary: Vocabulary;
   /** By absolute path. */
@@ -56,16 +56,19 @@ export async function gatherData(options: DataOptions, monitor: Monitor): Promis
       options.letterCase ?? (trainSet.utterances.some(({ text }) => /\p{Ll}/u.test(text)) ? 'lower' : 'upper'),
     punctuation: options.punctuation ?? 'remove',
   };
-  const usable = (set: TranscribedSet, split: Split): Promise<Utterance[]> =>
-    usableIn(set, split, rules, options, monitor);
+  const leftOut: LeftOut[] = [];
+  const usable = (set: Listing, split: Split): Promise<TranscribedEntry[]> =>
+    usableIn(set, split, rules, options, leftOut, monitor);
 
-  let train = await usable(trainSet, 'train');
-  let valid = validSet && (await usable(validSet, 'valid'));
-  if (!valid) [train, valid] = divide(train, options.train);
+  const all = await usable(trainSet, 'train');
+  const parts = validSet ? { train: all, valid: await usable(validSet, 'valid') } : divide(all);
+  if (!parts)
+    throw new PretrainError(`${options.train} has one usable utterance, so none can be held out. Give --valid.`);
+  const { train, valid } = parts;
   return {
     splits: {
-      train: { root: trainSet.root, utterances: train },
-      valid: { root: (validSet ?? trainSet).root, utterances: valid },
+      train: { root: trainSet.root, entries: train },
+      valid: { root: (validSet ?? trainSet).root, entries: valid },
     },
     validation: options.valid ? 'valid-path' : validSet ? 'dev-split' : 'held-out',
     vocabulary:
@@ -74,39 +77,34 @@ export async function gatherData(options: DataOptions, monitor: Monitor): Promis
         train.map(({ text }) => text),
         rules,
       ),
-    leftOut: [trainSet, ...(validSet ? [validSet] : [])].flatMap(({ root, leftOut }) =>
-      leftOut.map(({ name, reason }) => ({ name: resolve(root, name), reason })),
-    ),
+    leftOut,
   };
 }
 
-/** Adds the others to the set's `leftOut`. */
+/** Adds the others to `leftOut`. */
 async function usableIn(
-  set: TranscribedSet,
+  set: Listing,
   split: Split,
   rules: TextRules,
   options: DataOptions,
+  leftOut: LeftOut[],
   monitor: Monitor,
-): Promise<Utterance[]> {
-  const names = set.utterances.map(({ name }) => name);
-  const run = layout.run(options.expDir, 'finetune');
-  const pathOf = (index: number): string => resolve(set.root, names[index]);
+): Promise<TranscribedEntry[]> {
   // With its stamp in the key, other audio under the same name cannot replace a copy that the run still needs.
-  const keys = names.map((name, index) => `${split} ${name} ${stampOf(pathOf(index))}`.trim());
-  const job = { keys, pathOf, cacheDir: layout.audioCache(run), journal: manifestFiles(run).journal };
-  const checked = await checkFiles(job, monitor);
-
-  const utterances = names.flatMap((name, index): Utterance[] => {
-    const [samples, text] = [checked.samples[index], normalizeText(set.utterances[index].text, rules)];
-    const reason = checked.reasons.get(index) ?? objection(samples, text, split, options);
-    if (reason) set.leftOut.push({ name, reason });
-    return reason ? [] : [{ name, samples, text, checksum: checked.checksums[index], copy: checked.copy(index) }];
+  const keyOf = (name: string): string => `${split} ${name} ${stampOf(resolve(set.root, name))}`.trim();
+  const [built] = await buildEntries([set], layout.run(options.expDir, 'finetune'), keyOf, monitor);
+  const entries = built.entries.flatMap((entry) => {
+    const text = normalizeText(entry.text as string, rules);
+    const reason = objection(entry.samples, text, split, options);
+    if (reason) built.leftOut.push({ name: entry.name, reason });
+    return reason ? [] : { ...entry, text };
   });
-  if (utterances.length > 0) return utterances;
-  const { name, reason } = set.leftOut.at(-1) as LeftOut;
+  for (const { name, reason } of built.leftOut) leftOut.push({ name: resolve(set.root, name), reason });
+  if (entries.length > 0) return entries;
+  const { name, reason } = leftOut.at(-1) as LeftOut;
   throw new PretrainError(
-    `None of the ${formatCount(names.length, 'utterance')} of --${split} can be used. For example, ` +
-      `${resolve(set.root, name)}: ${reason}. Check that the paths and the texts belong together.`,
+    `None of the ${formatCount(set.utterances.length, 'utterance')} of --${split} can be used. For example, ` +
+      `${name}: ${reason}. Check that the paths and the texts belong together.`,
   );
 }
 
@@ -129,14 +127,4 @@ function objection(
 
 export function unknownCharacters(texts: Iterable<string>, { tokens }: Vocabulary): string[] {
   return [...countCharacters(texts).keys()].filter((character) => !tokens.includes(character));
-}
-
-function divide(all: Utterance[], source: string): [train: Utterance[], valid: Utterance[]] {
-  if (all.length < 2)
-    throw new PretrainError(`${source} has one usable utterance, so none can be held out. Give --valid.`);
-  const held = holdOut(
-    all.map(({ name }) => name),
-    all.map(({ samples }) => samples),
-  );
-  return [all.filter((_, i) => !held[i]), all.filter((_, i) => held[i])];
 }

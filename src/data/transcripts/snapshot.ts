@@ -9,9 +9,9 @@ import { explained, writeAtomically } from '../../support/files.js';
 import { layout, SPLITS, type Split } from '../../support/layout.js';
 import { readStored, writeStored } from '../../support/stored-json.js';
 import { StoredManifest } from '../manifest.js';
-import { locate, type Place, placeOf, readSnapshot, type Snapshot, writeSnapshot } from '../manifest-snapshot.js';
-import { writeEntries, writeLeftOut } from '../manifest-writer.js';
-import type { DataOptions, Gathered, Utterance } from './gather.js';
+import { locate, type Place, placeOf, readSnapshot, writeSnapshot } from '../manifest-snapshot.js';
+import { recordSplits } from '../manifest-writer.js';
+import type { DataOptions, Gathered, TranscribedEntry } from './gather.js';
 
 const FORMAT = { name: 'transcripts', version: 1 };
 
@@ -38,15 +38,13 @@ export async function writeTranscribed(
   { train, valid }: DataOptions,
   monitor: Monitor,
 ): Promise<void> {
-  const [totals, texts] = [{} as Snapshot['splits'], {} as TranscriptRecord['texts']];
+  const totals = await recordSplits(run, splits, leftOut, monitor);
+  const texts = {} as TranscriptRecord['texts'];
   for (const split of SPLITS) {
-    const { root, utterances } = splits[split];
-    totals[split] = { ...(await writeEntries(run, split, utterances, monitor)), root: placeOf(run, root) };
-    const lines = utterances.map(({ text }) => `${text}\n`).join('');
+    const lines = splits[split].entries.map(({ text }) => `${text}\n`).join('');
     writeAtomically(textPath(run, split), lines);
     texts[split] = digestOf(lines);
   }
-  writeLeftOut(run, leftOut);
   writeSnapshot(run, { dataset: 'folder', rootPath: placeOf(run, train), validation, splits: totals });
   const record: TranscriptRecord = { vocabulary, validPath: valid ? placeOf(run, valid) : undefined, texts };
   writeStored(recordPath(run), FORMAT, record);
@@ -82,10 +80,10 @@ export function storedSources(run: string): Pick<DataOptions, 'train' | 'valid'>
 export function differenceFrom(
   run: string,
   split: Split,
-  { root, utterances }: Gathered['splits'][Split],
+  { root, entries: utterances }: Gathered['splits'][Split],
 ): string | undefined {
   const { manifest, texts } = openTranscribed(run, split);
-  const before = texts.map((text, i): Utterance => ({ ...manifest.entry(i), text }));
+  const before = texts.map((text, i): TranscribedEntry => ({ ...manifest.entry(i), text }));
   const [old, now] = [before, utterances].map((list) => new Map(list.map((utterance) => [utterance.name, utterance])));
   for (const { name, samples, checksum, text } of before) {
     const found = now.get(name);

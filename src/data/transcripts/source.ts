@@ -1,22 +1,13 @@
-// What --train and --valid name: a folder of audio with LibriSpeech's .trans.txt files, or a table.
-import { existsSync, statSync } from 'node:fs';
-import { basename, dirname, extname, join, resolve } from 'node:path';
-import { systemPath } from '../../audio/audio-file.js';
+// What --train and --valid name: a folder of transcribed audio, or a table.
+import { existsSync } from 'node:fs';
+import { join, resolve } from 'node:path';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
-import { explained } from '../../support/files.js';
 import type { Split } from '../../support/layout.js';
-import { readLines } from '../../support/text.js';
-import type { LeftOut } from '../corpus/checked-files.js';
-import { findSources, listFiles, namedAsAudio, type Source } from '../corpus/sources.js';
-import { readTranscriptTable } from './table.js';
-
-export interface TranscribedSet {
-  root: string;
-  /** Names are paths from the root, no two alike. The text is as it was written. */
-  utterances: { name: string; text: string }[];
-  leftOut: LeftOut[];
-}
+import type { Tree } from '../sources/folder.js';
+import { isFolder, listUtterances } from '../sources/list.js';
+import type { Listing, Utterance } from '../sources/source.js';
+import { findSplits, type Splits } from '../sources/splits.js';
 
 export const SUBSETS = ['10min', '1h', '10h'] as const;
 export type Subset = (typeof SUBSETS)[number];
@@ -38,79 +29,39 @@ export async function readTranscribed(
   split: Split,
   where: Where,
   monitor: Monitor,
-): Promise<TranscribedSet> {
-  const set = await readListed(path, split, where, monitor);
+): Promise<Omit<Listing, 'utterances'> & { utterances: (Utterance & { text: string })[] }> {
+  const { root, utterances, leftOut } = await listUtterances(placeOf(path, split, where), true, monitor);
+  if (utterances.length === 0) {
+    const table = ['train.tsv', 'train.csv', 'metadata.tsv', 'metadata.csv'].find((name) =>
+      existsSync(join(root, name)),
+    );
+    const remedy = table ? `Name a table there, such as ${join(root, table)}.` : 'Name a folder that has, or a table.';
+    throw new PretrainError(`${root} has no audio with .trans.txt files beside it. ${remedy}`);
+  }
   const seen = new Set<string>();
-  const utterances = set.utterances.filter(({ name }) => {
-    if (!seen.has(name)) return seen.add(name);
-    set.leftOut.push({ name, reason: 'listed again: its first text is used' });
+  const first = utterances.filter((utterance): utterance is Utterance & { text: string } => {
+    if (!seen.has(utterance.name)) return !!seen.add(utterance.name);
+    leftOut.push({ name: utterance.name, reason: 'listed again: its first text is used' });
     return false;
   });
-  return { ...set, utterances };
+  return { root, utterances: first, leftOut };
 }
 
-async function readListed(path: string, split: Split, where: Where, monitor: Monitor): Promise<TranscribedSet> {
-  const subset = split === 'train' ? where.subset : undefined;
-  if (!isFolder(path)) {
-    if (subset) throw notLibriLight(path);
-    return readTranscriptTable(path);
-  }
-  const { train, valid } = splitsOf(path, split, where);
-  if (!subset) return readFolder(split === 'valid' ? (valid ?? train) : train, monitor);
-  const folders = SUBSET_FOLDERS[subset];
-  if (!folders.every((folder) => existsSync(join(train.root, folder)))) throw notLibriLight(path);
-  return readFolder({ ...train, folders }, monitor);
+function placeOf(path: string, split: Split, where: Where): string | Tree {
+  const splits = isFolder(path) ? splitsOf(path, split, where) : undefined;
+  if (split === 'valid' || !where.subset) return splits?.[split] ?? splits?.train ?? path;
+  const folders = SUBSET_FOLDERS[where.subset];
+  if (splits && folders.every((name) => existsSync(join(splits.train.root, name)))) return { ...splits.train, folders };
+  throw new UsageError(
+    `--subset is for Libri-Light's librispeech_finetuning folder, and ${path} is not it. Leave it out.`,
+  );
 }
 
 export function hasDevSplit(path: string, where: Where): boolean {
   return isFolder(path) && splitsOf(path, 'valid', where).valid !== undefined;
 }
 
-function isFolder(path: string): boolean {
-  return explained(path, () => statSync(systemPath(path))).isDirectory();
-}
-
-function splitsOf(path: string, split: Split, { expDir }: Where): { train: Source; valid?: Source } {
+function splitsOf(path: string, split: Split, { expDir }: Where): Splits {
   const rootPath = resolve(path, ARCHIVES[split].find((name) => existsSync(join(path, name))) ?? '');
-  return findSources({ dataset: 'folder', rootPath, expDir: resolve(expDir) });
-}
-
-function notLibriLight(path: string): UsageError {
-  return new UsageError(
-    `--subset is for Libri-Light's librispeech_finetuning folder, and ${path} is not it. Leave it out.`,
-  );
-}
-
-async function readFolder(source: Source, monitor: Monitor): Promise<TranscribedSet> {
-  const set: TranscribedSet = { root: source.root, utterances: [], leftOut: [] };
-  let table: string | undefined;
-  for await (const names of listFiles(source, monitor)) {
-    addFolder(set, names);
-    table ??= names.find((name) => /^(train|metadata)\.[tc]sv$/.test(name));
-  }
-  if (set.utterances.length > 0) return set;
-  const remedy = table
-    ? `Name a table there, such as ${join(source.root, table)}.`
-    : 'Name a folder that has, or a table of path and text.';
-  throw new PretrainError(`${source.root} has no audio with .trans.txt files beside it. ${remedy}`);
-}
-
-/** `names` are the files of one folder. A line of a transcript is an audio file's name without its ending, then text. */
-function addFolder({ root, utterances, leftOut }: TranscribedSet, names: readonly string[]): void {
-  const audio = new Map(names.filter(namedAsAudio).map((name) => [basename(name, extname(name)), name]));
-  const untranscribed = new Set(audio.values());
-  for (const file of names.filter((name) => /^[^.].*\.trans\.txt$/.test(basename(name)))) {
-    for (const { number, text: line } of readLines(join(root, file))) {
-      const [, id, text] = /^\s*(\S+)\s*(.*)$/s.exec(line) as RegExpExecArray;
-      const name = audio.get(id) ?? (namedAsAudio(id) ? audio.get(basename(id, extname(id))) : undefined);
-      if (name) utterances.push({ name, text });
-      else
-        leftOut.push({
-          name: join(dirname(file), id),
-          reason: `no audio: named on line ${number} of ${basename(file)}`,
-        });
-      untranscribed.delete(name as string);
-    }
-  }
-  for (const name of untranscribed) leftOut.push({ name, reason: 'no transcript' });
+  return findSplits({ dataset: 'folder', rootPath, expDir: resolve(expDir) });
 }

@@ -54,7 +54,7 @@ export async function prepareTranscribed(
 
 function summaryOf({ splits, validation, vocabulary }: Gathered): string {
   const describe = (split: Split): string => {
-    const { root, utterances } = splits[split];
+    const { root, entries: utterances } = splits[split];
     const seconds = utterances.reduce((sum, { samples }) => sum + samples, 0) / SAMPLE_RATE;
     return `  ${split}  ${formatDuration(seconds)} in ${formatCount(utterances.length, 'utterance')} of ${root}`;
   };
@@ -80,14 +80,14 @@ function* warningsOf({ splits, vocabulary, leftOut }: Gathered, run: string): Ge
   if (lines.length > 0) yield [`Left out, as listed in ${manifestFiles(run).leftOut}:`, ...lines].join('\n');
 
   const unknown = unknownCharacters(
-    splits.valid.utterances.map(({ text }) => text),
+    splits.valid.entries.map(({ text }) => text),
     vocabulary,
   );
   if (unknown.length > 0)
     yield `The model cannot write these characters of the validation text, which count as errors: ${listed(unknown)}`;
 
   const [train, valid] = SPLITS.map((split) =>
-    splits[split].utterances.map(({ name }) => resolve(splits[split].root, name)),
+    splits[split].entries.map(({ name }) => resolve(splits[split].root, name)),
   );
   const trained = new Set(train);
   const shared = valid.filter((path) => trained.has(path)).length;

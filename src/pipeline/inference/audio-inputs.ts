@@ -1,11 +1,9 @@
-// The AUDIO... arguments of a command: files, and folders to search.
-import { statSync } from 'node:fs';
+// The AUDIO... arguments of a command: files, folders to search, and tables.
 import { basename, extname, join } from 'node:path';
-import { systemPath } from '../../audio/audio-file.js';
-import { listFiles, namedAsAudio } from '../../data/corpus/sources.js';
+import { namedAsAudio } from '../../data/sources/folder.js';
+import { isFolder, listUtterances } from '../../data/sources/list.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
-import { explained } from '../../support/files.js';
 
 export interface AudioInput {
   path: string;
@@ -17,19 +15,14 @@ export interface AudioInput {
 export async function listAudioInputs(paths: readonly string[], monitor: Monitor): Promise<AudioInput[]> {
   if (paths.length === 0) throw new UsageError('No audio was given. Name files, or folders of them.');
   const inputs: AudioInput[] = [];
-  const add = (path: string, name: string): void => {
-    inputs.push({ path, name: name.slice(0, name.length - extname(name).length) });
-  };
   for (const path of paths) {
-    if (!explained(path, () => statSync(systemPath(path))).isDirectory()) {
-      add(path, basename(path));
-      continue;
+    const { root, utterances } = await listUtterances(path, false, monitor);
+    const audio = isFolder(path) ? utterances.filter(({ name }) => namedAsAudio(name)) : utterances;
+    if (audio.length === 0) throw new PretrainError(`${path} holds no audio files. Check the path.`);
+    for (const { name } of audio) {
+      const stem = name.slice(0, name.length - extname(name).length);
+      inputs.push({ path: name === basename(path) && !isFolder(path) ? path : join(root, name), name: stem });
     }
-    const before = inputs.length;
-    for await (const names of listFiles({ root: path, folders: [''], excluded: [] }, monitor)) {
-      for (const name of names.filter(namedAsAudio)) add(join(path, name), name);
-    }
-    if (inputs.length === before) throw new PretrainError(`${path} holds no audio files. Check the path.`);
   }
   return inputs;
 }

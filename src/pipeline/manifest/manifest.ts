@@ -4,9 +4,7 @@ import { resolve } from 'node:path';
 import { readCatalog } from '../../data/corpus/catalog.js';
 import { demoAlignments, demoCorpus, generateDemo } from '../../data/corpus/demo.js';
 import { downloadSplits } from '../../data/corpus/download.js';
-import { findPrepared, snapshotPrepared } from '../../data/corpus/prepared.js';
-import { snapshotRaw } from '../../data/corpus/raw.js';
-import type { Where } from '../../data/corpus/sources.js';
+import { snapshotCorpus } from '../../data/corpus/snapshot.js';
 import {
   DATASETS,
   type Dataset,
@@ -14,9 +12,9 @@ import {
   locate,
   manifestFiles,
   readSnapshot,
-  type Snapshot,
 } from '../../data/manifest-snapshot.js';
 import { type CorpusSummary, readCorpusSummary, reportCorpus } from '../../data/manifest-summary.js';
+import type { Where } from '../../data/sources/splits.js';
 import { UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { removeLeftovers } from '../../support/files.js';
@@ -75,16 +73,4 @@ async function obtainCorpus({ dataset, expDir, rootPath }: Where, splits: string
     await downloadSplits(readCatalog(dataset), splits, rootPath, monitor);
   }
   if (dataset === 'demo') await generateDemo(expDir, monitor);
-}
-
-function snapshotCorpus(where: Where, monitor: Monitor): Promise<Snapshot> {
-  const prepared = findPrepared(where.rootPath, where.dataset);
-  if (!prepared) return snapshotRaw(where, monitor);
-  if (where.validPath || where.segments) {
-    throw new UsageError(
-      `${where.rootPath} is already prepared, and ${where.validPath ? '--valid-path' : '--segments'} would change ` +
-        'its manifests. Leave that flag out, or point --root-path at the audio itself.',
-    );
-  }
-  return snapshotPrepared(prepared, where.dataset, where.expDir, monitor);
 }

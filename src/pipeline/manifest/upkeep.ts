@@ -2,9 +2,7 @@
 import fs from 'node:fs';
 import { addedFiles, type Mismatch, NameSet, spotCheck } from '../../data/corpus/changes.js';
 import { segmentsDigest } from '../../data/corpus/cuts.js';
-import { audioRoot, findPrepared, lineOfEntry, preparedEntries } from '../../data/corpus/prepared.js';
-import { VALID_PATH_KEY } from '../../data/corpus/raw.js';
-import { findSources, type Where } from '../../data/corpus/sources.js';
+import { VALID_PATH_KEY } from '../../data/corpus/snapshot.js';
 import { quoteName, StoredManifest } from '../../data/manifest.js';
 import {
   isInside,
@@ -16,6 +14,9 @@ import {
 } from '../../data/manifest-snapshot.js';
 import { readLeftOut } from '../../data/manifest-summary.js';
 import { entriesFingerprint, writeFairseqManifest } from '../../data/manifest-writer.js';
+import { audioRoot, findPrepared, lineOfEntry, preparedEntries } from '../../data/sources/prepared.js';
+import { readRows } from '../../data/sources/rows.js';
+import { findSplits, type Where } from '../../data/sources/splits.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { formatCount } from '../../support/format.js';
@@ -30,7 +31,7 @@ export function followCorpus(stored: Snapshot, where: Where, monitor: Monitor): 
   const refuse = (flag: string, how: string): UsageError =>
     new UsageError(`The manifests in ${expDir} were made ${how} ${flag}. Leave the flag out, or use a new --exp-dir.`);
   if (validPath && stored.validation !== 'valid-path') throw refuse('--valid-path', 'without');
-  if (segments && segmentsDigest(segments) !== stored.segments) {
+  if (segments && segmentsDigest(readRows(segments, 'segment')) !== stored.segments) {
     throw refuse('--segments', stored.segments ? 'with other' : 'without');
   }
   const roots = stored.validation === 'prepared' ? preparedRoots(stored, where, monitor) : rawRoots(stored, where);
@@ -45,7 +46,7 @@ function storedRoots({ splits }: Snapshot, expDir: string): Record<Split, string
 function rawRoots(stored: Snapshot, where: Where): Record<Split, string> {
   const roots = storedRoots(stored, where.expDir);
   const moved = where.rootPath !== locate(where.expDir, stored.rootPath);
-  const train = moved ? findSources(where).train.root : roots.train;
+  const train = moved ? findSplits(where).train.root : roots.train;
   return { train, valid: stored.validation === 'valid-path' ? (where.validPath ?? roots.valid) : train };
 }
 
@@ -161,9 +162,9 @@ async function reportChanges(manifests: Manifests, snapshot: Snapshot, where: Wh
   const [needed, dispensable] = [new NameSet(keys(false)), new NameSet(keys(true))];
   const known = (key: string): boolean => needed.find(key) || dispensable.find(key);
 
-  const sources = findSources({ ...where, validPath: ownRoot ? valid.root : undefined });
-  let added = await addedFiles(sources.train, '', known, monitor);
-  if (sources.valid) added = added.concat(await addedFiles(sources.valid, prefix, known, monitor));
+  const trees = findSplits({ ...where, validPath: ownRoot ? valid.root : undefined });
+  let added = await addedFiles(trees.train, '', known, monitor);
+  if (trees.valid) added = added.concat(await addedFiles(trees.valid, prefix, known, monitor));
   const warn = (message: string): void => monitor.report({ type: 'warning', message });
   if (added.length > 0) {
     warn(

@@ -1,0 +1,99 @@
+// The files of a tree of folders.
+import fs from 'node:fs';
+import { basename, join, resolve } from 'node:path';
+import { AudioFile, BadAudioError, nameFromBytes, systemPath } from '../../audio/audio-file.js';
+import { identify } from '../../audio/containers.js';
+import { explainFileError, messageOf } from '../../support/errors.js';
+import { type Monitor, stopIfAsked } from '../../support/events.js';
+import { hasManifests, manifestFiles } from '../manifest-snapshot.js';
+
+export interface Tree {
+  /** Names are relative to this. */
+  root: string;
+  /** The folders to search, relative to `root`; '' is all of it. */
+  folders: string[];
+  /** Folders, as absolute paths, that the search does not enter. */
+  excluded: string[];
+}
+
+export function statOf(path: string): fs.BigIntStats | undefined {
+  try {
+    return fs.statSync(systemPath(path), { bigint: true });
+  } catch {
+    return undefined;
+  }
+}
+
+/** A folder's identity, whichever links lead to it. */
+function identityOf(path: string): string | undefined {
+  const stats = statOf(path);
+  return stats && `${stats.dev}:${stats.ino}`;
+}
+
+/**
+ * The files of a tree, relative to its root, a folder's worth at a time and in the same order on every machine.
+ * It follows links, and passes over hidden folders and other experiments' folders.
+ */
+export async function* listFiles(tree: Tree, monitor: Monitor): AsyncGenerator<string[]> {
+  const closed = new Set(tree.excluded.map(identityOf));
+
+  async function* search(folder: string): AsyncGenerator<string[]> {
+    const path = resolve(tree.root, folder);
+    const identity = identityOf(path);
+    // A folder is closed while we are in it, so a link back up to it ends here.
+    if (folder !== '' && closed.has(identity)) return;
+    closed.add(identity);
+    await stopIfAsked(monitor);
+    const { files, folders } = readFolder(path, monitor);
+    const below = (name: string): string => (folder ? `${folder}/${name}` : name);
+    const experiment =
+      folders.includes('manifests') && (hasManifests(path) || fs.existsSync(manifestFiles(path).journal));
+    if (folder === '' || !experiment) {
+      yield files.map(below);
+      for (const name of folders) if (!name.startsWith('.')) yield* search(below(name));
+    }
+    closed.delete(identity);
+  }
+
+  for (const folder of tree.folders) yield* search(folder);
+}
+
+function readFolder(path: string, monitor: Monitor): { files: string[]; folders: string[] } {
+  const files: string[] = [];
+  const folders: string[] = [];
+  try {
+    for (const entry of fs.readdirSync(systemPath(path), { withFileTypes: true, encoding: 'buffer' })) {
+      const name = nameFromBytes(entry.name);
+      const target = entry.isSymbolicLink() ? statOf(join(path, name)) : entry;
+      (target?.isDirectory() ? folders : files).push(name);
+    }
+  } catch (error) {
+    monitor.report({ type: 'warning', message: `A folder is left out. ${messageOf(explainFileError(error, path))}` });
+  }
+  return { files: files.sort(), folders: folders.sort() };
+}
+
+/** Whether a file that turns out not to be audio is worth a word. Transcripts and notes are not. */
+export function namedAsAudio(name: string): boolean {
+  const extension =
+    /\.(wave?|w64|rf64|flac|mp[234]|m4[ab]|aac|og[ga]|opus|web[ma]|mk[av]|aif[fc]?|sph|wv[12]?|caf|au|amr|wma)$/i;
+  return extension.test(name) && !basename(name).startsWith('.');
+}
+
+/** By its name or, failing that, its first bytes. */
+export function isAudio(root: string, name: string): boolean {
+  if (namedAsAudio(name)) return true;
+  // A corpus can have as many of these as recordings, and this runs at every start.
+  if (/\.(txt|json|lab|textgrid|[ct]sv)$/i.test(name)) return false;
+  let file: AudioFile | undefined;
+  try {
+    file = new AudioFile(join(root, name));
+    identify(file);
+    return true;
+  } catch (error) {
+    if (error instanceof BadAudioError) return false;
+    throw error;
+  } finally {
+    file?.close();
+  }
+}

@@ -1,0 +1,107 @@
+// Which folders of a corpus hold its training audio and which its validation audio.
+import fs from 'node:fs';
+import { basename, join } from 'node:path';
+import { PretrainError, UsageError } from '../../support/errors.js';
+import { explained } from '../../support/files.js';
+import { layout } from '../../support/layout.js';
+import { missingCorpus } from '../corpus/catalog.js';
+import { type Dataset, isInside } from '../manifest-snapshot.js';
+import { statOf, type Tree } from './folder.js';
+
+export interface Splits {
+  train: Tree;
+  /** Absent when a share of `train` must be held out. */
+  valid?: Tree;
+  /** Split folders that are there and take no part, such as test sets. */
+  unused: string[];
+}
+
+export interface Where {
+  dataset: Dataset;
+  rootPath: string;
+  expDir: string;
+  validPath?: string;
+  segments?: string;
+}
+
+const TRAIN = /^train([-_].*)?$/i;
+const DEV = /^(dev([-_].*)?|valid|validation)$/i;
+const TEST = /^test([-_].*)?$/i;
+
+/** All paths in `where` are absolute. */
+export function findSplits(where: Where): Splits {
+  const { dataset, rootPath, expDir, validPath } = where;
+  const known = dataset === 'librispeech' || dataset === 'librilight';
+  if (known && !fs.existsSync(rootPath)) throw missingCorpus(dataset, rootPath);
+  requireFolder(rootPath, '--root-path');
+  if (validPath) requireFolder(validPath, '--valid-path');
+  if (validPath === rootPath) throw new UsageError('--valid-path is --root-path, which leaves nothing to train on.');
+
+  const { root, train, dev, unused } = { librispeech, librilight, folder, demo: folder }[dataset](rootPath);
+  for (const audio of validPath ? [root, validPath] : [root]) {
+    if (audio === expDir || isInside(layout.audioCache(expDir), audio)) {
+      throw new UsageError(
+        `--exp-dir ${expDir} would put its files among the audio in ${audio}. Give it its own folder.`,
+      );
+    }
+  }
+  const idle = validPath ? [...unused, ...dev.filter((name) => join(root, name) !== validPath)] : unused;
+  const excluded = [expDir, ...[...dev, ...unused].map((name) => join(root, name)), ...(validPath ? [validPath] : [])];
+  const splits = { train: { root, folders: train, excluded }, unused: idle };
+  if (validPath) return { ...splits, valid: { root: validPath, folders: [''], excluded: [expDir, root] } };
+  return dev.length > 0 ? { ...splits, valid: { root, folders: dev, excluded: [expDir] } } : splits;
+}
+
+interface Folders {
+  root: string;
+  train: string[];
+  dev: string[];
+  unused: string[];
+}
+
+function librispeech(rootPath: string): Folders {
+  const root = corpusFolder(rootPath, 'LibriSpeech');
+  const [train, dev, unused] = [TRAIN, DEV, TEST].map((pattern) => subfolders(root, pattern));
+  if (train.length > 0) return { root, train, dev, unused };
+  // Someone who has only a dev split is trying the program out.
+  if (dev.length > 0) return { root, train: dev, dev: [], unused };
+  if (/^(train|dev)-/i.test(basename(root))) return { root, train: [''], dev, unused };
+  throw missingCorpus('librispeech', rootPath);
+}
+
+function librilight(rootPath: string): Folders {
+  const root = corpusFolder(rootPath, 'Libri-Light');
+  const [train, unused] = [/^(small|medium|large)$/i, /^duplicate$/i].map((pattern) => subfolders(root, pattern));
+  // Libri-Light is validated on LibriSpeech's dev splits.
+  const nested = subfolders(root, /^librispeech$/i).flatMap((name) =>
+    subfolders(join(root, name), DEV).map((split) => `${name}/${split}`),
+  );
+  const dev = [...subfolders(root, DEV), ...nested];
+  if (train.length > 0) return { root, train, dev, unused };
+  // One subset by itself: its folders are speakers' numbers.
+  if (subfolders(root, /^\d+$/).length > 0) return { root, train: [''], dev, unused };
+  throw missingCorpus('librilight', rootPath);
+}
+
+function folder(root: string): Folders {
+  const [train, dev, test] = [TRAIN, DEV, TEST].map((pattern) => subfolders(root, pattern));
+  // Without a training folder beside it, "dev" or "test" may mean anything.
+  return train.length > 0 ? { root, train: [''], dev, unused: test } : { root, train: [''], dev: [], unused: [] };
+}
+
+/** --root-path may be the corpus's own folder, or the one above it. That folder's name may be spelt in any case. */
+export function corpusFolder(rootPath: string, corpus: string): string {
+  if (!fs.existsSync(rootPath)) return rootPath;
+  return join(rootPath, subfolders(rootPath, new RegExp(`^${corpus.replace('-', '[-_]?')}$`, 'i'))[0] ?? '');
+}
+
+function subfolders(root: string, pattern: RegExp): string[] {
+  const names = explained(root, () => fs.readdirSync(root));
+  return names.filter((name) => pattern.test(name) && statOf(join(root, name))?.isDirectory()).sort();
+}
+
+function requireFolder(path: string, flag: string): void {
+  const stats = statOf(path);
+  if (stats?.isDirectory()) return;
+  throw new PretrainError(`${flag} must be a folder of audio, and ${path} ${stats ? 'is a file' : 'does not exist'}.`);
+}
