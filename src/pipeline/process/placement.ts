@@ -48,7 +48,7 @@ export async function placeRanks(machine: MachineSettings, env: Environment = pr
   const localSize = machine.gpus ?? machine.ranks ?? 1;
   const size = numNodes * localSize;
   if (size === 1) return { meetings: [], size };
-  const host = numNodes > 1 ? masterAddr : '127.0.0.1';
+  const host = numNodes > 1 && masterAddr ? masterAddr : '127.0.0.1';
   const port = machine.masterPort ?? (numNodes > 1 ? DEFAULT_PORT : await freePort());
   const meetings = Array.from({ length: localSize }, (_, localRank) => {
     const rank = nodeRank * localSize + localRank;

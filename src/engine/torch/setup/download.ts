@@ -11,7 +11,7 @@ import { type Libtorch, libtorchIn, TESTED_VERSIONS } from './libtorch.js';
 
 const CPU_VERSION = '2.10';
 
-interface Source {
+interface Installer {
   folder: string;
   description: string;
   bytes: number;
@@ -24,27 +24,27 @@ export async function downloadLibtorch(
   cache: string,
   monitor: Monitor,
 ): Promise<Libtorch> {
-  const source = (build ? undefined : fromConda()) ?? (await fromPip(build ?? CUDA_BUILDS[1]));
-  if (!source) {
+  const installer = (build ? undefined : fromConda()) ?? (await fromPip(build ?? CUDA_BUILDS[1]));
+  if (!installer) {
     throw new SetupError(
       `libtorch is not installed, and ${build ? 'pip is not' : 'none of micromamba, mamba, conda and pip is'} on PATH ` +
         `to install it with. Install ${build ? 'Python with pip' : 'one of them'}, ` +
         `or name a copy of libtorch (${TESTED_VERSIONS}) with --libtorch.`,
     );
   }
-  const folder = join(cache, 'libtorch', source.folder);
-  return libtorchIn(join(folder, 'files')) ?? (await install(source, folder, cache, monitor));
+  const folder = join(cache, 'libtorch', installer.folder);
+  return libtorchIn(join(folder, 'files')) ?? (await install(installer, folder, cache, monitor));
 }
 
-async function install(source: Source, folder: string, cache: string, monitor: Monitor): Promise<Libtorch> {
+async function install(installer: Installer, folder: string, cache: string, monitor: Monitor): Promise<Libtorch> {
   const { bavail, bsize } = statfsSync(cache);
-  if (bavail * bsize < source.bytes) {
+  if (bavail * bsize < installer.bytes) {
     throw new SetupError(
-      `libtorch needs ${formatBytes(source.bytes)}, and ${cache} has ${formatBytes(bavail * bsize)} free. ` +
+      `libtorch needs ${formatBytes(installer.bytes)}, and ${cache} has ${formatBytes(bavail * bsize)} free. ` +
         'Free some space, or choose another folder with --cache-dir.',
     );
   }
-  const message = `Installing ${source.description} (about ${formatBytes(source.bytes)}) into ${folder}. This happens once.`;
+  const message = `Installing ${installer.description} (about ${formatBytes(installer.bytes)}) into ${folder}. This happens once.`;
   monitor.report({ type: 'note', message });
 
   let seconds = 0;
@@ -54,11 +54,11 @@ async function install(source: Source, folder: string, cache: string, monitor: M
     // The libraries find each other by relative paths, so the folder can be renamed once it is whole.
     await writeFolderAtomically(folder, async (temporary) => {
       const target = join(temporary, 'files');
-      const { ok, output } = await runProgram(source.program, source.args(target), { signal: monitor.signal });
+      const { ok, output } = await runProgram(installer.program, installer.args(target), { signal: monitor.signal });
       await stopIfAsked(monitor);
       if (ok && libtorchIn(target)) return;
       const remedy = 'Check the network and run the same command again, or name a copy of libtorch with --libtorch.';
-      throw programFailure(`Installing ${source.description}`, output, cache, remedy);
+      throw programFailure(`Installing ${installer.description}`, output, cache, remedy);
     });
   } finally {
     clearInterval(ticker);
@@ -67,7 +67,7 @@ async function install(source: Source, folder: string, cache: string, monitor: M
   return libtorchIn(join(folder, 'files')) as Libtorch;
 }
 
-function fromConda(): Source | undefined {
+function fromConda(): Installer | undefined {
   const program = findProgram('micromamba', process.env.MAMBA_EXE, 'mamba', 'conda', process.env.CONDA_EXE);
   const variant = process.arch === 'x64' ? 'cpu_mkl*' : 'cpu_generic*';
   const spec = `libtorch=${CPU_VERSION}.*=${variant}`;
@@ -81,7 +81,7 @@ function fromConda(): Source | undefined {
   };
 }
 
-async function fromPip({ torch }: CudaBuild): Promise<Source | undefined> {
+async function fromPip({ torch }: CudaBuild): Promise<Installer | undefined> {
   const program = findProgram('python3', 'python');
   if (!program || !(await runProgram(program, ['-m', 'pip', '--version'])).ok) return undefined;
   return {

@@ -16,7 +16,7 @@ import type { CudaBuild } from './gpus.js';
 import { chooseKernels, ensureKernels, type Kernels, kernelsAreSettled } from './kernels.js';
 import { isTested, type Libtorch, libtorchIn, libtorchOfPython, TESTED_VERSIONS } from './libtorch.js';
 
-export interface Request {
+export interface LibtorchNeeds {
   cacheDir?: string;
   /** A copy of libtorch that the user names. */
   libtorch?: string;
@@ -46,13 +46,13 @@ export function cacheFolder(cacheDir?: string): string {
   return resolve(cacheDir ?? (HUBERT_PRETRAIN_CACHE || standard));
 }
 
-export async function ensureInstallation(request: Request, monitor: Monitor): Promise<Installation> {
+export async function ensureInstallation(request: LibtorchNeeds, monitor: Monitor): Promise<Installation> {
   const installation = await ensureBuilt(request, monitor);
   if (request.cuda) return installation;
   return { ...installation, kernels: chooseKernels(installation.libtorch, installation.cache, monitor) };
 }
 
-async function ensureBuilt(request: Request, monitor: Monitor): Promise<Installation> {
+async function ensureBuilt(request: LibtorchNeeds, monitor: Monitor): Promise<Installation> {
   if (process.platform === 'win32') throw new SetupError('The libtorch engine does not run on Windows. Use WSL 2.');
   const cache = cacheFolder(request.cacheDir);
   const named = namedLibtorch(request);
@@ -83,7 +83,7 @@ async function ensureBuilt(request: Request, monitor: Monitor): Promise<Installa
   }
 }
 
-function namedLibtorch(request: Request): Libtorch | undefined {
+function namedLibtorch(request: LibtorchNeeds): Libtorch | undefined {
   const path = request.libtorch ?? process.env.HUBERT_PRETRAIN_LIBTORCH;
   if (!path) return undefined;
   const name = `${request.libtorch ? '--libtorch' : 'HUBERT_PRETRAIN_LIBTORCH'} ${path}`;
@@ -95,15 +95,15 @@ function namedLibtorch(request: Request): Libtorch | undefined {
   return libtorch;
 }
 
-function suits(libtorch: Libtorch | undefined, { cuda }: Request): libtorch is Libtorch {
+function suits(libtorch: Libtorch | undefined, { cuda }: LibtorchNeeds): libtorch is Libtorch {
   return libtorch !== undefined && (!cuda || cuda().some((build) => build.cuda === libtorch.cuda));
 }
 
-function choicePath(cache: string, { cuda }: Pick<Request, 'cuda'>): string {
+function choicePath(cache: string, { cuda }: Pick<LibtorchNeeds, 'cuda'>): string {
   return join(cache, `libtorch-for-${cuda ? 'cuda' : 'cpu'}-${process.platform}-${process.arch}.json`);
 }
 
-function chosenEarlier(request: Request, cache: string): Libtorch | undefined {
+function chosenEarlier(request: LibtorchNeeds, cache: string): Libtorch | undefined {
   // A CUDA build also computes on the CPU.
   return [choicePath(cache, request), choicePath(cache, { cuda: () => [] })]
     .filter(existsSync)
@@ -111,13 +111,13 @@ function chosenEarlier(request: Request, cache: string): Libtorch | undefined {
     .find((libtorch) => suits(libtorch, request));
 }
 
-async function obtain(request: Request, cache: string, monitor: Monitor): Promise<Libtorch> {
+async function obtain(request: LibtorchNeeds, cache: string, monitor: Monitor): Promise<Libtorch> {
   const ofPython = await libtorchOfPython();
   if (suits(ofPython, request) && isTested(ofPython)) return ofPython;
   return downloadLibtorch(request.cuda?.()[0], cache, monitor);
 }
 
-function modulesFor(libtorch: Libtorch, { nccl }: Request): Module[] {
+function modulesFor(libtorch: Libtorch, { nccl }: LibtorchNeeds): Module[] {
   return nccl ? [addonModule(), ncclModule(libtorch)] : [addonModule()];
 }
 
@@ -125,7 +125,7 @@ function libraryOf(module: Module, libtorch: Libtorch, cache: string): string {
   return join(moduleFolder(module, libtorch, cache), Object.keys(module.libraries)[0]);
 }
 
-function installed(libtorch: Libtorch, request: Request, cache: string): Installation | undefined {
+function installed(libtorch: Libtorch, request: LibtorchNeeds, cache: string): Installation | undefined {
   const [addon, nccl] = modulesFor(libtorch, request).map((module) => libraryOf(module, libtorch, cache));
   const runtime = join(dirname(addon), 'runtime');
   if (![addon, nccl ?? addon, runtime].every(existsSync)) return undefined;
