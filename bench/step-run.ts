@@ -1,8 +1,10 @@
 // The `run` contestant of bench/step.ts: the real loop on real FLAC files, in batches of the trial's shape.
+
 import { openEngine } from '../dist/engine/open.js';
 import { SINGLE_RANK } from '../dist/engine/ranks.js';
 import { readMetrics } from '../dist/formats/metrics-log.js';
 import { chain } from '../dist/pipeline/pretrain/chain.js';
+import { callOf } from '../dist/pipeline/pretrain/plan.js';
 import { PRETRAIN_SETTINGS } from '../dist/settings/pretrain.js';
 import { readRequest } from '../dist/settings/request.js';
 import { StoppedError } from '../dist/support/errors.js';
@@ -25,9 +27,11 @@ const stop = new AbortController();
 const report = (event: ProgressEvent): void => {
   if (event.type === 'progress' && event.task === 'Iteration 1' && event.done === warmup + updates) stop.abort();
 };
-await chain({ request, command: [] }, { engine, ranks: SINGLE_RANK, signal: stop.signal, report }).catch((error) => {
-  if (!(error instanceof StoppedError)) throw error;
-});
+await chain({ ...callOf(request), command: [] }, { engine, ranks: SINGLE_RANK, signal: stop.signal, report }).catch(
+  (error) => {
+    if (!(error instanceof StoppedError)) throw error;
+  },
+);
 
 const timed = readMetrics(layout.run(expDir, 1)).slice(warmup);
 const total = (name: string): number => timed.reduce((sum, record) => sum + Number(record[name]), 0);

@@ -2,15 +2,18 @@
 import type { Precision } from '../dist/engine/engine.js';
 import { openEngine } from '../dist/engine/open.js';
 import { hubertLoss } from '../dist/loss/hubert-loss.js';
-import type { CONVOLUTIONS, MODEL_SIZES, ModelName } from '../dist/model/config.js';
+import type { CONVOLUTIONS, MODEL_SIZES, ModelName, Regularization } from '../dist/model/config.js';
+import { newUnitHead } from '../dist/model/heads/index.js';
+import { Hubert } from '../dist/model/hubert.js';
+import { predictMasked } from '../dist/model/masked-prediction.js';
 import { drawSpanMask, PRETRAINING_MASK } from '../dist/model/masking.js';
 import { drawNoise } from '../dist/model/noise.js';
-import { HubertPretrainModel } from '../dist/model/pretrain-model.js';
 import { initialValues, instantiate } from '../dist/model/weights.js';
 import { Random } from '../dist/support/random.js';
+import { adamw } from '../dist/train/optimizers/adam.js';
 
 export interface Trial {
-  size: (typeof MODEL_SIZES)[ModelName];
+  size: (typeof MODEL_SIZES)[ModelName] & { regularization: Regularization };
   convolutions: typeof CONVOLUTIONS;
   classes: number;
   rows: number;
@@ -38,7 +41,7 @@ const { size, classes, rows, samples, frames, device, precision, lossScale, thre
 const ops = await openEngine({ engine: process.argv[3] as 'torch' | 'tfjs', device, precision, threads });
 const { model, specs, parameters } = instantiate(
   ops,
-  (weights) => new HubertPretrainModel(size.encoder, { classes, finalDim: size.finalDim }, weights),
+  (weights) => new Hubert({ encoder: size.encoder, head: newUnitHead({ classes }, size.finalDim) }, weights),
 );
 for (const { name } of specs) parameters.write(name, initialValues(specs, name, 0));
 
@@ -54,18 +57,17 @@ function update(step: number): number {
   parameters.zeroGradients();
   const [loss, norm] = ops.scope(() => {
     const scaled = ops.differentiate(() => {
-      const terms = hubertLoss(ops, model.forward(ops, batch, noise, size.regularization.featureGradMult));
+      const terms = hubertLoss(ops, predictMasked(ops, model, batch, noise, size.regularization.featureGradMult));
       return { loss: ops.weightedSum([[lossScale / maskedFrames, terms.loss]]) };
     });
     return ops.read(ops.stack([scaled.loss, parameters.gradientNorm()]));
   });
-  parameters.adamStep({
+  adamw.step(parameters, {
     steps: new Map(specs.map(({ name }) => [name, step])),
     learningRate: 1e-5,
     betas: [0.9, 0.98],
-    epsilon: 1e-6,
+    eps: 1e-6,
     weightDecay: 0.01,
-    decoupled: true,
     gradientScale: Math.min(1 / lossScale, 10 / norm),
   });
   return loss / lossScale;

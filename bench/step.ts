@@ -1,10 +1,12 @@
 // One whole training update, ours beside torchaudio's: in turn, several times, each in a process of its own.
+
 import { execFileSync } from 'node:child_process';
 import { availableParallelism } from 'node:os';
 import { Command, Option } from 'commander';
 import { PRECISIONS, type Precision } from '../dist/engine/engine.js';
 import { findCompiler } from '../dist/engine/torch/setup/build.js';
 import { CONVOLUTIONS, MODEL_NAMES, MODEL_SIZES, type ModelName } from '../dist/model/config.js';
+import { defaultRecipe, regularizationOf } from '../dist/settings/defaults.js';
 import { formatBytes, formatPercent } from '../dist/support/format.js';
 import { convolvedLength, frameCount, SAMPLE_RATE } from '../dist/support/frames.js';
 import { packagePath } from '../dist/support/package.js';
@@ -84,7 +86,7 @@ const samples = Math.round(options.seconds * SAMPLE_RATE);
 const trial: Trial = {
   ...(options.device === 'cuda' ? { warmup: 5, updates: 20 } : { warmup: 1, updates: 3 }),
   ...options,
-  size: MODEL_SIZES[options.model],
+  size: { ...MODEL_SIZES[options.model], regularization: regularizationOf(defaultRecipe(options.model)) },
   convolutions: CONVOLUTIONS,
   samples,
   frames: frameCount(samples),

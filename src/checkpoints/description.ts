@@ -1,6 +1,6 @@
 // The check that a description read from a file can be built, before anything is allocated for it.
 import type { EncoderConfig } from '../model/config.js';
-import type { Vocabulary } from '../model/vocabulary.js';
+import { headOf } from '../model/heads/index.js';
 import { isCount, isObject } from '../support/json.js';
 import type { ModelDescription } from './stored-model.js';
 
@@ -12,10 +12,7 @@ const SWITCHES = ['convBias', 'normFirst', 'normalize'] as const;
 /** What is wrong with it, if anything. */
 export function descriptionProblem({ encoder, head }: ModelDescription): string | undefined {
   if (!isObject(encoder)) return 'it describes no encoder';
-  const problem = encoderProblem(encoder);
-  if (problem || head === undefined) return problem;
-  if (head?.kind === 'ctc') return isVocabulary(head.vocabulary) ? undefined : 'its vocabulary is not complete';
-  return head?.kind === 'units' && isSize(head.classes) && isSize(head.finalDim) ? undefined : 'its head is not known';
+  return encoderProblem(encoder) ?? headOf({ head }).problem;
 }
 
 function encoderProblem(encoder: EncoderConfig): string | undefined {
@@ -34,16 +31,4 @@ function encoderProblem(encoder: EncoderConfig): string | undefined {
 
 function isSize(value: unknown): boolean {
   return isCount(value) && value > 0;
-}
-
-function isVocabulary(vocabulary: Vocabulary): boolean {
-  const isTexts = (value: unknown): boolean => Array.isArray(value) && value.every((item) => typeof item === 'string');
-  return (
-    isObject(vocabulary) &&
-    isTexts(vocabulary.tokens) &&
-    isTexts(vocabulary.special ?? []) &&
-    typeof vocabulary.wordSeparator === 'string' &&
-    ['upper', 'lower', 'keep'].includes(vocabulary.letterCase) &&
-    ['remove', 'keep'].includes(vocabulary.punctuation)
-  );
 }

@@ -4,19 +4,13 @@ import { dirname, join } from 'node:path';
 import { Call, fieldsOf } from '../formats/pickle.js';
 import { fairseqNames } from '../formats/weight-names.js';
 import type { EncoderConfig } from '../model/config.js';
-import { UNIT_HEAD_PREFIX } from '../model/pretrain-model.js';
+import { COSINE_HEAD_PREFIX, type CosineHead, LABEL_EMBEDDINGS } from '../model/heads/cosine.js';
+import { CTC_HEAD_PREFIX, type CtcHead } from '../model/heads/ctc.js';
+import { headOf } from '../model/heads/index.js';
 import type { Monitor } from '../support/events.js';
 import { readLines } from '../support/text.js';
-import {
-  CONV_STRIDES,
-  CTC_HEAD_PREFIX,
-  ForeignWeights,
-  LABEL_EMBEDDINGS,
-  requireSettings,
-  unsupported,
-  vocabularyOf,
-} from './foreign.js';
-import type { CtcHead, StoredModel, UnitHead } from './stored-model.js';
+import { CONV_STRIDES, ForeignWeights, requireSettings, unsupported, vocabularyOf } from './foreign.js';
+import type { StoredModel } from './stored-model.js';
 import type { WeightFile } from './weight-file.js';
 
 /** fairseq puts these before every dictionary's own entries. CTC takes the first for its blank. */
@@ -35,8 +29,7 @@ export function importFairseq(path: string, file: WeightFile, monitor: Monitor):
   const weights = new ForeignWeights(path, tensors, fairseqNames(prefix));
   const encoder = describeEncoder(weights, at(file.root, 'cfg') ?? at(file.root, 'args'));
   const head = prefix ? ctcHead(weights, file.root, monitor) : unitHead(weights);
-  if (head?.kind !== 'units') weights.drop(UNIT_HEAD_PREFIX);
-  if (head?.kind !== 'ctc') weights.drop(CTC_HEAD_PREFIX);
+  for (const other of [COSINE_HEAD_PREFIX, CTC_HEAD_PREFIX]) if (other !== headOf({ head }).prefix) weights.drop(other);
   return weights.toModel({ encoder, head }, file.close);
 }
 
@@ -89,7 +82,7 @@ function stridesIn(expression: string): number[] {
   });
 }
 
-function unitHead(weights: ForeignWeights): UnitHead | undefined {
+function unitHead(weights: ForeignWeights): CosineHead | undefined {
   const head = weights.unitHead();
   if (!head) return undefined;
   const rows = Array.from({ length: head.classes - RESERVED.length }, (_, unit) => unit + RESERVED.length);

@@ -4,15 +4,12 @@ import type { LazyTensor } from '../formats/tensor-file.js';
 import type { NameTable } from '../formats/weight-names.js';
 import { CONVOLUTIONS, type EncoderConfig } from '../model/config.js';
 import { EXTRACTOR_PREFIX } from '../model/encoder.js';
-import { UNIT_HEAD_PREFIX } from '../model/pretrain-model.js';
+import { type CosineHead, LABEL_EMBEDDINGS } from '../model/heads/cosine.js';
 import type { Vocabulary } from '../model/vocabulary.js';
 import { PretrainError } from '../support/errors.js';
 import { elementCount } from '../support/shapes.js';
 import { descriptionProblem } from './description.js';
-import { type ModelDescription, type StoredModel, storedModel, type UnitHead } from './stored-model.js';
-
-export const LABEL_EMBEDDINGS = `${UNIT_HEAD_PREFIX}label_embeddings`;
-export const CTC_HEAD_PREFIX = 'aux.';
+import { type ModelDescription, type StoredModel, storedModel } from './stored-model.js';
 
 const TRANSFORMER = 'wav2vec2.encoder.transformer.';
 
@@ -84,7 +81,7 @@ export class ForeignWeights {
     };
   }
 
-  unitHead(): UnitHead | undefined {
+  unitHead(): CosineHead | undefined {
     if (!this.has(LABEL_EMBEDDINGS)) return undefined;
     const [classes, finalDim] = this.shape(LABEL_EMBEDDINGS);
     return { kind: 'units', classes, finalDim };

@@ -1,25 +1,19 @@
 // Import of a folder that transformers saved: HuBERT or wav2vec 2.0, bare, pretrained or with a CTC head.
+
 import { existsSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { NORM_EPSILON } from '../engine/layers.js';
 import { damaged } from '../formats/tensor-file.js';
 import { huggingFaceNames, WEIGHT_FILES } from '../formats/weight-names.js';
 import type { EncoderConfig } from '../model/config.js';
+import { CTC_HEAD_PREFIX, type CtcHead } from '../model/heads/ctc.js';
 import { PretrainError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
 import { SAMPLE_RATE } from '../support/frames.js';
 import { isCount, isObject, type JsonObject, parseObject } from '../support/json.js';
 import { readText } from '../support/text.js';
-import {
-  CONV_KERNELS,
-  CONV_STRIDES,
-  CTC_HEAD_PREFIX,
-  ForeignWeights,
-  requireSettings,
-  unsupported,
-  vocabularyOf,
-} from './foreign.js';
-import type { CtcHead, StoredModel } from './stored-model.js';
+import { CONV_KERNELS, CONV_STRIDES, ForeignWeights, requireSettings, unsupported, vocabularyOf } from './foreign.js';
+import type { StoredModel } from './stored-model.js';
 import { openWeightFile, type WeightFile } from './weight-file.js';
 
 export const SETTINGS_FILES = [

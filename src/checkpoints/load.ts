@@ -1,5 +1,6 @@
 import type { Engine } from '../engine/engine.js';
 import { Encoder } from '../model/encoder.js';
+import { Hubert } from '../model/hubert.js';
 import { type Instance, instantiate, type Weights } from '../model/weights.js';
 import type { StoredModel } from './stored-model.js';
 
@@ -21,4 +22,9 @@ export function loadInstance<Model>(
 
 export function loadEncoder(engine: Engine, stored: StoredModel): Instance<Encoder> {
   return loadInstance(engine, stored, (weights) => new Encoder(stored.encoder, weights));
+}
+
+/** The encoder and its head, to be run and not trained. */
+export function loadModel(engine: Engine, stored: StoredModel): Instance<Hubert> {
+  return loadInstance(engine, stored, (weights) => new Hubert(stored, weights, { masks: false }));
 }

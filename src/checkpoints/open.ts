@@ -69,6 +69,11 @@ async function openOther(reference: string, options: OpenOptions, monitor: Monit
 }
 
 async function importWeightFile(path: string, monitor: Monitor): Promise<StoredModel> {
+  if (/\.onnx$/i.test(path)) {
+    throw new UsageError(
+      `${path} is an exported file, which cannot be trained or exported again. Name the checkpoint that it came from.`,
+    );
+  }
   const file = await openWeightFile(path, monitor);
   try {
     const names = file.tensors.map(({ name }) => name);

@@ -1,31 +1,14 @@
 // A model at rest, whoever wrote it: what it is, and its weights under the names that src/model declares.
 import { createHash } from 'node:crypto';
 import { crc32 } from 'node:zlib';
-import type { Affine } from '../engine/layers.js';
-import type { ParameterShape } from '../engine/parameters.js';
 import { bytesOf, type LazyTensor, type TensorFile } from '../formats/tensor-file.js';
-import type { EncoderConfig, UnitHeadConfig } from '../model/config.js';
-import { ENCODER_PREFIX, Encoder } from '../model/encoder.js';
-import { HubertPretrainModel, MASK_EMBEDDING } from '../model/pretrain-model.js';
-import type { Vocabulary } from '../model/vocabulary.js';
-import { declaredWeights, type Weights } from '../model/weights.js';
+import { ENCODER_PREFIX } from '../model/encoder.js';
+import { headOf } from '../model/heads/index.js';
+import { Hubert, MASK_EMBEDDING, type ModelDescription } from '../model/hubert.js';
+import { declaredWeights } from '../model/weights.js';
 import { PretrainError, UsageError } from '../support/errors.js';
 
-export interface UnitHead extends UnitHeadConfig {
-  kind: 'units';
-  /** The fingerprint of the codebook that made its labels, when known. */
-  codebook?: string;
-}
-
-export interface CtcHead {
-  kind: 'ctc';
-  vocabulary: Vocabulary;
-}
-
-export interface ModelDescription {
-  encoder: EncoderConfig;
-  head?: UnitHead | CtcHead;
-}
+export type { ModelDescription };
 
 export interface StoredModel extends ModelDescription {
   /** For messages. */
@@ -41,17 +24,6 @@ export interface StoredModel extends ModelDescription {
   close(): void;
 }
 
-export function declareCtcHead({ width }: EncoderConfig, { vocabulary }: CtcHead, weights: Weights): Affine {
-  return weights.linear('aux', width, vocabulary.tokens.length);
-}
-
-function expectedWeights({ encoder, head }: ModelDescription): ParameterShape[] {
-  return declaredWeights((weights) => {
-    if (head?.kind === 'units') return new HubertPretrainModel(encoder, head, weights);
-    return [new Encoder(encoder, weights), head && declareCtcHead(encoder, head, weights)];
-  });
-}
-
 /**
  * Joins a description to a file whose tensors already have our names, and refuses a file that does not fit it
  * exactly. `spell` gives a weight's name as the source has it.
@@ -62,8 +34,9 @@ export function storedModel(
   file: TensorFile,
   spell = (name: string): string => name,
 ): StoredModel {
-  const expected = new Map(expectedWeights(description).map(({ name, shape }) => [name, shape]));
-  if (file.tensors.has(MASK_EMBEDDING)) expected.set(MASK_EMBEDDING, [description.encoder.width]);
+  const masks = file.tensors.has(MASK_EMBEDDING) || headOf(description).units !== undefined;
+  const declared = declaredWeights((weights) => new Hubert(description, weights, { masks }));
+  const expected = new Map(declared.map(({ name, shape }) => [name, shape]));
   const problems = mismatches(expected, file.tensors, spell);
   if (problems.length > 0) {
     file.close();

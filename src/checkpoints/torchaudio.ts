@@ -4,14 +4,15 @@ import { damaged } from '../formats/tensor-file.js';
 import { TORCHAUDIO_ENCODER_NAMES, TORCHAUDIO_PRETRAIN_NAMES } from '../formats/weight-names.js';
 import { type EncoderConfig, MODEL_SIZES } from '../model/config.js';
 import { ENCODER_PREFIX } from '../model/encoder.js';
-import { UNIT_HEAD_PREFIX } from '../model/pretrain-model.js';
+import { COSINE_HEAD_PREFIX } from '../model/heads/cosine.js';
+import { CTC_HEAD_PREFIX, type CtcHead } from '../model/heads/ctc.js';
 import { PretrainError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
 import { parseObject } from '../support/json.js';
 import { refuseNewerFormat } from '../support/stored-json.js';
 import { readText } from '../support/text.js';
-import { CTC_HEAD_PREFIX, ForeignWeights, vocabularyOf } from './foreign.js';
-import type { CtcHead, ModelDescription, StoredModel } from './stored-model.js';
+import { ForeignWeights, vocabularyOf } from './foreign.js';
+import type { ModelDescription, StoredModel } from './stored-model.js';
 import { DESCRIPTION_RECORD, type WeightFile } from './weight-file.js';
 
 const FORMAT = { format: 'hubert-pretrain/model', version: 1 };
@@ -43,7 +44,7 @@ export function importTorchaudio(path: string, file: WeightFile, monitor: Monito
 
   const encoder = describeEncoder(weights, monitor);
   const isFineTuned = weights.has(`${CTC_HEAD_PREFIX}weight`);
-  if (isFineTuned) weights.drop(UNIT_HEAD_PREFIX);
+  if (isFineTuned) weights.drop(COSINE_HEAD_PREFIX);
   const head = isFineTuned ? englishHead(weights, monitor) : weights.unitHead();
   return weights.toModel({ encoder, head }, file.close);
 }

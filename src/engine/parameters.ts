@@ -6,12 +6,14 @@ export interface ParameterShape {
   shape: readonly number[];
 }
 
-/** The arrays kept for a parameter, all float32. Each is allocated, zero-filled, when it is first used. */
-export type Slot = 'weight' | 'gradient' | 'firstMoment' | 'secondMoment' | 'average';
+/** The name of a float32 array kept for each parameter. Each is allocated, zero-filled, when it is first used. */
+export type Slot = 'weight' | 'gradient' | (string & {});
 
 export interface AdamStep {
   /** The parameters to update, each with its count of updates, this one included. */
   steps: ReadonlyMap<string, number>;
+  /** The running means of the gradient and of its square. */
+  moments: readonly [Slot, Slot];
   learningRate: number;
   betas: readonly [number, number];
   epsilon: number;
@@ -39,17 +41,17 @@ export interface Parameters {
   /** The L2 norm of all gradients together, as a scalar that has not been read back. */
   gradientNorm(): Tensor;
 
-  /** One step of Adam or AdamW, as PyTorch defines them. It may overwrite the gradients. */
+  /** PyTorch's fused call for Adam and AdamW. It may overwrite the gradients. */
   adamStep(step: AdamStep): void;
 
-  /** average ← decay · average + (1 − decay) · weight. A decay of 0 copies the weights. */
-  updateAverage(decay: number): void;
+  /** slot ← keep · slot + (1 − keep) · toward. A `keep` of 0 copies. */
+  blend(slot: Slot, toward: Slot, keep: number): void;
 
-  /** Exchanges weights and averages, exactly. */
-  swapAverage(): void;
+  /** Exchanges two slots, exactly. */
+  swap(a: Slot, b: Slot): void;
 
-  /** The mean of |weight − average| over all elements, as a scalar. */
-  averageDistance(): Tensor;
+  /** The mean of |a − b| over all elements, as a scalar. */
+  meanDistance(a: Slot, b: Slot): Tensor;
 
   dispose(): void;
 }

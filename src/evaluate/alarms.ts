@@ -12,8 +12,10 @@ export interface Alarm {
 export interface History {
   train: readonly MetricsRecord[];
   valid: readonly MetricsRecord[];
-  /** The loss to watch: 'masked_loss' in pretraining, 'loss' in fine-tuning. */
+  /** The loss to watch. */
   loss: string;
+  /** The validation metric that ranks checkpoints, lower being better, and the rise in it that is more than noise. */
+  score: { metric: string; name: string; margin: number; format(value: number): string };
   /** Whether the run is still within the plateau that healthy runs start with. */
   early: boolean;
 }
@@ -102,22 +104,20 @@ export function collapse({ valid, early }: History): Alarm | undefined {
   };
 }
 
-export function overfitting({ train, valid, loss, early }: History): Alarm | undefined {
+export function overfitting({ train, valid, loss, early, ...history }: History): Alarm | undefined {
   const alarm = (message: string): Alarm => ({
     name: 'overfitting',
     message,
     advice: 'Use the checkpoint that --select best gives. To go further, add audio, or take a smaller model.',
   });
-  // The CTC loss of a healthy run rises with its confidence while its errors still fall, so there errors decide.
-  const [score, name, margin] =
-    loss === 'loss' ? ['cer', 'character error rate', 0.02] : [loss, 'loss', 2 * CLEAR_GAIN];
+  const { metric: score, name, margin, format } = history.score;
   const best = bestBy(valid, (record) => -metric(record, score));
   if (!best) return undefined;
   const [lowest, last, training] = [metric(best, score), valid.at(-1), recentMean(train, loss, 3)];
   const since = valid.filter((record) => record.step > best.step).slice(-2);
   const worse = since.length === 2 && since.every((record) => metric(record, score) > lowest + margin);
   if (worse && training < recentMean(upTo(train, best.step), loss, 3)) {
-    const [from, to] = [lowest, metric(last, score)].map((x) => (score === 'cer' ? formatPercent(x) : x.toFixed(2)));
+    const [from, to] = [lowest, metric(last, score)].map(format);
     return alarm(
       `The validation ${name} has risen from ${from} at update ${formatCount(best.step)} to ${to}, while the training loss fell.`,
     );

@@ -1,11 +1,13 @@
 // The files from which transformers builds a HubertModel or a HubertForCTC, with its feature extractor and tokenizer.
+
 import { join } from 'node:path';
 import { EXPORT_MARK, FIXED_SETTINGS } from '../checkpoints/huggingface.js';
 import type { StoredModel } from '../checkpoints/stored-model.js';
 import { writeSafetensors } from '../formats/safetensors.js';
 import { huggingFaceNames } from '../formats/weight-names.js';
 import { CONVOLUTIONS } from '../model/config.js';
-import { MASK_EMBEDDING } from '../model/pretrain-model.js';
+import { headOf } from '../model/heads/index.js';
+import { MASK_EMBEDDING } from '../model/hubert.js';
 import type { Vocabulary } from '../model/vocabulary.js';
 import { writeAtomically } from '../support/files.js';
 import { SAMPLE_RATE } from '../support/frames.js';
@@ -14,7 +16,7 @@ export const TOKENIZER_FILES = ['vocab.json', 'tokenizer_config.json', 'tokenize
 
 /** A unit head is left out: transformers has no class for it. */
 export function writeHuggingFace(folder: string, model: StoredModel, hasExternalOnnxData: boolean): void {
-  const vocabulary = model.head?.kind === 'ctc' ? model.head.vocabulary : undefined;
+  const { vocabulary } = headOf(model);
   const names = huggingFaceNames(vocabulary ? 'hubert.' : '');
   writeSafetensors(join(folder, 'model.safetensors'), names.rename(model.tensors));
   const files = {

@@ -1,8 +1,10 @@
 // Runs an exported file in ONNX Runtime, and compares it with what the engine computes from the same weights.
+
 import { loadInstance } from '../checkpoints/load.js';
 import type { StoredModel } from '../checkpoints/stored-model.js';
 import type { Engine, EngineInfo } from '../engine/engine.js';
 import type { LayerCodebook } from '../labels/layer-codebook.js';
+import { headOf } from '../model/heads/index.js';
 import { PORTS } from '../runtime/model-info.js';
 import { type Output, openSession } from '../runtime/onnxruntime.js';
 import { PretrainError } from '../support/errors.js';
@@ -26,7 +28,7 @@ export async function checkOnnx(
   const clips = LENGTHS.map((length, i) => voicedSound(mask ? length : LENGTHS[0], i));
   const outputs = [
     PORTS.features,
-    ...(model.head?.kind === 'ctc' ? [PORTS.logits] : []),
+    ...(headOf(model).vocabulary ? [PORTS.logits] : []),
     ...(codebook ? [PORTS.units] : []),
   ];
   // One after the other, so that the weights are in memory once.

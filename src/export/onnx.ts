@@ -1,10 +1,11 @@
 // A stored model as an ONNX file, recorded from the one definition in src/model.
-import { declareCtcHead, type StoredModel } from '../checkpoints/stored-model.js';
+import type { StoredModel } from '../checkpoints/stored-model.js';
 import type { Layers, Lengths, Tensor } from '../engine/layers.js';
 import { OnnxRecorder } from '../engine/onnx/recorder.js';
 import { writeOnnx } from '../formats/onnx-file.js';
 import type { LayerCodebook } from '../labels/layer-codebook.js';
-import { Encoder } from '../model/encoder.js';
+import { headOf } from '../model/heads/index.js';
+import { Hubert } from '../model/hubert.js';
 import { Weights } from '../model/weights.js';
 import { type ModelInfo, metadataOf, PORTS } from '../runtime/model-info.js';
 import { FRAME_HOP, FRAME_WINDOW, SAMPLE_RATE } from '../support/frames.js';
@@ -31,13 +32,12 @@ export type Forward = (ops: Layers, waveforms: Tensor, lengths: Lengths | undefi
 
 /** What is exported. The recorder writes it down, and an engine computes it for comparison. */
 export function exportedForward(model: StoredModel, { layer, codebook }: OnnxOptions, weights: Weights): Forward {
-  const encoder = new Encoder(model.encoder, weights);
-  const head = model.head?.kind === 'ctc' ? declareCtcHead(model.encoder, model.head, weights) : undefined;
+  const { encoder, head } = new Hubert(model, weights, { masks: false });
   return (ops, waveforms, lengths) => {
     const features = encoder.forward(ops, waveforms, lengths, { layer });
     // The graph holds what the two passes share only once.
     const quantised = codebook && encoder.forward(ops, waveforms, lengths, { layer: codebook.layer });
-    return { features, quantised, logits: head && ops.linear(features, head) };
+    return { features, quantised, logits: head?.exported?.(ops, features) };
   };
 }
 
@@ -65,7 +65,7 @@ export function writeOnnxModel(path: string, model: StoredModel, options: OnnxOp
     layer,
     model: model.fingerprint,
     units: codebook && { classes: codebook.classes, layer: codebook.layer, codebook: codebook.fingerprint },
-    vocabulary: model.head?.kind === 'ctc' ? model.head.vocabulary : undefined,
+    vocabulary: headOf(model).vocabulary,
   };
   writeOnnx(path, recorder.graph.finish(), metadataOf(info), options.maxInlineBytes);
 }

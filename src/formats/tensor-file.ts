@@ -1,6 +1,6 @@
 // What the readers of weight files share: lazy tensors, checked reads, and conversion to float32.
 import fs from 'node:fs';
-import { PretrainError } from '../support/errors.js';
+import { DamagedFileError, PretrainError } from '../support/errors.js';
 import { explained } from '../support/files.js';
 
 /** A tensor whose values are fetched only when asked for, so that a model never has to be in memory whole. */
@@ -22,7 +22,7 @@ export interface TensorFile {
 export const MAX_READ_BYTES = 2 ** 31 - 1;
 
 export function damaged(path: string, problem: string): PretrainError {
-  return new PretrainError(`${path} is damaged: ${problem}. Restore it from a copy, or download it again.`);
+  return new DamagedFileError(`${path} is damaged: ${problem}.`, 'Restore it from a copy, or download it again.');
 }
 
 export function bytesOf(values: ArrayBufferView): Uint8Array {

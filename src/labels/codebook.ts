@@ -1,4 +1,5 @@
 // The centroids that turn features into units, and what those features must be.
+
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { openSafetensors, writeSafetensors } from '../formats/safetensors.js';
@@ -6,33 +7,13 @@ import { bytesOf, damaged } from '../formats/tensor-file.js';
 import { PretrainError } from '../support/errors.js';
 import { isObject, parseObject } from '../support/json.js';
 import { refuseNewerFormat } from '../support/stored-json.js';
+import type { FeatureOrigin } from './origin.js';
 import { fingerprintOf } from './record.js';
 
 export const CODEBOOK_FILE = 'codebook.safetensors';
 
 const FORMAT = 'hubert-pretrain/codebook';
 const VERSION = 1;
-
-export const FEATURE_TYPES = ['mfcc', 'hubert'] as const;
-export type FeatureType = (typeof FEATURE_TYPES)[number];
-
-export interface MfccOrigin {
-  featureType: 'mfcc';
-  /** Whether each utterance's mean was subtracted. */
-  meanNorm: boolean;
-}
-
-export interface LayerOrigin {
-  featureType: 'hubert';
-  /** Counted from 1, and taken before any final norm. */
-  layer: number;
-  /** The fingerprint of the encoder's weights. */
-  model: string;
-  /** Whether waveforms were normalised on their way in. */
-  normalize: boolean;
-}
-
-export type FeatureOrigin = MfccOrigin | LayerOrigin;
 
 export interface Codebook {
   classes: number;

@@ -9,7 +9,7 @@ import type { Encoder } from '../model/encoder.js';
 import type { Instance } from '../model/weights.js';
 import { type InferenceWindow, planWindows } from '../model/windows.js';
 import { PretrainError } from '../support/errors.js';
-import type { FeatureOrigin } from './codebook.js';
+import type { FeatureOrigin } from './origin.js';
 import { type LabelRate, labelCount } from './record.js';
 
 export interface Features {
@@ -77,7 +77,7 @@ function sumOf(values: Float32Array): number {
   return sum;
 }
 
-export interface Piece extends InferenceWindow {
+export interface Excerpt extends InferenceWindow {
   utterance: number;
   /** Its kept frames, if they are at hand and need not be computed. */
   known?: Float32Array;
@@ -93,22 +93,25 @@ export class FeatureReader {
   ) {}
 
   /** Those of the utterances from `first` to before `end`, in order. */
-  *pieces(first = 0, end = this.dataset.lengths.length): Generator<Piece> {
+  *excerpts(first = 0, end = this.dataset.lengths.length): Generator<Excerpt> {
     for (let utterance = first; utterance < end; utterance++) {
       for (const window of this.features.windows(this.dataset.lengths[utterance])) yield { utterance, ...window };
     }
   }
 
-  /** Each piece with its kept frames [frames, dim], or with none if its file cannot be read. */
-  async *read<P extends Piece>(pieces: Iterable<P>): AsyncGenerator<[P, Float32Array | undefined], void> {
+  /** Each excerpt with its kept frames [frames, dim], or with none if its file cannot be read. */
+  async *read<P extends Excerpt>(excerpts: Iterable<P>): AsyncGenerator<[P, Float32Array | undefined], void> {
     const { features, dataset, badFiles } = this;
-    const requestsOf = (piece: P): DecodeRequest[] =>
-      piece.known ? [] : [{ span: spanOf(dataset, piece.utterance, piece), ...features.inThreads }];
-    for await (const [piece, [decoded]] of this.pool.decodeAhead(pieces, requestsOf)) {
+    const requestsOf = (excerpt: P): DecodeRequest[] =>
+      excerpt.known ? [] : [{ span: spanOf(dataset, excerpt.utterance, excerpt), ...features.inThreads }];
+    for await (const [excerpt, [decoded]] of this.pool.decodeAhead(excerpts, requestsOf)) {
       if (decoded?.problem === undefined) badFiles.succeeded();
-      else badFiles.failed(piece.utterance, decoded.problem);
+      else badFiles.failed(excerpt.utterance, decoded.problem);
       const frames = decoded?.values && features.finish(decoded.values);
-      yield [piece, piece.known ?? frames?.subarray(piece.keepFrom * features.dim, piece.keepTo * features.dim)];
+      yield [
+        excerpt,
+        excerpt.known ?? frames?.subarray(excerpt.keepFrom * features.dim, excerpt.keepTo * features.dim),
+      ];
     }
   }
 }

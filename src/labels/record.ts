@@ -8,7 +8,7 @@ import { FRAME_HOP, frameCount, SAMPLE_RATE } from '../support/frames.js';
 import { isCount } from '../support/json.js';
 import { SPLITS, type Split } from '../support/layout.js';
 import { readStored, writeStored } from '../support/stored-json.js';
-import type { FeatureOrigin } from './codebook.js';
+import type { FeatureOrigin } from './origin.js';
 
 const FORMAT = { name: 'labels', version: 1 };
 

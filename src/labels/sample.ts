@@ -3,7 +3,7 @@
 import { type Monitor, stopIfAsked } from '../support/events.js';
 import { SAMPLE_RATE } from '../support/frames.js';
 import { Random } from '../support/random.js';
-import type { FeatureReader, Piece } from './features.js';
+import type { Excerpt, FeatureReader } from './features.js';
 
 export interface SampleLimits {
   /** About this much audio is read, as random windows. */
@@ -18,8 +18,8 @@ const LIMITS: SampleLimits = { seconds: 3 * 3600, frames: 720_000, bytes: 2 ** 3
 export interface FrameSample {
   /** [frames, dim] */
   frames: Float32Array;
-  /** A piece's frames, if the sample holds them all. A small corpus is then read only once. */
-  framesOf(piece: Piece): Float32Array | undefined;
+  /** A excerpt's frames, if the sample holds them all. A small corpus is then read only once. */
+  framesOf(excerpt: Excerpt): Float32Array | undefined;
 }
 
 export async function sampleFrames(
@@ -30,18 +30,18 @@ export async function sampleFrames(
 ): Promise<FrameSample> {
   const { dim, rate } = reader.features;
   const random = new Random(seed, 'k-means sample');
-  const pieces = choosePieces(reader, limits.seconds, random);
-  const total = pieces.reduce((sum, piece) => sum + piece.keepTo - piece.keepFrom, 0);
+  const excerpts = chooseExcerpts(reader, limits.seconds, random);
+  const total = excerpts.reduce((sum, excerpt) => sum + excerpt.keepTo - excerpt.keepFrom, 0);
   const wanted = Math.min(total, limits.frames, Math.floor(limits.bytes / (4 * dim)));
   const sample = new Float32Array(wanted * dim);
   const whole = new Map<string, Float32Array>();
-  const keyOf = ({ utterance, offset }: Piece): string => `${utterance} ${offset}`;
+  const keyOf = ({ utterance, offset }: Excerpt): string => `${utterance} ${offset}`;
   let [seen, kept] = [0, 0];
-  for await (const [piece, frames] of reader.read(pieces)) {
-    const count = piece.keepTo - piece.keepFrom;
+  for await (const [excerpt, frames] of reader.read(excerpts)) {
+    const count = excerpt.keepTo - excerpt.keepFrom;
     if (frames && wanted === total) {
       sample.set(frames, kept * dim);
-      whole.set(keyOf(piece), sample.subarray(kept * dim, (kept + count) * dim));
+      whole.set(keyOf(excerpt), sample.subarray(kept * dim, (kept + count) * dim));
       kept += count;
     } else if (frames) {
       // Selection sampling (Knuth's algorithm S): every set of `wanted` frames is equally likely.
@@ -55,16 +55,16 @@ export async function sampleFrames(
     await stopIfAsked(monitor);
   }
   if (kept === 0 && total > 0) throw reader.badFiles.corpusLost();
-  return { frames: sample.subarray(0, kept * dim), framesOf: (piece) => whole.get(keyOf(piece)) };
+  return { frames: sample.subarray(0, kept * dim), framesOf: (excerpt) => whole.get(keyOf(excerpt)) };
 }
 
 /** Every window has the same chance, so the sample spreads over long recordings as it does over short ones. */
-function choosePieces(reader: FeatureReader, seconds: number, random: Random): Piece[] {
+function chooseExcerpts(reader: FeatureReader, seconds: number, random: Random): Excerpt[] {
   const { lengths } = reader.dataset;
   let samples = 0;
   for (let i = 0; i < lengths.length; i++) samples += lengths[i];
   const chance = (seconds * SAMPLE_RATE) / samples;
-  const chosen: Piece[] = [];
-  for (const piece of reader.pieces()) if (random.uniform() < chance) chosen.push(piece);
+  const chosen: Excerpt[] = [];
+  for (const excerpt of reader.excerpts()) if (random.uniform() < chance) chosen.push(excerpt);
   return chosen;
 }

@@ -9,7 +9,7 @@ import { writeAtomically } from '../support/files.js';
 import { SAMPLE_RATE } from '../support/frames.js';
 import type { Split } from '../support/layout.js';
 import type { Codebook } from './codebook.js';
-import type { FeatureReader, Piece } from './features.js';
+import type { Excerpt, FeatureReader } from './features.js';
 import { assignFrames } from './kmeans.js';
 import { LabelWriter } from './label-writer.js';
 import { labelCount, labelPaths, MAX_CLASSES, type SplitRecord, unusableLabels } from './record.js';
@@ -62,10 +62,10 @@ export class ShardedSplit {
     const mine = this.shards.filter((_, i) => i % ranks.size === ranks.rank);
     const pending = mine.filter(({ path }) => !existsSync(path));
     const [total, left] = [mine, pending].map((shards) => shards.reduce((sum, { labels }) => sum + labels, 0));
-    const pieces = function* (): Generator<Piece & { shard: Shard }> {
+    const excerpts = function* (): Generator<Excerpt & { shard: Shard }> {
       for (const shard of pending) {
-        for (const piece of reader.pieces(shard.first, shard.end)) {
-          yield { ...piece, shard, known: sample?.framesOf(piece) };
+        for (const excerpt of reader.excerpts(shard.first, shard.end)) {
+          yield { ...excerpt, shard, known: sample?.framesOf(excerpt) };
         }
       }
     };
@@ -74,7 +74,7 @@ export class ShardedSplit {
     const seconds = (labels: number): number => (labels * ranks.size) / reader.features.rate;
     const task = `Labelling ${this.split}`;
     let [labels, filled, done] = [new Uint16Array(), 0, total - left];
-    for await (const [{ shard, keepFrom, keepTo }, frames] of reader.read(pieces())) {
+    for await (const [{ shard, keepFrom, keepTo }, frames] of reader.read(excerpts())) {
       if (filled === 0) labels = new Uint16Array(shard.labels).fill(UNREAD);
       if (frames) labels.set(assignFrames(engine, codebook, frames).indices, filled);
       filled += keepTo - keepFrom;

@@ -3,16 +3,19 @@ import { existsSync, readdirSync } from 'node:fs';
 import { loadInstance } from '../checkpoints/load.js';
 import { type OpenOptions, openModel } from '../checkpoints/open.js';
 import { CHECKPOINT_FILES, isOwnCheckpoint, writeModel } from '../checkpoints/own.js';
-import type { ModelDescription, UnitHead } from '../checkpoints/stored-model.js';
 import type { Parameters } from '../engine/parameters.js';
 import { MAX_CLASSES } from '../labels/record.js';
 import { type HubertLoss, type LossWeights, hubertLoss as loss, RECIPE_LOSS_WEIGHTS } from '../loss/hubert-loss.js';
-import { MODEL_NAMES, MODEL_SIZES, type ModelName, nearestSize } from '../model/config.js';
+import { MODEL_NAMES, MODEL_SIZES, type ModelName, sizeOf } from '../model/config.js';
+import type { Units } from '../model/heads/head.js';
+import { headOf, newUnitHead } from '../model/heads/index.js';
+import { Hubert, type ModelDescription } from '../model/hubert.js';
+import { type PretrainOutput, predictMasked } from '../model/masked-prediction.js';
 import { drawSpanMask, PRETRAINING_MASK } from '../model/masking.js';
 import { drawLayerDrop, drawNoise } from '../model/noise.js';
-import { HubertPretrainModel, type PretrainOutput } from '../model/pretrain-model.js';
 import { type Instance, initialValues, instantiate } from '../model/weights.js';
 import { monitorOf } from '../pipeline/process/compute.js';
+import { defaultRecipe, regularizationOf } from '../settings/defaults.js';
 import * as is from '../settings/values.js';
 import { UsageError } from '../support/errors.js';
 import { writeFolderAtomically } from '../support/files.js';
@@ -22,8 +25,6 @@ import { elementCount } from '../support/shapes.js';
 import type { LabelledBatch } from './dataset.js';
 import { type Engine, whole } from './engine.js';
 import { checkCall, OPEN_KINDS, PATH, SEED } from './options.js';
-
-type Description = ModelDescription & { head: UnitHead };
 
 /** What the optimiser needs of a module, and its user does not. */
 export interface Internals {
@@ -39,14 +40,14 @@ export class HubertPretrainModule {
   readonly numClasses: number;
   readonly weightShapes: ReadonlyMap<string, readonly number[]>;
   readonly #engine: Engine;
-  readonly #description: Description;
-  readonly #instance: Instance<HubertPretrainModel>;
+  readonly #description: ModelDescription;
+  readonly #instance: Instance<Hubert>;
 
-  private constructor(engine: Engine, description: Description, instance: Instance<HubertPretrainModel>) {
+  private constructor(engine: Engine, description: ModelDescription, instance: Instance<Hubert>) {
     this.#engine = engine;
     this.#description = description;
     this.#instance = instance;
-    this.numClasses = description.head.classes;
+    this.numClasses = (headOf(description).units as Units).classes;
     this.weightShapes = new Map(instance.specs.map(({ name, shape }) => [name, shape]));
     internals.set(this, { parameters: instance.parameters, used: new Set() });
   }
@@ -63,8 +64,8 @@ export class HubertPretrainModule {
     });
     const { modelName = 'base', numClasses = 100, seed = 1337 } = options;
     const { encoder, finalDim } = MODEL_SIZES[modelName];
-    const head: UnitHead = { kind: 'units', classes: numClasses, finalDim };
-    const instance = instantiate(whole(engine), (weights) => new HubertPretrainModel(encoder, head, weights));
+    const head = newUnitHead({ classes: numClasses }, finalDim);
+    const instance = instantiate(whole(engine), (weights) => new Hubert({ encoder, head }, weights));
     for (const { name } of instance.specs) instance.parameters.write(name, initialValues(instance.specs, name, seed));
     return new HubertPretrainModule(engine, { encoder, head }, instance);
   }
@@ -79,14 +80,10 @@ export class HubertPretrainModule {
     const stored = await openModel(checkpoint, { ...options, pretrainingOnly: true }, monitorOf({}));
     try {
       const { encoder, head } = stored;
-      if (head?.kind !== 'units') {
+      if (!headOf(stored).units) {
         throw new UsageError(`${stored.source} has no prediction head. Give it one with pretrain({ initFrom }).`);
       }
-      const instance = loadInstance(
-        whole(engine),
-        stored,
-        (weights) => new HubertPretrainModel(encoder, head, weights),
-      );
+      const instance = loadInstance(whole(engine), stored, (weights) => new Hubert({ encoder, head }, weights));
       return new HubertPretrainModule(engine, { encoder, head }, instance);
     } finally {
       stored.close();
@@ -102,7 +99,7 @@ export class HubertPretrainModule {
     const { seed, training = true } = options;
     const { model, specs } = this.#instance;
     const { encoder } = this.#description;
-    const { regularization } = MODEL_SIZES[nearestSize(encoder)];
+    const regularization = regularizationOf(defaultRecipe(sizeOf(encoder)));
     const random = new Random(seed, 'forward');
     const frames = batch.lengths.map((length) => frameCount(length));
     const mask = drawSpanMask(frames, frameCount(batch.waveforms.length / frames.length), PRETRAINING_MASK, random);
@@ -111,7 +108,7 @@ export class HubertPretrainModule {
     for (const { name } of training ? specs : [])
       if (!skipped.some((prefix) => name.startsWith(prefix))) internals.get(this)?.used.add(name);
     const noise = training ? drawNoise(dropped, regularization, random) : undefined;
-    return model.forward(whole(this.#engine), { ...batch, mask }, noise, regularization.featureGradMult);
+    return predictMasked(whole(this.#engine), model, { ...batch, mask }, noise, regularization.featureGradMult);
   }
 
   readWeight(name: string): Float32Array {

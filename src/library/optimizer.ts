@@ -1,7 +1,7 @@
 // The recipe's update, for a training loop of one's own.
 import * as is from '../settings/values.js';
 import { UsageError } from '../support/errors.js';
-import { Optimizer, type ParameterGroup } from '../train/optimizer.js';
+import { Optimizer, type ParameterGroup } from '../train/optimizers/optimizer.js';
 import { learningRateAt } from '../train/schedule.js';
 import type { Engine } from './engine.js';
 import { type HubertPretrainModule, type Internals, internals } from './module.js';

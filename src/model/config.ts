@@ -20,11 +20,6 @@ export interface EncoderConfig {
   normalizeEpsilon: number;
 }
 
-export interface UnitHeadConfig {
-  classes: number;
-  finalDim: number;
-}
-
 /** What acts in training only. */
 export interface Regularization {
   projectionDropout: number;
@@ -39,8 +34,8 @@ export interface Regularization {
 
 interface ModelSize {
   encoder: EncoderConfig;
+  /** What the cosine head projects to. */
   finalDim: number;
-  regularization: Regularization;
 }
 
 /** Together: one frame of 400 samples every 320. */
@@ -53,15 +48,6 @@ export const CONVOLUTIONS = [
   { kernel: 2, stride: 2 },
   { kernel: 2, stride: 2 },
 ] as const;
-
-export const NO_REGULARIZATION: Regularization = {
-  projectionDropout: 0,
-  attentionDropout: 0,
-  hiddenDropout: 0,
-  innerDropout: 0,
-  layerDrop: 0,
-  featureGradMult: 1,
-};
 
 const base: EncoderConfig = {
   convChannels: 512,
@@ -105,29 +91,19 @@ export const MODEL_SIZES: Record<ModelName, ModelSize> = {
       positionKernel: 32,
     },
     finalDim: 128,
-    regularization: NO_REGULARIZATION,
   },
-  base: {
-    encoder: base,
-    finalDim: 256,
-    regularization: {
-      projectionDropout: 0.1,
-      attentionDropout: 0.1,
-      hiddenDropout: 0.1,
-      innerDropout: 0,
-      layerDrop: 0.05,
-      featureGradMult: 0.1,
-    },
-  },
-  large: { encoder: large, finalDim: 768, regularization: NO_REGULARIZATION },
+  base: { encoder: base, finalDim: 256 },
+  large: { encoder: large, finalDim: 768 },
   xlarge: {
     encoder: { ...large, width: 1280, layers: 48, feedForward: 5120 },
     finalDim: 1024,
-    regularization: NO_REGULARIZATION,
   },
 };
 
-/** The size whose training settings suit an encoder from elsewhere. */
-export function nearestSize({ width }: EncoderConfig): ModelName {
-  return MODEL_NAMES.findLast((name) => MODEL_SIZES[name].encoder.width <= width) ?? 'tiny';
+/** The named size of an encoder from elsewhere: the paper's go by width alone. A narrower one may have no name. */
+export function sizeOf({ width, layers }: EncoderConfig): ModelName | undefined {
+  return MODEL_NAMES.findLast((name) => {
+    const size = MODEL_SIZES[name].encoder;
+    return size.width >= base.width ? size.width <= width : size.width === width && size.layers === layers;
+  });
 }

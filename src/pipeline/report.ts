@@ -1,4 +1,5 @@
 // The report stage. It reads only summaries and one utterance, so that training can rewrite it as it goes.
+
 import { existsSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
 import { BadAudioError } from '../audio/audio-file.js';
@@ -10,7 +11,7 @@ import { EXAMPLE_FRAMES, readEvaluation, type StoredEvaluation } from '../evalua
 import { type Corpus, type Histogram, lengthHistogram } from '../evaluate/report/corpus.js';
 import { type RunView, reportPage } from '../evaluate/report/page.js';
 import type { Utterance } from '../evaluate/report/utterance.js';
-import { judge, type Schedule } from '../evaluate/verdict.js';
+import { judge, type Meaning, type Schedule } from '../evaluate/verdict.js';
 import { readMetrics } from '../formats/metrics-log.js';
 import { openLabels } from '../labels/label-files.js';
 import { readLabelRecord } from '../labels/record.js';
@@ -20,6 +21,8 @@ import { PretrainError } from '../support/errors.js';
 import { writeAtomically } from '../support/files.js';
 import { SAMPLE_RATE } from '../support/frames.js';
 import { iterationsIn, layout, type RunName } from '../support/layout.js';
+import { MASKED_PREDICTION } from '../train/tasks/masked-prediction.js';
+import { RECOGNITION } from '../train/tasks/recognition.js';
 
 /** Reads one part of the page. If its file is unusable, the page says so and goes without. */
 type Attempt = <T>(read: () => T | Promise<T>) => Promise<T | undefined>;
@@ -77,15 +80,19 @@ async function viewOfRun(expDir: string, name: RunName, attempt: Attempt): Promi
     settings: Object.fromEntries(Object.entries(settings).map(([name, value]) => [keyOf(name), value])),
     schedule,
     records,
-    verdict: records.length > 0 ? judge(records, schedule) : undefined,
+    verdict: records.length > 0 ? judge(records, schedule, meaningOf(name)) : undefined,
     labels,
     evaluation,
     utterance: labels && (await attempt(() => exampleUtterance(expDir, run, evaluation))),
   };
 }
 
+export function meaningOf(run: RunName): Meaning {
+  return run === 'finetune' ? RECOGNITION : MASKED_PREDICTION;
+}
+
 /** For a verdict, a run's warm-up lasts as long as the longest of the settings that hold it back at first. */
-export function verdictSchedule(settings: Record<string, unknown>): Schedule {
+export function verdictSchedule(settings: Record<string, unknown>): Required<Schedule> {
   const { warmupUpdates, headOnlyUpdates, freezeEncoderUpdates, maxUpdates = Infinity, emaDecay = 0 } = settings;
   return {
     warmupUpdates: Math.max(...[warmupUpdates, headOnlyUpdates, freezeEncoderUpdates].map((n) => Number(n ?? 0))),

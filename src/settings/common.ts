@@ -1,11 +1,13 @@
 // The settings of any training run, whatever its task.
+
 import { DEVICES, ENGINE_NAMES } from '../engine/choose.js';
 import { PRECISIONS } from '../engine/engine.js';
 import { EXPORT_FORMATS } from '../export/options.js';
+import { type EncoderConfig, MODEL_SIZES, type ModelName, sizeOf } from '../model/config.js';
 import { UsageError } from '../support/errors.js';
-import { OPTIMIZERS } from '../train/optimizer.js';
+import { OPTIMIZERS } from '../train/optimizers/optimizer.js';
 import { SCHEDULES } from '../train/schedule.js';
-import { section, type Values } from './table.js';
+import { type Resolved, section } from './table.js';
 import * as is from './values.js';
 
 const run = section({ group: 'The run:', change: 'call' });
@@ -95,23 +97,62 @@ export const MACHINE_SETTINGS = {
   }),
 };
 
-export type MachineSettings = Values<typeof MACHINE_SETTINGS>;
-export type LoopSettings = Values<typeof UPDATE_SETTINGS> & Values<typeof WATCH_SETTINGS>;
+type UnsetMachine =
+  | 'gpus'
+  | 'ranks'
+  | 'secondsPerPiece'
+  | 'threads'
+  | 'workers'
+  | 'cacheDir'
+  | 'libtorch'
+  | 'nodeRank'
+  | 'masterAddr'
+  | 'masterPort';
 
-/** Fills in what follows from the length of the run and the size of a batch, which `settings` must have. */
-export function deriveLoopSettings(settings: LoopSettings, defaultBatch: number, ranks: number): void {
-  const { maxUpdates, secondsPerUpdate } = settings;
-  settings.holdUpdates ??= settings.schedule === 'tri-stage' ? Math.round(0.4 * maxUpdates) : 0;
-  settings.validInterval ??= Math.min(5000, Math.max(100, Math.ceil(maxUpdates / 10)));
-  settings.logInterval ??= Math.min(100, Math.ceil(maxUpdates / 200));
-  settings.secondsPerBatch ??= Math.min(defaultBatch, secondsPerUpdate ?? defaultBatch);
-  settings.secondsPerUpdate ??= ranks * settings.secondsPerBatch;
-  if (settings.secondsPerUpdate < settings.secondsPerBatch) {
+/** The settings of any run that may stay unset. */
+export type Unset = 'config' | 'maxTime' | UnsetMachine;
+export type MachineSettings = Resolved<typeof MACHINE_SETTINGS, UnsetMachine>;
+export type LoopSettings = Resolved<typeof UPDATE_SETTINGS & typeof WATCH_SETTINGS, never>;
+
+/** The encoder of `source`, which `reference` names, or else a new one. A --model-name that contradicts it is refused. */
+export function resolveSize(
+  { modelName, normalize }: { modelName?: ModelName; normalize?: boolean },
+  source: { encoder: EncoderConfig } | undefined,
+  reference: string | null,
+  defaultName: ModelName,
+): { modelName?: ModelName; encoder: EncoderConfig } {
+  const encoder = source?.encoder ?? MODEL_SIZES[modelName ?? defaultName].encoder;
+  const size = sizeOf(encoder);
+  // Any narrow model may be trained as tiny is, if that is asked for.
+  if (modelName && modelName !== (size ?? 'tiny')) {
+    throw new UsageError(`--model-name ${modelName} is not the size of ${reference}. Leave it out.`);
+  }
+  return { modelName: modelName ?? size, encoder: { ...encoder, normalize: normalize ?? encoder.normalize } };
+}
+
+type Derived = 'holdUpdates' | 'validInterval' | 'logInterval' | 'secondsPerBatch' | 'secondsPerUpdate';
+
+/** What follows from the length of the run and the size of a batch. */
+export function resolveLoop(
+  given: Partial<LoopSettings> & { maxUpdates: number },
+  defaultBatch: number,
+  ranks: number,
+): Pick<LoopSettings, Derived> {
+  const {
+    maxUpdates,
+    holdUpdates = given.schedule === 'tri-stage' ? Math.round(0.4 * maxUpdates) : 0,
+    validInterval = Math.min(5000, Math.max(100, Math.ceil(maxUpdates / 10))),
+    logInterval = Math.min(100, Math.ceil(maxUpdates / 200)),
+    secondsPerBatch = Math.min(defaultBatch, given.secondsPerUpdate ?? defaultBatch),
+    secondsPerUpdate = ranks * secondsPerBatch,
+  } = given;
+  if (secondsPerUpdate < secondsPerBatch) {
     throw new UsageError(
-      `--seconds-per-update ${secondsPerUpdate} is less than --seconds-per-batch ${settings.secondsPerBatch}. ` +
+      `--seconds-per-update ${secondsPerUpdate} is less than --seconds-per-batch ${secondsPerBatch}. ` +
         'An update is one or more batches: raise the first, or lower the second.',
     );
   }
+  return { holdUpdates, validInterval, logInterval, secondsPerBatch, secondsPerUpdate };
 }
 
 export function batchesPerUpdate({ secondsPerUpdate, secondsPerBatch }: LoopSettings): number {

@@ -6,7 +6,7 @@ import { messageOf, PretrainError, UsageError } from '../support/errors.js';
 import { explained } from '../support/files.js';
 import { isObject } from '../support/json.js';
 import { readText } from '../support/text.js';
-import { checkOptions, type Given, merge, type Source } from './given.js';
+import { checkOptions, type Given, merge, type Whence } from './given.js';
 import { nameOf, type Table } from './table.js';
 
 const MAX_BYTES = 1 << 20;
@@ -16,7 +16,7 @@ export function readConfigFile(table: Table, path: string): Given {
   if (text.trim() === '') throw new UsageError(`${path} is empty. Put settings in it, or leave out --config.`);
   const lines = text.split('\n');
   const { iteration: tables = [], ...common } = parseToml(text, path);
-  const sourceFrom = (firstLine: number): Source => ({
+  const sourceFrom = (firstLine: number): Whence => ({
     folder: dirname(resolve(path)),
     spell: (key) => key,
     error: (key, problem) => {

@@ -2,9 +2,9 @@
 import { SELECTIONS } from '../checkpoints/find.js';
 import { SUBSETS } from '../data/transcripts/source.js';
 import { LETTER_CASES, PUNCTUATION_RULES } from '../model/vocabulary.js';
-import { MACHINE_SETTINGS, RUN_SETTINGS, UPDATE_SETTINGS, WATCH_SETTINGS } from './common.js';
+import { MACHINE_SETTINGS, RUN_SETTINGS, type Unset, UPDATE_SETTINGS, WATCH_SETTINGS } from './common.js';
 import { PRETRAIN_SETTINGS } from './pretrain.js';
-import { section, type Table, type Values } from './table.js';
+import { type Known, type Resolved, section, type Table, type Values } from './table.js';
 import * as is from './values.js';
 
 /** Fine-tuning is one run, so no setting takes a list. */
@@ -95,5 +95,6 @@ export const FINETUNE_SETTINGS = single({
   ...MACHINE_SETTINGS,
 });
 
-export type FinetuneSettings = Values<typeof FINETUNE_SETTINGS>;
-export type FinetuneOptions = Partial<FinetuneSettings>;
+export type GivenFinetuning = Known<typeof FINETUNE_SETTINGS>;
+export type FinetuneSettings = Resolved<typeof FINETUNE_SETTINGS, Unset | 'modelName'>;
+export type FinetuneOptions = Partial<Values<typeof FINETUNE_SETTINGS>>;

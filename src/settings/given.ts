@@ -13,7 +13,8 @@ export interface Given {
 
 export const NOTHING_GIVEN: Given = { all: {}, each: [] };
 
-export interface Source {
+/** Where settings were given: on the command line, in a call, or in a file. */
+export interface Whence {
   /** What relative paths start from. */
   folder: string;
   /** How the user wrote a setting's name. */
@@ -22,7 +23,7 @@ export interface Source {
 }
 
 /** `options` may be keyed by name or by flag. Text is read as a command line's would be. */
-export function checkOptions(table: Table, options: object, source: Source): Given {
+export function checkOptions(table: Table, options: object, source: Whence): Given {
   const given: Given = { all: {}, each: [] };
   for (const [key, raw] of Object.entries(options)) {
     if (raw === undefined) continue;
@@ -52,7 +53,7 @@ function listOf({ each, type }: Setting<unknown>, raw: unknown): unknown[] | und
   return raw.split(',').map((item) => item.trim() || undefined);
 }
 
-function checkValue({ type }: Setting<unknown>, key: string, raw: unknown, source: Source): unknown {
+function checkValue({ type }: Setting<unknown>, key: string, raw: unknown, source: Whence): unknown {
   const value = typeof raw === 'string' ? type.parse(raw) : raw;
   if (!type.accepts(value)) {
     const hint = type.choices && typeof raw === 'string' ? suggestion(raw, type.choices) : '';

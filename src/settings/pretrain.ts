@@ -1,13 +1,13 @@
 // The settings of the main command. Names and defaults are those of torchaudio's recipe, where it has them.
 import { SELECTIONS } from '../checkpoints/find.js';
 import { DATASETS } from '../data/manifest-snapshot.js';
-import { FEATURE_TYPES } from '../labels/codebook.js';
+import { FEATURE_TYPES } from '../labels/origin.js';
 import { MAX_CLASSES } from '../labels/record.js';
 import { RECIPE_LOSS_WEIGHTS } from '../loss/hubert-loss.js';
 import { MODEL_NAMES } from '../model/config.js';
 import { PRETRAINING_MASK } from '../model/masking.js';
-import { MACHINE_SETTINGS, RUN_SETTINGS, UPDATE_SETTINGS, WATCH_SETTINGS } from './common.js';
-import { type Options, section, type Values } from './table.js';
+import { MACHINE_SETTINGS, RUN_SETTINGS, type Unset, UPDATE_SETTINGS, WATCH_SETTINGS } from './common.js';
+import { type Known, type Options, type Resolved, section, withDefaults } from './table.js';
 import * as is from './values.js';
 
 const RECIPES = ['base', 'large', 'xlarge', 'continue'] as const;
@@ -100,5 +100,12 @@ export const PRETRAIN_SETTINGS = {
   ...MACHINE_SETTINGS,
 };
 
-export type PretrainSettings = Values<typeof PRETRAIN_SETTINGS>;
+type Optional = Exclude<keyof typeof CORPUS_SETTINGS, 'dataset'> | 'stopAfter' | 'dryRun' | 'layerIndex' | 'modelName';
+
+export type GivenSettings = Known<typeof PRETRAIN_SETTINGS>;
+export type PretrainSettings = Resolved<typeof PRETRAIN_SETTINGS, Unset | Optional>;
 export type PretrainOptions = Options<typeof PRETRAIN_SETTINGS>;
+
+export function givenSettings(known: Record<string, unknown>): GivenSettings {
+  return withDefaults(PRETRAIN_SETTINGS, known.dataset === 'demo' ? { export: ['onnx'], ...known } : known);
+}

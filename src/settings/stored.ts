@@ -16,14 +16,14 @@ export interface Remembered {
   file: Given;
 }
 
-export type Source = ModelDescription & { fingerprint: string };
+export type StartingModel = ModelDescription & { fingerprint: string };
 
 export interface RunSettings {
   settings: Record<string, unknown>;
   /** Only in the first iteration, and in fine-tuning. */
   given?: Remembered;
   /** The model that the run started from, if any. */
-  source?: Source;
+  source?: StartingModel;
 }
 
 export function readRunSettings(run: string): RunSettings | undefined {

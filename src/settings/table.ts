@@ -22,16 +22,29 @@ export type Table = Record<string, Setting<unknown>>;
 
 export type Values<T extends Table> = { [Name in keyof T]: T[Name] extends Setting<infer Value> ? Value : never };
 
+/** As they are given: a setting with no default of its own may be absent. */
+export type Known<T extends Table> = {
+  readonly [Name in keyof T]: Values<T>[Name] | (T[Name] extends { default: unknown } ? never : undefined);
+};
+
+/** With all but the `Optional` ones present. */
+export type Resolved<T extends Table, Optional extends keyof T> = Readonly<
+  Omit<Values<T>, Optional> & Partial<Pick<Values<T>, Optional>>
+>;
+
 /** What a caller gives: one value, or where it may differ by iteration, a list with undefined for the default. */
 export type Options<T extends Table> = { [Name in keyof T]?: Values<T>[Name] | (Values<T>[Name] | undefined)[] };
 
 type Traits = Pick<Setting<unknown>, 'group' | 'change' | 'each'>;
 
+interface Maker {
+  <T>(type: ValueType<T>, help: string, more: Partial<Traits> & { default: NoInfer<T> }): Setting<T> & { default: T };
+  <T>(type: ValueType<T>, help: string, more?: Partial<Traits>): Setting<T>;
+}
+
 /** A maker of settings that share a heading and traits. */
-export function section(
-  shared: Traits,
-): <T>(type: ValueType<T>, help: string, more?: Partial<Traits> & { default?: NoInfer<T> }) => Setting<T> {
-  return (type, help, more) => ({ type, help, ...shared, ...more });
+export function section(shared: Traits): Maker {
+  return ((type: ValueType<unknown>, help: string, more?: object) => ({ type, help, ...shared, ...more })) as Maker;
 }
 
 /** maxUpdates → max-updates: the name of the flag, of the config key and of the stored value. */
@@ -47,8 +60,8 @@ export function showValue(value: unknown): string {
   return value === null || `${value}` === '' ? 'none' : `${value}`;
 }
 
-/** The table's own defaults, under what is `known`. The caller fills in those that follow from others. */
-export function withDefaults<T extends Table>(table: T, known: Partial<Values<T>>): Values<T> {
+/** The table's own defaults, under what is `known`. */
+export function withDefaults<T extends Table>(table: T, known: Record<string, unknown>): Known<T> {
   const entries = Object.entries(table).map(([name, setting]) => [name, name in known ? known[name] : setting.default]);
   return Object.fromEntries(entries);
 }

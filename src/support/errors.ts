@@ -16,6 +16,16 @@ export class StoppedError extends PretrainError {
   override readonly exitCode: number = 75;
 }
 
+/** A file that cannot be what it should be. Its message is the problem, and then the remedy for a file on its own. */
+export class DamagedFileError extends PretrainError {
+  constructor(
+    readonly problem: string,
+    remedy: string,
+  ) {
+    super(`${problem} ${remedy}`);
+  }
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -1,6 +1,6 @@
 // Our stored JSON files. Each opens with the name and the version of its format.
 import { readFileSync } from 'node:fs';
-import { PretrainError } from './errors.js';
+import { DamagedFileError, PretrainError } from './errors.js';
 import { explained, writeAtomically } from './files.js';
 
 export interface Format {
@@ -19,11 +19,11 @@ export function readStored<T extends object>(path: string, format: Format): T {
   try {
     stored = JSON.parse(text.replace(/^\uFEFF/, ''));
   } catch {
-    throw new PretrainError(`${path} is damaged: it is not JSON. Restore it from a copy.`);
+    throw new DamagedFileError(`${path} is damaged: it is not JSON.`, 'Restore it from a copy.');
   }
   const { format: name, version, ...content } = stored ?? {};
   if (name !== `hubert-pretrain/${format.name}` || typeof version !== 'number') {
-    throw new PretrainError(`${path} is not a ${format.name} file of hubert-pretrain. Check the path.`);
+    throw new DamagedFileError(`${path} is not a ${format.name} file of hubert-pretrain.`, 'Check the path.');
   }
   refuseNewerFormat(path, version, format.version);
   return content as T;

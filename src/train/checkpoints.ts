@@ -4,20 +4,19 @@ import { join, resolve } from 'node:path';
 import { CHECKPOINT_FILES, readDescription, TRAINING_STATE, writeModelTensors } from '../checkpoints/own.js';
 import type { ModelDescription } from '../checkpoints/stored-model.js';
 import type { Cursor } from '../data/stream.js';
-import type { Parameters, Slot } from '../engine/parameters.js';
+import type { ParameterShape, Slot } from '../engine/parameters.js';
 import { openSafetensors, writeSafetensors } from '../formats/safetensors.js';
 import { damaged, type LazyTensor } from '../formats/tensor-file.js';
-import { PretrainError } from '../support/errors.js';
+import { DamagedFileError, PretrainError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
 import { removeFolderAtomically, writeFolderAtomically } from '../support/files.js';
 import { checkpointSteps, layout } from '../support/layout.js';
 import { NewerFormatError, readStored, writeStored } from '../support/stored-json.js';
 import type { Meter } from './meter.js';
-import type { OptimizerState } from './optimizer.js';
+import { AVERAGE, updateAverage } from './moving-average.js';
+import type { Optimizer, OptimizerState } from './optimizers/optimizer.js';
 
 const MOMENTS_FILE = 'optimizer.safetensors';
-/** The endings of their names in that file, as in PyTorch's Adam. */
-const MOMENTS = { firstMoment: '.exp_avg', secondMoment: '.exp_avg_sq' } as const;
 
 /** The newest, and one to fall back to. */
 const KEEP_LATEST = 2;
@@ -34,24 +33,40 @@ export interface TrainingState {
   score?: number | null;
 }
 
+/** A tensor of a checkpoint's file, and the parameter and the slot that it holds. */
+interface Entry extends ParameterShape {
+  parameter: string;
+  slot: Slot;
+}
+
+function entriesOf(optimizer: Optimizer): Record<'weights' | 'moments' | 'average', Entry[]> {
+  const { shapes } = optimizer.parameters;
+  const whole = (slot: Slot): Entry[] => shapes.map((shape) => ({ ...shape, parameter: shape.name, slot }));
+  const moments = [...new Set(shapes.flatMap((shape) => optimizer.slotsOf(shape)))]
+    .flatMap(whole)
+    .filter((entry) => optimizer.slotsOf(entry).includes(entry.slot))
+    .map((entry) => ({ ...entry, name: `${entry.name}.${entry.slot}` }));
+  return { weights: whole('weight'), moments, average: whole(AVERAGE) };
+}
+
 export async function saveCheckpoint(
   run: string,
-  { description, parameters }: { description: ModelDescription; parameters: Parameters },
+  description: ModelDescription,
+  optimizer: Optimizer,
   state: TrainingState,
-  withAverage: boolean,
 ): Promise<void> {
-  const tensors = (slot: Slot, ending = ''): LazyTensor[] =>
-    parameters.shapes.map(({ name, shape }) => ({
-      name: name + ending,
+  const tensors = (entries: Entry[]): LazyTensor[] =>
+    entries.map(({ name, shape, parameter, slot }) => ({
+      name,
       shape,
-      read: () => parameters.read(name, slot),
+      read: () => optimizer.parameters.read(parameter, slot),
     }));
-  const weights = tensors('weight').map((tensor) => ({ ...tensor, read: () => finite(tensor, state.step) }));
+  const { weights, moments, average } = entriesOf(optimizer);
+  const checked = tensors(weights).map((tensor) => ({ ...tensor, read: () => finite(tensor, state.step) }));
   await writeFolderAtomically(layout.checkpoint(run, state.step), (folder) => {
-    writeModelTensors(folder, description, weights);
-    const moments = Object.entries(MOMENTS).flatMap(([slot, ending]) => tensors(slot as Slot, ending));
-    writeSafetensors(join(folder, MOMENTS_FILE), moments);
-    if (withAverage) writeSafetensors(join(folder, CHECKPOINT_FILES.average), tensors('average'));
+    writeModelTensors(folder, description, checked);
+    writeSafetensors(join(folder, MOMENTS_FILE), tensors(moments));
+    if (optimizer.options.emaDecay > 0) writeSafetensors(join(folder, CHECKPOINT_FILES.average), tensors(average));
     writeStored(join(folder, CHECKPOINT_FILES.state), TRAINING_STATE, state);
   });
 }
@@ -68,28 +83,29 @@ function finite({ name, read }: LazyTensor, step: number): Float32Array {
   return values;
 }
 
-export function restoreCheckpoint(folder: string, parameters: Parameters, withAverage: boolean): TrainingState {
-  const restore = (fileName: string, slots: Partial<Record<Slot, string>>): void => {
+export function restoreCheckpoint(folder: string, optimizer: Optimizer): TrainingState {
+  const restore = (fileName: string, entries: Entry[]): void => {
     const path = join(folder, fileName);
     const file = openSafetensors(path);
     try {
-      for (const [slot, ending] of Object.entries(slots)) {
-        for (const { name, shape } of parameters.shapes) {
-          const tensor = file.tensors.get(name + ending);
-          if (`${tensor?.shape}` !== `${shape}`) throw damaged(path, `it has no ${name + ending} of shape [${shape}]`);
-          parameters.write(name, (tensor as LazyTensor).read(), slot as Slot);
-        }
+      for (const { name, shape, parameter, slot } of entries) {
+        const tensor = file.tensors.get(name);
+        if (`${tensor?.shape}` !== `${shape}`) throw damaged(path, `it has no ${name} of shape [${shape}]`);
+        optimizer.parameters.write(parameter, (tensor as LazyTensor).read(), slot);
       }
     } finally {
       file.close();
     }
   };
-  restore(CHECKPOINT_FILES.weights, { weight: '' });
-  restore(MOMENTS_FILE, MOMENTS);
-  if (withAverage && existsSync(join(folder, CHECKPOINT_FILES.average)))
-    restore(CHECKPOINT_FILES.average, { average: '' });
-  else if (withAverage) parameters.updateAverage(0);
-  return readState(folder);
+  const { weights, moments, average } = entriesOf(optimizer);
+  restore(CHECKPOINT_FILES.weights, weights);
+  restore(MOMENTS_FILE, moments);
+  const averages = optimizer.options.emaDecay > 0;
+  if (averages && existsSync(join(folder, CHECKPOINT_FILES.average))) restore(CHECKPOINT_FILES.average, average);
+  else if (averages) updateAverage(optimizer.parameters);
+  const state = readState(folder);
+  optimizer.state = state.optimizer;
+  return state;
 }
 
 export function readState(folder: string): TrainingState {
@@ -147,7 +163,7 @@ function problemWith(folder: string, isLast: boolean): string | undefined {
   } catch (error) {
     if (error instanceof NewerFormatError || !(error instanceof PretrainError)) throw error;
     // Remedies that suit a file on its own, such as fetching it again, would mislead here.
-    return error.message.replace(/\. [A-Z][^/]*$/, '.');
+    return error instanceof DamagedFileError ? error.problem : error.message;
   }
 }
 

@@ -3,14 +3,14 @@
 // Whatever happens on one rank (a request to stop, too little memory) travels as a flag with the sums, so that all
 // ranks make the same calls and come to the same decision.
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Batch } from '../data/loader.js';
 import type { BatchPlan, Cursor } from '../data/stream.js';
 import type { Context } from '../engine/context.js';
 import { OutOfMemoryError } from '../engine/engine.js';
 import type { GradientSum } from '../engine/ranks.js';
 import { PretrainError } from '../support/errors.js';
 import { SAMPLE_RATE } from '../support/frames.js';
-import type { Piece, Sums, Task } from './task.js';
+import type { TargetBatch } from './feed.js';
+import type { Piece, Sums, Training } from './tasks/task.js';
 import { Totals } from './totals.js';
 
 export interface Gradient {
@@ -29,28 +29,28 @@ const OWN_SUMS = ['audioSeconds', 'dataSeconds', 'clock', 'stopped', 'outOfMemor
 
 export class Gradients {
   private readonly plans: Iterator<BatchPlan, never>;
-  private readonly loader: AsyncGenerator<Batch, void>;
+  private readonly loader: AsyncGenerator<TargetBatch, void>;
   private readonly since = performance.now();
 
   constructor(
-    private readonly task: Task,
+    private readonly training: Training,
     start: Cursor,
     private readonly batchesPerUpdate: number,
     /** It shrinks when a piece does not fit. */
     public pieceSamples: number,
     private readonly context: Context,
   ) {
-    this.plans = task.stream.from(start);
-    this.loader = task.load(this.ownTurns(task.stream.from(start)));
+    this.plans = training.feed.stream.from(start);
+    this.loader = training.feed.load(this.ownTurns(training.feed.stream.from(start)));
   }
 
   /** Leaves the gradient of update `k` in the parameters. Undefined if a rank was asked to stop. */
   async next(k: number, lossScale: number): Promise<Gradient | undefined> {
-    const { task } = this;
+    const { learner } = this.training;
     const plans = Array.from({ length: this.batchesPerUpdate }, () => this.plans.next().value);
     const own = plans.filter((_, turn) => this.isOwn(turn));
-    const batches: Batch[] = [];
-    task.parameters.setTrainable((name) => task.trains(name, k));
+    const batches: TargetBatch[] = [];
+    learner.parameters.setTrainable((name) => learner.trains(name, k));
 
     for (;;) {
       const { sums, last: scaledNorm } = await this.attempt(own.length, batches, lossScale);
@@ -58,9 +58,9 @@ export class Gradients {
       if (stopped) return undefined;
       if (rowTooLong) throw noRoomForOneRow();
       if (outOfMemory) continue;
-      const skips = plans.map((plan) => task.skips(plan));
+      const skips = plans.map((plan) => learner.skips(plan));
       const used = this.names().filter(
-        (name) => task.trains(name, k) && !skips.every((skip) => startsWithAny(name, skip)),
+        (name) => learner.trains(name, k) && !skips.every((skip) => startsWithAny(name, skip)),
       );
       return { sums: rest as Sums, scaledNorm, used, clock, next: plans[plans.length - 1].next };
     }
@@ -71,32 +71,32 @@ export class Gradients {
   }
 
   /** `batches` keeps what has been loaded, for another attempt. */
-  private async attempt(count: number, batches: Batch[], lossScale: number): ReturnType<Totals['read']> {
-    const { task, context } = this;
-    const { engine, ranks, signal } = context;
+  private async attempt(count: number, batches: TargetBatch[], lossScale: number): ReturnType<Totals['read']> {
+    const { learner, task } = this.training;
+    const { engine, ranks, signal } = this.context;
     const totals = new Totals(engine, ['loss', 'count', ...task.sumNames, ...OWN_SUMS]);
-    const sum = ranks.sumGradients(task.parameters);
-    task.parameters.zeroGradients();
+    const sum = ranks.sumGradients(learner.parameters);
+    learner.parameters.zeroGradients();
     try {
       let fits = true;
       for (let i = 0; i < count && fits && !signal.aborted; i++) {
         const since = performance.now();
-        batches[i] ??= (await this.loader.next()).value as Batch;
+        batches[i] ??= (await this.loader.next()).value as TargetBatch;
         const audioSeconds = batches[i].lengths.reduce((total, length) => total + length, 0) / SAMPLE_RATE;
         totals.add({ audioSeconds, dataSeconds: (performance.now() - since) / 1000 / ranks.size });
         fits = await this.addBatch(batches[i], lossScale, totals, i === count - 1 ? sum : undefined);
       }
       await nextTurn();
       totals.add({ stopped: Number(signal.aborted), clock: (performance.now() - this.since) / 1000 / ranks.size });
-      return await totals.read(sum, () => task.parameters.gradientNorm());
+      return await totals.read(sum, () => learner.parameters.gradientNorm());
     } finally {
       totals.dispose();
     }
   }
 
   /** `sum` is given with a rank's last batch, whose last piece lets each gradient go as soon as it is final. */
-  private async addBatch(batch: Batch, lossScale: number, totals: Totals, sum?: GradientSum): Promise<boolean> {
-    const pieces = this.task.pieces(batch, this.pieceSamples);
+  private async addBatch(batch: TargetBatch, lossScale: number, totals: Totals, sum?: GradientSum): Promise<boolean> {
+    const pieces = batch.lengths.length > 0 ? this.training.task.pieces(batch, this.pieceSamples) : [];
     for (const [i, piece] of pieces.entries()) {
       // Lets signals in, and lets the loader give its threads more work.
       await nextTurn();
@@ -114,9 +114,9 @@ export class Gradients {
 
   private addPiece(piece: Piece, plan: BatchPlan, lossScale: number, totals: Totals, sum?: GradientSum): void {
     const { engine } = this.context;
-    const { parameters } = this.task;
-    const skipped = sum ? this.task.skips(plan) : [];
-    for (const name of this.names()) if (startsWithAny(name, skipped)) sum?.finished(parameters.tensor(name));
+    const { learner } = this.training;
+    const skipped = sum ? learner.skips(plan) : [];
+    for (const name of this.names()) if (startsWithAny(name, skipped)) sum?.finished(learner.parameters.tensor(name));
     engine.scope(() => {
       const { sums } = engine.differentiate(() => {
         const sums = piece();
@@ -126,7 +126,7 @@ export class Gradients {
     });
   }
 
-  private shrinkPieces({ lengths, waveforms }: Batch, pieces: number): Record<string, number> {
+  private shrinkPieces({ lengths, waveforms }: TargetBatch, pieces: number): Record<string, number> {
     const rows = Math.ceil(lengths.length / pieces);
     if (rows === 1) return { rowTooLong: 1 };
     this.pieceSamples = Math.ceil(rows / 2) * (waveforms.length / lengths.length);
@@ -137,7 +137,7 @@ export class Gradients {
   }
 
   private names(): string[] {
-    return this.task.parameters.shapes.map(({ name }) => name);
+    return this.training.learner.parameters.shapes.map(({ name }) => name);
   }
 
   private isOwn(turn: number): boolean {

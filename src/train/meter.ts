@@ -1,4 +1,4 @@
-import type { Metrics, Sums } from './task.js';
+import type { Metrics, Sums } from './tasks/task.js';
 
 /** The sums of the updates since the last line of metrics. Checkpoints hold it, so a resumed run logs the same. */
 export interface Meter {

@@ -1,7 +1,7 @@
 // The progress bar of a run.
 import type { Monitor } from '../support/events.js';
 import { formatCount } from '../support/format.js';
-import type { Sums, Task } from './task.js';
+import type { Sums, Task } from './tasks/task.js';
 
 /** The weight of the newest update in the figures shown. */
 const SMOOTHING = 0.1;
@@ -28,7 +28,7 @@ export class Pace {
       recent[name] = (1 - SMOOTHING) * (recent[name] ?? 0) + value;
     }
     const speed = recent.audioSeconds / recent.seconds;
-    const status = `${task.status(task.metrics(recent as Sums))}, ${speed < 10 ? speed.toFixed(1) : formatCount(speed)} audio s/s`;
+    const status = `${task.meaning.status(task.metrics(recent as Sums))}, ${speed < 10 ? speed.toFixed(1) : formatCount(speed)} audio s/s`;
     // From all the time so far, so that validation and checkpoints count.
     const secondsLeft = ((total - done) * (performance.now() - this.since)) / 1000 / ++this.updates;
     this.monitor.report({ type: 'progress', task: this.title, done, total, unit: '', status, secondsLeft });

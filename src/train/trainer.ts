@@ -1,7 +1,7 @@
 // The training loop, for any task.
 import type { Context } from '../engine/context.js';
 import { onLeader } from '../engine/ranks.js';
-import { judge } from '../evaluate/verdict.js';
+import { judge, type Schedule } from '../evaluate/verdict.js';
 import { MetricsLog, type MetricsRecord } from '../formats/metrics-log.js';
 import { PretrainError, StoppedError } from '../support/errors.js';
 import { stopReason } from '../support/events.js';
@@ -10,24 +10,25 @@ import { layout } from '../support/layout.js';
 import { pruneCheckpoints, recordScore, restoreCheckpoint, saveCheckpoint, type TrainingState } from './checkpoints.js';
 import { type Gradient, Gradients } from './gradients.js';
 import { addUpdate, emptyMeter, meterMetrics } from './meter.js';
-import { Optimizer } from './optimizer.js';
+import { updateAverage, withAverage } from './moving-average.js';
+import { Optimizer } from './optimizers/optimizer.js';
 import { Pace } from './pace.js';
 import { learningRateAt } from './schedule.js';
-import type { Metrics, Sums, Task } from './task.js';
+import type { Metrics, Sums, Training } from './tasks/task.js';
+import { validate } from './validation.js';
 
 /** Enough for fp16's loss scale to fall from its first value to its least. */
 const MAX_SKIPPED_IN_A_ROW = 25;
 /** However slow the updates are, a crash loses no more than about this. */
 const MAX_SECONDS_UNSAVED = 1800;
 
-export interface LoopOptions {
+export interface LoopOptions extends Schedule {
   /** The run's folder. */
   run: string;
   /** For the progress bar. */
   title: string;
   /** The step of the checkpoint to continue from, or 0. */
   from: number;
-  maxUpdates: number;
   batchesPerUpdate: number;
   pieceSamples: number;
   clipNorm: number;
@@ -42,21 +43,20 @@ export interface LoopOptions {
   afterValidation(): Promise<void>;
 }
 
-export async function train(task: Task, options: LoopOptions, context: Context): Promise<void> {
+export async function train(training: Training, options: LoopOptions, context: Context): Promise<void> {
   const { run, from, emaDecay, batchesPerUpdate } = options;
+  const { learner } = training;
   const scalesLoss = context.engine.info.precision === 'fp16';
-  const optimizer = new Optimizer(task.parameters, { ...options, groups: task.groups, scalesLoss });
+  const optimizer = new Optimizer(learner.parameters, { ...options, groups: learner.groups, scalesLoss });
   let state: TrainingState;
-  if (from > 0) {
-    state = restoreCheckpoint(layout.checkpoint(run, from), task.parameters, emaDecay > 0);
-    optimizer.state = state.optimizer;
-  } else {
-    await task.initialize();
-    if (emaDecay > 0) task.parameters.updateAverage(0);
+  if (from > 0) state = restoreCheckpoint(layout.checkpoint(run, from), optimizer);
+  else {
+    await learner.initialize(context);
+    if (emaDecay > 0) updateAverage(learner.parameters);
     const cursor = { epoch: 0, index: 0 };
     state = { step: 0, cursor, batchesPerUpdate, skippedUpdates: 0, optimizer: optimizer.state, meter: emptyMeter() };
   }
-  const trainer = new Trainer(task, optimizer, state, options, context);
+  const trainer = new Trainer(training, optimizer, state, options, context);
   try {
     await trainer.run();
   } finally {
@@ -76,15 +76,15 @@ class Trainer {
   private skippedInARow = 0;
 
   constructor(
-    private readonly task: Task,
+    private readonly training: Training,
     private readonly optimizer: Optimizer,
     private readonly state: TrainingState,
     private readonly options: LoopOptions,
     private readonly context: Context,
   ) {
     this.log = context.ranks.rank === 0 ? new MetricsLog(options.run, state.step) : undefined;
-    this.gradients = new Gradients(task, state.cursor, state.batchesPerUpdate, options.pieceSamples, context);
-    this.pace = new Pace(options.title, task, options.maxUpdates, context);
+    this.gradients = new Gradients(training, state.cursor, state.batchesPerUpdate, options.pieceSamples, context);
+    this.pace = new Pace(options.title, training.task, options.maxUpdates, context);
     this.savedStep = state.step;
   }
 
@@ -152,15 +152,15 @@ class Trainer {
   }
 
   private record(sums: Sums, gradientNorm: number, seconds: number): void {
-    const { state, task } = this;
+    const { state, training } = this;
     addUpdate(state.meter, sums, gradientNorm, seconds);
     this.pace.show(state.step, sums, seconds);
     if (!this.isDue(this.options.logInterval)) return;
     this.log?.append({
       step: state.step,
       split: 'train',
-      ...task.metrics(state.meter.sums as Sums),
-      lr: learningRateAt(task.groups[task.groups.length - 1], state.step),
+      ...training.task.metrics(state.meter.sums as Sums),
+      lr: learningRateAt(training.learner.options.groups.encoder, state.step),
       ...meterMetrics(state.meter),
       epoch: state.cursor.epoch,
       skipped_updates: state.skippedUpdates,
@@ -174,7 +174,7 @@ class Trainer {
     if (state.step === this.savedStep) return;
     await onLeader(this.context.ranks, async () => {
       this.log?.sync();
-      await saveCheckpoint(options.run, this.task, state, options.emaDecay > 0);
+      await saveCheckpoint(options.run, this.training.learner.options.description, this.optimizer, state);
       pruneCheckpoints(options.run, options.keepBest, options.keptCheckpoints());
       this.context.report({ type: 'detail', message: `Saved ${this.folder(state.step)}.` });
     });
@@ -195,8 +195,8 @@ class Trainer {
 
   /** The step's checkpoint is saved first, so that a stop during a long validation loses nothing. */
   private async validate(): Promise<void> {
-    const { state, task, log, context } = this;
-    const { step } = state;
+    const { log, context } = this;
+    const [{ step }, { meaning }] = [this.state, this.training.task];
     const logged = (): MetricsRecord | undefined =>
       log?.records.findLast((record) => record.step === step && record.split === 'valid');
     if (!(await onLeader(context.ranks, () => logged() !== undefined))) {
@@ -206,9 +206,8 @@ class Trainer {
     }
     await onLeader(context.ranks, async () => {
       log?.sync();
-      recordScore(this.folder(step), logged()?.[task.score] as number | null);
-      const { maxUpdates, emaDecay } = this.options;
-      const { lines, alarms } = judge(log?.records ?? [], { warmupUpdates: task.warmupUpdates, maxUpdates, emaDecay });
+      recordScore(this.folder(step), logged()?.[meaning.score.metric] as number | null);
+      const { lines, alarms } = judge(log?.records ?? [], this.options, meaning);
       context.report({ type: 'note', message: `Update ${formatCount(step)}: ${lines.join('\n  ')}` });
       for (const { message, advice } of alarms) context.report({ type: 'warning', message: `${message} ${advice}` });
       await this.options.afterValidation();
@@ -217,17 +216,14 @@ class Trainer {
 
   /** With a moving average, it is the average that is validated. */
   private async measure(): Promise<Metrics | undefined> {
-    const { task, state } = this;
-    const { engine } = this.context;
-    if (this.options.emaDecay === 0) return task.validate(state.step, this.gradients.pieceSamples);
-    const [distance] = engine.scope(() => engine.read(task.parameters.averageDistance()));
-    task.parameters.swapAverage();
-    try {
-      const metrics = await task.validate(state.step, this.gradients.pieceSamples);
+    const { training, context } = this;
+    const measure = (): Promise<Metrics | undefined> =>
+      validate(training, this.state.step, this.gradients.pieceSamples, context);
+    if (this.options.emaDecay === 0) return measure();
+    return withAverage(context.engine, training.learner.parameters, async (distance) => {
+      const metrics = await measure();
       return metrics && { ...metrics, ema_distance: distance };
-    } finally {
-      task.parameters.swapAverage();
-    }
+    });
   }
 
   private folder(step: number): string {

@@ -1,29 +1,32 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Batch } from '../data/loader.js';
-import type { BatchPlan } from '../data/stream.js';
 import type { Context } from '../engine/context.js';
+import type { Metrics, Sums, Training } from './tasks/task.js';
 
-/**
- * The sum of `measure`, which gives `size` numbers, over the validation batches. Ranks take turns in them.
- * Undefined if a rank was asked to stop.
- */
-export async function sumOverBatches(
-  plans: readonly BatchPlan[],
-  load: (plans: readonly BatchPlan[]) => AsyncIterable<Batch>,
-  size: number,
-  measure: (batch: Batch) => ArrayLike<number>,
-  { ranks, signal, report }: Context,
-): Promise<number[] | undefined> {
-  const own = plans.filter((_, i) => i % ranks.size === ranks.rank);
-  const sums = new Array<number>(size).fill(0);
+/** Ranks take turns in the validation batches. Undefined if one of them was asked to stop. */
+export async function validate(
+  { task, feed }: Training,
+  step: number,
+  maxSamples: number,
+  { engine, ranks, signal, report }: Context,
+): Promise<Metrics | undefined> {
+  const own = feed.validation.filter((_, i) => i % ranks.size === ranks.rank);
+  const names = ['loss', 'count', ...task.sumNames, ...task.tallyNames];
+  const sums = new Map(names.map((name) => [name, 0]));
   let done = 0;
-  for await (const batch of load(own)) {
+  for await (const batch of feed.load(own, 'valid')) {
     await nextTurn();
     if (signal.aborted) break;
-    const values = measure(batch);
-    for (let i = 0; i < size; i++) sums[i] += values[i];
+    for (const piece of batch.lengths.length > 0 ? task.measure(batch, maxSamples) : []) {
+      engine.scope(() => {
+        for (const [name, value] of Object.entries(piece())) {
+          sums.set(name, (sums.get(name) as number) + (typeof value === 'number' ? value : engine.read(value)[0]));
+        }
+      });
+    }
     report({ type: 'progress', task: 'Validating', done: ++done, total: own.length, unit: 'batches' });
   }
-  const [missed, ...totals] = await ranks.sum([own.length - done, ...sums]);
-  return missed > 0 ? undefined : totals;
+  const [missed, ...values] = await ranks.sum([own.length - done, ...sums.values()]);
+  if (missed > 0) return undefined;
+  const totals = Object.fromEntries(names.map((name, i) => [name, values[i]])) as Sums;
+  return { ...task.metrics(totals), ...(ranks.rank === 0 && (await task.conclude(totals, step))) };
 }

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { EXTRACTOR_PREFIX } from '../../src/model/encoder.js';
+import { COSINE_HEAD_PREFIX } from '../../src/model/heads/cosine.js';
 import { drawNoise } from '../../src/model/noise.js';
-import { UNIT_HEAD_PREFIX } from '../../src/model/pretrain-model.js';
 import { Random } from '../../src/support/random.js';
 import { expectClose } from '../support/helpers.js';
 import { array, HEAVY_DROPOUT, MODEL_KINDS, onEveryEngine, raggedBatch } from './support.js';
@@ -20,7 +20,7 @@ function expectGradients(actual, expected, isTrained = (_name: string) => true) 
 const TRAINED = {
   everything: () => true,
   'all but the extractor': (name) => !name.startsWith(EXTRACTOR_PREFIX),
-  'the head': (name) => name.startsWith(UNIT_HEAD_PREFIX),
+  'the head': (name) => name.startsWith(COSINE_HEAD_PREFIX),
   'the extractor': (name) => name.startsWith(EXTRACTOR_PREFIX),
   biases: (name) => name.endsWith('bias'),
   'all but biases': (name) => !name.endsWith('bias'),

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import type { Tensor } from '../../src/engine/layers.js';
+import { predictMasked } from '../../src/model/masked-prediction.js';
 import { array, onEveryEngine, raggedBatch } from './support.js';
 
 // onEveryEngine also fails each of these if it leaves a tensor behind.
@@ -64,7 +65,7 @@ onEveryEngine((bench) => {
   test('disposed parameters cannot be used', () => {
     const parameters = bench.ops.parameters([{ name: 'a', shape: [2] }]);
     const tensor = parameters.tensor('a');
-    parameters.updateAverage(0);
+    parameters.blend('average', 'weight', 0);
     parameters.dispose();
     expect(() => bench.ops.read(tensor)).toThrow(FREED);
   });
@@ -88,7 +89,7 @@ onEveryEngine((bench) => {
         throw new Error('on purpose');
       };
       const failing = {
-        forward: () => bench.differentiate(() => model.forward(ops, batch) && fail()),
+        forward: () => bench.differentiate(() => predictMasked(ops, model, batch) && fail()),
         backward: () => backward(batch, undefined, fail),
       };
       expect(failing[pass]).toThrow('on purpose');
@@ -102,7 +103,7 @@ onEveryEngine((bench) => {
   test('a forward pass alone records nothing', () => {
     const { ops } = bench;
     const { model, parameters } = bench.model('post-norm');
-    bench.read(() => model.forward(ops, raggedBatch([2000, 1500])).masked.logits);
+    bench.read(() => predictMasked(ops, model, raggedBatch([2000, 1500])).masked.logits);
     expect(bench.read(() => parameters.gradientNorm())[0]).toBe(0);
   });
 });

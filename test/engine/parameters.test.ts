@@ -4,6 +4,7 @@ import { expectClose } from '../support/helpers.js';
 import { array, normals, onEveryEngine } from './support.js';
 
 const SLOTS = ['weight', 'gradient', 'firstMoment', 'secondMoment', 'average'] as const;
+const moments = ['firstMoment', 'secondMoment'] as const;
 
 onEveryEngine((bench) => {
   test('every slot starts at zero, and keeps a copy of what is written', () => {
@@ -57,7 +58,12 @@ onEveryEngine((bench) => {
     for (const { learningRate, gradients } of steps) {
       const names = Object.keys(gradients);
       for (const name of names) parameters.write(name, gradients[name].values, 'gradient');
-      parameters.adamStep({ ...settings, learningRate, steps: new Map(names.map((name) => [name, ++counts[name]])) });
+      parameters.adamStep({
+        ...settings,
+        moments,
+        learningRate,
+        steps: new Map(names.map((name) => [name, ++counts[name]])),
+      });
     }
     for (const name of Object.keys(after)) {
       for (const slot of Object.keys(after[name])) {
@@ -72,29 +78,29 @@ onEveryEngine((bench) => {
     const weight = parameters.tensor('w');
     const used = () => bench.read(() => ops.linear(bench.upload(array([1], [1, 1])), { weight }))[0];
     expect(used()).toBe(2);
-    parameters.updateAverage(0);
+    parameters.blend('average', 'weight', 0);
     parameters.write('w', Float32Array.of(3));
     expect(used()).toBe(3);
     const step = { learningRate: 0.5, betas: [0.9, 0.9], epsilon: 1, weightDecay: 1, gradientScale: 1 } as const;
-    parameters.adamStep({ ...step, decoupled: true, steps: new Map([['w', 1]]) });
+    parameters.adamStep({ ...step, moments, decoupled: true, steps: new Map([['w', 1]]) });
     expect(used()).toBe(1.5);
-    parameters.swapAverage();
+    parameters.swap('weight', 'average');
     expect(used()).toBe(2);
   });
 
   test('the average follows the weights, and is exchanged with them exactly', () => {
     const parameters = bench.parameters({ a: array([1, 2, 3]), b: array([-4]) });
-    const distance = () => bench.read(() => parameters.averageDistance())[0];
-    parameters.updateAverage(0);
+    const distance = () => bench.read(() => parameters.meanDistance('weight', 'average'))[0];
+    parameters.blend('average', 'weight', 0);
     expect([distance(), ...parameters.read('a', 'average')]).toEqual([0, 1, 2, 3]);
     parameters.write('a', Float32Array.of(11, 2, -7));
-    parameters.updateAverage(0.9);
+    parameters.blend('average', 'weight', 0.9);
     const average = parameters.read('a', 'average');
     expectClose(average, [2, 2, 2], { tolerance: 1e-6 });
     expect(distance()).toBeCloseTo((9 + 0 + 9 + 0) / 4, 5);
-    parameters.swapAverage();
+    parameters.swap('weight', 'average');
     expect([parameters.read('a'), ...parameters.read('a', 'average')]).toEqual([average, 11, 2, -7]);
-    parameters.swapAverage();
+    parameters.swap('weight', 'average');
     expect([parameters.read('a', 'average'), ...parameters.read('a')]).toEqual([average, 11, 2, -7]);
   });
 });

@@ -1,8 +1,8 @@
 import { afterEach, beforeAll, beforeEach, describe, expect } from 'vitest';
 import type { Engine } from '../../src/engine/engine.js';
 import { hubertLoss } from '../../src/loss/hubert-loss.js';
-import { NO_REGULARIZATION } from '../../src/model/config.js';
-import { HubertPretrainModel } from '../../src/model/pretrain-model.js';
+import { Hubert } from '../../src/model/hubert.js';
+import { predictMasked } from '../../src/model/masked-prediction.js';
 import { instantiate } from '../../src/model/weights.js';
 import { frameCount } from '../../src/support/frames.js';
 import { Random } from '../../src/support/random.js';
@@ -43,12 +43,15 @@ export class Bench {
   /** One of the small models that test/fixtures/make/parity.py took from torchaudio. */
   model(kind: string, ops = this.ops) {
     const reference = readArrays(`parity/${kind}.json`);
-    const { model, parameters } = instantiate(ops, (w) => new HubertPretrainModel(reference.config, reference.head, w));
+    const { model, parameters } = instantiate(
+      ops,
+      (w) => new Hubert({ encoder: reference.config, head: { kind: 'units', ...reference.head } }, w),
+    );
     for (const { name } of parameters.shapes) parameters.write(name, reference.weights[name].values);
     this.owned.push(parameters);
     const backward = (batch, noise?, onFinished?) =>
       ops.scope(() => {
-        const forward = () => hubertLoss(ops, model.forward(ops, batch, noise, reference.featureGradMult));
+        const forward = () => hubertLoss(ops, predictMasked(ops, model, batch, noise, reference.featureGradMult));
         const terms = ops.differentiate(forward, onFinished);
         const [loss, masked, unmasked, penalty] = ops.read(
           ops.stack([terms.loss, terms.masked, terms.unmasked, terms.featurePenalty]),
@@ -82,7 +85,8 @@ export function onEveryEngine(declare: (bench: Bench) => void) {
 export const MODEL_KINDS = ['post-norm', 'pre-norm'];
 
 export const HEAVY_DROPOUT = {
-  ...NO_REGULARIZATION,
+  layerDrop: 0,
+  featureGradMult: 1,
   projectionDropout: 0.2,
   attentionDropout: 0.2,
   hiddenDropout: 0.2,

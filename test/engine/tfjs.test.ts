@@ -88,9 +88,15 @@ describe('tfjs', async () => {
       backward(raggedBatch([2000, 1500]), drawNoise([false, false], HEAVY_DROPOUT, new Random(count)));
       const steps = new Map(parameters.shapes.map(({ name }) => [name, count]));
       const settings = { learningRate: 1e-3, epsilon: 1e-6, weightDecay: 0.01, gradientScale: 1 };
-      parameters.adamStep({ ...settings, steps, betas: [0.9, 0.98], decoupled: count === 1 });
-      parameters.updateAverage(count === 1 ? 0 : 0.9);
-      parameters.swapAverage();
+      parameters.adamStep({
+        ...settings,
+        steps,
+        moments: ['first', 'second'],
+        betas: [0.9, 0.98],
+        decoupled: count === 1,
+      });
+      parameters.blend('average', 'weight', count === 1 ? 0 : 0.9);
+      parameters.swap('weight', 'average');
     }
     ops.scope(
       () => void ops.nearest(bench.upload(normals('points', [9, 4])), bench.upload(normals('centres', [3, 4]))),

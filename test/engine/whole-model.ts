@@ -1,7 +1,8 @@
 import { hubertLoss } from '../../src/loss/hubert-loss.js';
 import { MODEL_SIZES } from '../../src/model/config.js';
+import { Hubert } from '../../src/model/hubert.js';
+import { predictMasked } from '../../src/model/masked-prediction.js';
 import { drawNoise } from '../../src/model/noise.js';
-import { HubertPretrainModel } from '../../src/model/pretrain-model.js';
 import { initialValues, instantiate } from '../../src/model/weights.js';
 import { Random } from '../../src/support/random.js';
 import { raggedBatch } from './support.js';
@@ -9,13 +10,14 @@ import { raggedBatch } from './support.js';
 /** A whole model's loss and gradients. */
 export function backwardPass(ops, changes, rates?) {
   const config = { ...MODEL_SIZES.tiny.encoder, layers: 1, ...changes };
-  const build = (weights) => new HubertPretrainModel(config, { classes: 7, finalDim: 32 }, weights);
+  const build = (weights) =>
+    new Hubert({ encoder: config, head: { kind: 'units', classes: 7, finalDim: 32 } }, weights);
   const { model, specs, parameters } = instantiate(ops, build);
   for (const { name } of specs) parameters.write(name, initialValues(specs, name, 0));
   const noise = rates && drawNoise([false], rates, new Random('noise'));
   // At the start a layer norm multiplies the gradient of a frame of zeros by 316, which would drown all the rest.
   const lengths = config.convNorm === 'layer' ? [60_000, 60_000, 60_000] : [60_000, 37_777, 58_000];
-  const forward = () => hubertLoss(ops, model.forward(ops, raggedBatch(lengths), noise));
+  const forward = () => hubertLoss(ops, predictMasked(ops, model, raggedBatch(lengths), noise));
   const totals = ops.scope(() => ops.read(ops.stack([ops.differentiate(forward).loss, parameters.gradientNorm()])));
   const gradients = Float32Array.from(specs.flatMap(({ name }) => [...parameters.read(name, 'gradient')]));
   parameters.dispose();

@@ -6,9 +6,9 @@ import { loadEncoder } from '../../src/checkpoints/load.js';
 import { openOwnModel } from '../../src/checkpoints/own.js';
 import { readManifest } from '../../src/data/manifest.js';
 import { readAlignments } from '../../src/evaluate/alignments.js';
+import { diagnose, featureSpread } from '../../src/evaluate/diagnostics.js';
 import { readEvaluation } from '../../src/evaluate/evaluation.js';
 import { labelAudioFit } from '../../src/evaluate/label-fit.js';
-import { featureSpread, probe } from '../../src/evaluate/probe.js';
 import { type Labels, openLabels } from '../../src/labels/label-files.js';
 import { bestLayer, evaluateExperiment } from '../../src/pipeline/evaluate.js';
 import { prepareLabels } from '../../src/pipeline/label/label.js';
@@ -128,13 +128,13 @@ describe('evaluate', () => {
   });
 });
 
-describe('the probe', () => {
+describe('diagnostics', () => {
   async function probed(change?: Parameters<typeof saveCheckpoint>[2]) {
     const { engine } = await testContext();
     const stored = openOwnModel(saveCheckpoint(scratch(), 1, change));
     const { model, parameters } = loadEncoder(engine, stored);
     const options = { seed: 1, alignments: readAlignments(corpus.phones) };
-    const measures = await probe(engine, model, readManifest(corpus.expDir, 'valid'), options);
+    const measures = await diagnose(engine, model, readManifest(corpus.expDir, 'valid'), options);
     parameters.dispose();
     stored.close();
     return measures;

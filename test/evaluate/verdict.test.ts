@@ -4,12 +4,14 @@ import { describe, expect, test } from 'vitest';
 import { labelWarning } from '../../src/evaluate/alarms.js';
 import { judge } from '../../src/evaluate/verdict.js';
 import type { MetricsRecord } from '../../src/formats/metrics-log.js';
+import { MASKED_PREDICTION } from '../../src/train/tasks/masked-prediction.js';
+import { RECOGNITION } from '../../src/train/tasks/recognition.js';
 import { fixture } from '../support/helpers.js';
 
 const SCHEDULE = { warmupUpdates: 160, maxUpdates: 2000 };
 
-function outcome(records: MetricsRecord[], schedule = {}) {
-  const { status, alarms } = judge(records, { ...SCHEDULE, ...schedule });
+function outcome(records: MetricsRecord[], schedule = {}, meaning = MASKED_PREDICTION) {
+  const { status, alarms } = judge(records, { ...SCHEDULE, ...schedule }, meaning);
   return [status, ...alarms.map(({ name }) => name)].join(' ');
 }
 
@@ -75,18 +77,20 @@ test('judges fine-tuning by its errors, whatever its validation loss does', () =
       { step: 1000 * (i + 1), split: 'train', loss: 100 - i },
       { step: 1000 * (i + 1), split: 'valid', loss: 50 + i, cer, wer: 2 * cer },
     ]);
-  expect(outcome(finetuning(1, 1), { warmupUpdates: 2000 })).toBe('too-early');
-  expect(outcome(finetuning(1, 0.99))).toBe('not-learning no-progress');
-  expect(outcome(finetuning(0.3, 0.2, 0.1))).toBe('learning');
-  expect(outcome(finetuning(0.1, 0.2, 0.3))).toBe('overfitting overfitting');
-  expect(judge(finetuning(0.1, 0.2, 0.3), SCHEDULE).alarms[0].message).toContain('from 10.0% at update 1,000 to 30.0%');
+  expect(outcome(finetuning(1, 1), { warmupUpdates: 2000 }, RECOGNITION)).toBe('too-early');
+  expect(outcome(finetuning(1, 0.99), {}, RECOGNITION)).toBe('not-learning no-progress');
+  expect(outcome(finetuning(0.3, 0.2, 0.1), {}, RECOGNITION)).toBe('learning');
+  expect(outcome(finetuning(0.1, 0.2, 0.3), {}, RECOGNITION)).toBe('overfitting overfitting');
+  expect(judge(finetuning(0.1, 0.2, 0.3), SCHEDULE, RECOGNITION).alarms[0].message).toContain(
+    'from 10.0% at update 1,000 to 30.0%',
+  );
   // What jiwer gives on dev-clean for a phrase that is repeated whatever the audio says.
-  expect(outcome(finetuning(0.88, 0.66))).toBe('not-learning no-progress');
+  expect(outcome(finetuning(0.88, 0.66), {}, RECOGNITION)).toBe('not-learning no-progress');
 });
 
 test('gives its figures beside their baselines', () => {
   const records = pretraining([[4, 4.19]], { masked_accuracy: 0.061, majority_accuracy: 0.024 });
-  expect(judge(records, SCHEDULE).lines).toEqual([
+  expect(judge(records, SCHEDULE, MASKED_PREDICTION).lines).toEqual([
     'It is learning.',
     "Masked loss 4.19 is 0.31 nats below the labels' entropy of 4.50.",
     'Masked accuracy is 6.1%; always guessing the commonest label gives 2.4%.',
@@ -104,7 +108,8 @@ test('never prints a missing figure, whatever the log lacks', () => {
   fc.assert(
     fc.property(fc.array(fc.tuple(fc.constantFrom('train', 'valid'), measures)), (rows) => {
       const records = rows.map(([split, values], i) => ({ ...values, split, step: 500 * i }) as MetricsRecord);
-      expect(JSON.stringify(judge(records, SCHEDULE))).not.toMatch(/NaN|undefined|Infinity/);
+      const verdicts = [MASKED_PREDICTION, RECOGNITION].map((meaning) => judge(records, SCHEDULE, meaning));
+      expect(JSON.stringify(verdicts)).not.toMatch(/NaN|undefined|Infinity/);
     }),
     { numRuns: 1000 },
   );

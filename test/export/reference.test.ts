@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { openOwnModel, writeModelTensors } from '../../src/checkpoints/own.js';
 import { MODEL_SIZES } from '../../src/model/config.js';
-import { HubertPretrainModel } from '../../src/model/pretrain-model.js';
+import { Hubert } from '../../src/model/hubert.js';
 import { declaredWeights } from '../../src/model/weights.js';
 import { exportModel } from '../../src/pipeline/export.js';
 import { loadModel } from '../../src/runtime/index.js';
@@ -85,7 +85,7 @@ test('torchaudio, transformers and ONNX Runtime agree on our exports', async (te
 test("torchaudio loads a base checkpoint's model.safetensors strictly", async (test) => {
   const python = referencePython(test);
   const { encoder, head } = sized('base', 100);
-  const specs = declaredWeights((weights) => new HubertPretrainModel(encoder, head, weights));
+  const specs = declaredWeights((weights) => new Hubert({ encoder, head }, weights));
   const tensors = specs.map(({ name, shape }) => ({ name, shape, read: () => new Float32Array(elementCount(shape)) }));
   const checkpoint = scratch();
   writeModelTensors(checkpoint, { encoder, head }, tensors);

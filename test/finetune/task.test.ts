@@ -4,12 +4,12 @@ import { openModel } from '../../src/checkpoints/open.js';
 import { collate } from '../../src/data/collate.js';
 import { huggingFaceNames } from '../../src/formats/weight-names.js';
 import { exportModel } from '../../src/pipeline/export.js';
-import { deriveUpdates, updatesFor } from '../../src/pipeline/finetune/plan.js';
-import { taskOptions } from '../../src/pipeline/finetune/stage.js';
+import { finetuning } from '../../src/pipeline/finetune/stage.js';
 import { FINETUNE_SETTINGS } from '../../src/settings/finetune.js';
+import { resolve, updatesFor } from '../../src/settings/resolve-finetune.js';
 import { withDefaults } from '../../src/settings/table.js';
-import { FinetuneTask } from '../../src/train/finetune-task.js';
 import { learningRateAt } from '../../src/train/schedule.js';
+import { closeTraining } from '../../src/train/tasks/task.js';
 import { readFound, writeWaveforms } from '../export/reference.js';
 import { ENGINES, testContext } from '../support/engines.js';
 import { expectClose, referencePython, scratch } from '../support/helpers.js';
@@ -18,10 +18,16 @@ import { askReference } from './support.js';
 
 const context = await testContext();
 
-function settingsFor(hours: number, given = {}) {
-  const settings = withDefaults(FINETUNE_SETTINGS, { checkpoint: 'model', modelName: 'base', ...given });
-  deriveUpdates(settings, hours, 1);
-  return settings;
+function planFor(hours: number, given = {}, source = undefined) {
+  const facts = { hours, ranks: 1, vocabulary: PRE_NORM_CTC.head.vocabulary, source };
+  return resolve(withDefaults(FINETUNE_SETTINGS, { checkpoint: 'model', ...given }), facts);
+}
+
+const settingsFor = (hours: number, given = {}) => planFor(hours, given).settings;
+
+function trainingOf(plan, engine = context.engine) {
+  const split = { manifest: { lengths: ROWS.map(({ waveform }) => waveform.length) } };
+  return finetuning(plan, { train: split, valid: split }, { ...context, engine });
 }
 
 describe('defaults', () => {
@@ -46,8 +52,8 @@ describe('defaults', () => {
   });
 
   test('the head follows the encoder where it has no setting of its own', () => {
-    const settings = settingsFor(10, { headLearningRate: 1e-3, headWarmupUpdates: 0, headWeightDecay: 0.1 });
-    const { head, encoder } = taskOptions({ settings }).groups;
+    const plan = planFor(10, { headLearningRate: 1e-3, headWarmupUpdates: 0, headWeightDecay: 0.1 }, POST_NORM);
+    const { head, encoder } = trainingOf(plan).learner.options.groups;
     expectClose(
       [1000, 10_000, 15_000, 20_000].map((k) => learningRateAt(encoder, k) / 5e-5),
       [0.505, 1, Math.sqrt(0.05), 0.05],
@@ -69,28 +75,23 @@ const QUIET = { maskProb: 0, maskChannelProb: 0, encoderFfIntermDropout: 0, enco
 
 /** The loss of the ragged batch, and each weight's gradient, as the loop would get them. */
 async function differentiate(checkpoint: string, given: object, { engine = context.engine, maxSamples = 1e6 } = {}) {
-  const openSource = () => openModel(checkpoint, {}, context);
-  const source = await openSource();
+  const source = await openModel(checkpoint, {}, context);
   source.close();
-  const settings = settingsFor(1, { keepHead: true, maskChannelLength: 4, ...given });
-  const split = {
-    manifest: { lengths: ROWS.map(({ waveform }) => waveform.length) },
-    texts: ROWS.map(({ text }) => text),
-  };
-  const options = {
-    ...taskOptions({ settings, description: source }),
-    data: { train: split, valid: split },
-    openSource,
-  };
-  const task = new FinetuneTask(options, { ...context, engine });
-  await task.initialize();
+  const training = trainingOf(
+    planFor(1, { checkpoint, keepHead: true, maskChannelLength: 4, ...given }, source),
+    engine,
+  );
+  const { task, learner } = training;
+  await learner.initialize(context);
   const rows = ROWS.map(({ waveform }, index) => ({ waveform, crop: { index, offset: 0, samples: waveform.length } }));
-  const batch = { ...collate(rows), plan: { cursor: { epoch: 0, index: 0 } } };
+  const batch = { ...collate(rows), texts: ROWS.map(({ text }) => text), plan: { cursor: { epoch: 0, index: 0 } } };
   const losses = task
     .pieces(batch, maxSamples)
     .map((piece) => engine.scope(() => engine.read(engine.differentiate(piece).loss)[0]));
-  const gradients = new Map(task.parameters.shapes.map(({ name }) => [name, task.parameters.read(name, 'gradient')]));
-  task.close();
+  const gradients = new Map(
+    learner.parameters.shapes.map(({ name }) => [name, learner.parameters.read(name, 'gradient')]),
+  );
+  closeTraining(training);
   return { loss: losses.reduce((sum, loss) => sum + loss), pieces: losses.length, gradients };
 }
 

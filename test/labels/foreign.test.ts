@@ -2,10 +2,8 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { readByteLines } from '../../src/labels/byte-lines.js';
 import { dictionaryLimit, inferRate, NO_CLASS_LIMIT, readForeignLabels } from '../../src/labels/foreign.js';
 import { PretrainError } from '../../src/support/errors.js';
-import { readLines } from '../../src/support/text.js';
 import { realSpeech, scratch } from '../support/helpers.js';
 
 const path = join(scratch(), 'train.km');
@@ -60,20 +58,6 @@ test('any text gives labels that fit the audio, or a message that names the file
       expect(lines).toEqual([[Number(text.trim().split(/\s/)[0])]]);
     }),
     { numRuns: 500 },
-  );
-});
-
-test('lines read as bytes are those of the text reader, wherever the chunks end', () => {
-  const unit = fc.constantFrom(...'1234  \t\n\n\n\n\ré\u00a0');
-  fc.assert(
-    fc.property(fc.string({ unit, maxLength: 40 }), fc.integer({ min: 1, max: 12 }), (content, chunkBytes) => {
-      writeFileSync(path, content);
-      const plain = (number, text) => [number, text.replace(/\s/g, ' ').trim()];
-      expect(
-        Array.from(readByteLines(path, chunkBytes), ({ number, bytes }) => plain(number, bytes.toString())),
-      ).toEqual(Array.from(readLines(path), ({ number, text }) => plain(number, text)));
-    }),
-    { numRuns: 300 },
   );
 });
 

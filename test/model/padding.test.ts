@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { hubertLoss } from '../../src/loss/hubert-loss.js';
 import { Encoder } from '../../src/model/encoder.js';
+import { predictMasked } from '../../src/model/masked-prediction.js';
 import { Weights } from '../../src/model/weights.js';
 import { frameCount } from '../../src/support/frames.js';
 import { MODEL_KINDS, onEveryEngine, raggedBatch } from '../engine/support.js';
@@ -41,7 +42,7 @@ onEveryEngine((bench) => {
       const [together, apart] = [[LENGTHS], LENGTHS.map((length) => [length])].map((batches) => {
         const { model, gradients } = bench.model(kind);
         for (const lengths of batches) {
-          bench.differentiate(() => hubertLoss(ops, model.forward(ops, raggedBatch(lengths)), weights).loss);
+          bench.differentiate(() => hubertLoss(ops, predictMasked(ops, model, raggedBatch(lengths)), weights).loss);
         }
         return gradients();
       });

@@ -1,6 +1,6 @@
 // The model, the loss and the update against torchaudio's own HuBERTPretrainModel.
 import { expect, test } from 'vitest';
-import { Optimizer } from '../../src/train/optimizer.js';
+import { Optimizer } from '../../src/train/optimizers/optimizer.js';
 import { MODEL_KINDS, onEveryEngine } from '../engine/support.js';
 import { expectClose } from '../support/helpers.js';
 

@@ -1,13 +1,15 @@
 import { expect, test } from 'vitest';
 import { MODEL_SIZES } from '../../src/model/config.js';
-import { HubertPretrainModel } from '../../src/model/pretrain-model.js';
+import { Hubert } from '../../src/model/hubert.js';
 import { declaredWeights, initialValues } from '../../src/model/weights.js';
 import { elementCount } from '../../src/support/shapes.js';
 import { expectClose } from '../support/helpers.js';
 
 function specsOf(size, classes, differences = {}) {
   const { encoder, finalDim } = MODEL_SIZES[size];
-  return declaredWeights((w) => new HubertPretrainModel({ ...encoder, ...differences }, { classes, finalDim }, w));
+  return declaredWeights(
+    (w) => new Hubert({ encoder: { ...encoder, ...differences }, head: { kind: 'units', classes, finalDim } }, w),
+  );
 }
 
 test.each([

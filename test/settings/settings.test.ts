@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { writeLabelRecord } from '../../src/labels/record.js';
-import { checkLists, planIterations, storePlans } from '../../src/pipeline/pretrain/plan.js';
+import { callOf, planIterations, storePlans } from '../../src/pipeline/pretrain/plan.js';
 import { readConfigFile } from '../../src/settings/config-file.js';
 import { PRETRAIN_SETTINGS } from '../../src/settings/pretrain.js';
 import { readRequest } from '../../src/settings/request.js';
@@ -14,8 +14,7 @@ import { POST_NORM, writeRandomModel } from '../support/models.js';
 
 async function plan(options, { expDir = scratch(), ranks = 1, monitor = recorder() } = {}) {
   const request = readRequest(PRETRAIN_SETTINGS, { expDir, ...options }, 1);
-  checkLists(request);
-  const plans = await planIterations(request, ranks, monitor);
+  const plans = await planIterations(callOf(request), ranks, monitor);
   storePlans(plans, request);
   return plans.map(({ settings }) => settings);
 }
@@ -244,4 +243,12 @@ test('any text for any setting is either a value that its type accepts, or a usa
     }),
     { numRuns: 2000 },
   );
+});
+
+test("a narrow model that is not tiny gets the paper's settings, unless tiny's are asked for", async () => {
+  const initFrom = writeRandomModel(scratch(), POST_NORM);
+  const [paper] = await plan({ initFrom });
+  expect(paper).toMatchObject({ modelName: undefined, learningRate: 5e-5, secondsPerBatch: 87.5, dropout: 0.1 });
+  expect(Object.isFrozen(paper)).toBe(true);
+  expect(await plan({ initFrom, modelName: 'tiny' })).toMatchObject([{ learningRate: 1e-4, secondsPerBatch: 16 }]);
 });

@@ -1,13 +1,12 @@
 import { join } from 'node:path';
 import { loadInstance } from '../../src/checkpoints/load.js';
 import { writeModelTensors } from '../../src/checkpoints/own.js';
-import { declareCtcHead, type ModelDescription, type StoredModel } from '../../src/checkpoints/stored-model.js';
+import type { ModelDescription, StoredModel } from '../../src/checkpoints/stored-model.js';
 import type { Engine } from '../../src/engine/engine.js';
 import { exportedForward } from '../../src/export/onnx.js';
 import { CODEBOOK_FILE, makeCodebook, writeCodebook } from '../../src/labels/codebook.js';
 import { MODEL_SIZES } from '../../src/model/config.js';
-import { Encoder } from '../../src/model/encoder.js';
-import { HubertPretrainModel } from '../../src/model/pretrain-model.js';
+import { Hubert } from '../../src/model/hubert.js';
 import { declaredWeights, initialValues } from '../../src/model/weights.js';
 import { Random } from '../../src/support/random.js';
 import { scratch } from './helpers.js';
@@ -32,11 +31,7 @@ export const PRE_NORM_CTC = {
 /** Writes a checkpoint folder. Biases and norms get noise too, since 0s and 1s would hide a mix-up among them. */
 export function writeRandomModel(folder: string, description: ModelDescription, seed = 1) {
   const { encoder, head } = description;
-  const specs = declaredWeights((weights) =>
-    head?.kind === 'units'
-      ? new HubertPretrainModel(encoder, head, weights)
-      : [new Encoder(encoder, weights), head && declareCtcHead(encoder, head, weights)],
-  );
+  const specs = declaredWeights((weights) => new Hubert(description, weights, { masks: head?.kind === 'units' }));
   const read = (name: string, shape: readonly number[]) => {
     const values = initialValues(specs, name, seed);
     if (shape.length > 1 && encoder.width > 128) return values;

@@ -10,12 +10,13 @@ import { Encoder } from '../../src/model/encoder.js';
 import { declaredWeights, initialValues } from '../../src/model/weights.js';
 import { prepareLabels } from '../../src/pipeline/label/label.js';
 import { chain } from '../../src/pipeline/pretrain/chain.js';
+import { callOf } from '../../src/pipeline/pretrain/plan.js';
 import { PRETRAIN_SETTINGS } from '../../src/settings/pretrain.js';
 import { readRequest } from '../../src/settings/request.js';
 import { Gradients } from '../../src/train/gradients.js';
-import { Optimizer } from '../../src/train/optimizer.js';
+import { Optimizer } from '../../src/train/optimizers/optimizer.js';
 import { splitRows } from '../../src/train/pieces.js';
-import { PretrainTask } from '../../src/train/pretrain-task.js';
+import { MaskedPrediction } from '../../src/train/tasks/masked-prediction.js';
 import { testContext, testEngine } from '../support/engines.js';
 import { expectClose, recorder, scratch } from '../support/helpers.js';
 import { allWeights, lastCheckpoint, records, smallCorpus, steps, storedJson, tensorsOf } from '../support/runs.js';
@@ -31,7 +32,7 @@ const QUICK = { modelName: 'tiny', numClasses: 8, windowSeconds: 1, secondsPerBa
 async function train(options = {}, { engine = undefined, expDir = scratch(), monitor = recorder() } = {}) {
   const context = { ...monitor, ranks: SINGLE_RANK, engine: engine ?? (await testEngine(options)) };
   const request = readRequest(PRETRAIN_SETTINGS, { ...QUICK, rootPath, expDir, ...options }, 1);
-  await chain({ request, command: [] }, context);
+  await chain({ ...callOf(request), command: [] }, context);
   return expDir;
 }
 
@@ -224,7 +225,9 @@ test('the moving average follows its formula, is what is validated, and starts f
 
 test('the latest two checkpoints and the best are kept, and one that labels were made from', async () => {
   const scores = [5, 1, 4, Number.NaN, 2, 6, 7, 8];
-  vi.spyOn(PretrainTask.prototype, 'validate').mockImplementation(async (step) => ({ masked_loss: scores[step - 1] }));
+  vi.spyOn(MaskedPrediction.prototype, 'conclude').mockImplementation(async (_, step) => ({
+    masked_loss: scores[step - 1],
+  }));
   const [options, expDir] = [{ maxUpdates: [8, 1], iterations: 2, validInterval: 1, keepBest: 2 }, scratch()];
   await expect(train(options, { expDir, monitor: stoppingAt(1) })).rejects.toThrow(/Stopped/);
   const labels = { expDir, iteration: 2, featureType: 'hubert', numClasses: 8, layerIndex: 2, seed: 1 };
@@ -256,7 +259,14 @@ function writeModelOf(encoder) {
 
 test('--init-from keeps the encoder, trains a new head alone at first, and labels with its own layer', async () => {
   const source = await train();
-  const options = { initFrom: source, modelName: undefined, maxUpdates: 4, headOnlyUpdates: 3, checkpointInterval: 3 };
+  const options = {
+    initFrom: source,
+    modelName: undefined,
+    maxUpdates: 4,
+    headOnlyUpdates: 3,
+    checkpointInterval: 3,
+    schedule: 'constant',
+  };
   const exp = await train(options);
   const [before, frozen, after] = [
     lastCheckpoint(source),
@@ -266,6 +276,7 @@ test('--init-from keeps the encoder, trains a new head alone at first, and label
   for (const [name, values] of before) {
     if (name.startsWith('logit_generator')) expect(frozen.get(name)).not.toEqual(values);
     else expect(frozen.get(name), name).toEqual(values);
+    expect(after.get(name), name).not.toEqual(frozen.get(name));
   }
   expect(after.size).toBe(before.size);
   const { settings } = storedJson(join(exp, 'iteration-1/config.json'));

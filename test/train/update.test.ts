@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Optimizer } from '../../src/train/optimizer.js';
+import { Optimizer } from '../../src/train/optimizers/optimizer.js';
 import { learningRateAt } from '../../src/train/schedule.js';
 
 const recipe = { schedule: 'linear-decay', learningRate: 5e-4, warmupUpdates: 32_000, maxUpdates: 250_000 };

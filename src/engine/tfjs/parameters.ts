@@ -97,7 +97,7 @@ export class TfjsParameters implements Parameters {
     return this.graph.constant(() => tf.sqrt(this.sumOver(squares)));
   }
 
-  adamStep({ steps, learningRate, betas, epsilon, weightDecay, decoupled, gradientScale }: AdamStep): void {
+  adamStep({ steps, moments, learningRate, betas, epsilon, weightDecay, decoupled, gradientScale }: AdamStep): void {
     for (const [name, count] of steps) {
       const parameter = this.named(name);
       const [firstCorrection, secondCorrection] = betas.map((beta) => 1 - beta ** count);
@@ -105,10 +105,8 @@ export class TfjsParameters implements Parameters {
         const weight = parameter.get('weight');
         const scaled = tf.mul(parameter.get('gradient'), gradientScale);
         const gradient = decoupled ? scaled : tf.add(scaled, tf.mul(weight, weightDecay));
-        const first = parameter.set('firstMoment', () => blend(parameter.get('firstMoment'), gradient, betas[0]));
-        const second = parameter.set('secondMoment', () =>
-          blend(parameter.get('secondMoment'), tf.square(gradient), betas[1]),
-        );
+        const first = parameter.set(moments[0], () => blend(parameter.get(moments[0]), gradient, betas[0]));
+        const second = parameter.set(moments[1], () => blend(parameter.get(moments[1]), tf.square(gradient), betas[1]));
         parameter.set('weight', () => {
           // Both corrections are folded into scalars: m̂ / (√v̂ + ε) = (√c₂ / c₁) · m / (√v + ε√c₂).
           const root = Math.sqrt(secondCorrection);
@@ -120,26 +118,26 @@ export class TfjsParameters implements Parameters {
     }
   }
 
-  updateAverage(decay: number): void {
+  blend(slot: Slot, toward: Slot, keep: number): void {
     for (const parameter of this.byName.values()) {
-      const weight = parameter.get('weight');
-      parameter.set('average', () => (decay === 0 ? weight : blend(parameter.get('average'), weight, decay)));
+      parameter.set(slot, () =>
+        keep === 0 ? parameter.get(toward) : blend(parameter.get(slot), parameter.get(toward), keep),
+      );
     }
   }
 
-  swapAverage(): void {
+  swap(a: Slot, b: Slot): void {
     for (const parameter of this.byName.values()) {
       tidy((): undefined => {
-        const weight = alias(parameter.get('weight'));
-        parameter.set('weight', () => parameter.get('average'));
-        parameter.set('average', () => weight);
+        const earlier = alias(parameter.get(a));
+        parameter.set(a, () => parameter.get(b));
+        parameter.set(b, () => earlier);
       });
     }
   }
 
-  averageDistance(): Tensor {
-    const distances = (parameter: Parameter): NDArray =>
-      tf.abs(tf.sub(parameter.get('weight'), parameter.get('average')));
+  meanDistance(a: Slot, b: Slot): Tensor {
+    const distances = (parameter: Parameter): NDArray => tf.abs(tf.sub(parameter.get(a), parameter.get(b)));
     return this.graph.constant(() => tf.div(this.sumOver(distances), this.elements()));
   }
 

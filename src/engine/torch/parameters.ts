@@ -5,9 +5,6 @@ import { elementCount } from '../../support/shapes.js';
 import type { AdamStep, ParameterShape, Parameters, Slot } from '../parameters.js';
 import { type Aten, DType, type TorchTensor } from './aten.js';
 
-/** 'compute' is the weights in the 16-bit type of mixed precision, cast once after each change. */
-type Store = Slot | 'compute';
-
 /** In elements. Tensor cores want 16-byte boundaries. */
 const ALIGNMENT = 8;
 /** Long float32 sums lose digits, so norms are taken over rows of this length first. */
@@ -62,8 +59,8 @@ export class TorchParameters implements Parameters {
     return this.view('weight', start, shape);
   }
 
-  /** A lasting view of any run of a slot. */
-  view(store: Store, start: number, shape: readonly number[]): TorchTensor {
+  /** A lasting view of any run of a slot. 'compute' is the weights in mixed precision's type, cast after each change. */
+  view(store: Slot, start: number, shape: readonly number[]): TorchTensor {
     if (store === 'compute' && this.computeType === DType.fp32) return this.view('weight', start, shape);
     if (store === 'compute' && this.computeIsStale) {
       this.aten.scopes.run(() => void this.aten.op('copy_', this.flat('compute'), this.flat('weight')));
@@ -100,7 +97,7 @@ export class TorchParameters implements Parameters {
     });
   }
 
-  adamStep({ steps, learningRate, betas, epsilon, weightDecay, decoupled, gradientScale }: AdamStep): void {
+  adamStep({ steps, moments, learningRate, betas, epsilon, weightDecay, decoupled, gradientScale }: AdamStep): void {
     const runs: { start: number; end: number; step: number }[] = [];
     for (const { name, start, end } of this.placements) {
       const [step, last] = [steps.get(name), runs.at(-1)];
@@ -115,7 +112,7 @@ export class TorchParameters implements Parameters {
       // The kernel reads the step counts on the device and does not advance them. It divides by grad_scale.
       const scalars = Float32Array.of(1 / gradientScale, ...runs.map(({ step }) => step));
       const [divisor, ...counts] = aten.ops('unbind.int', aten.upload(scalars, [scalars.length]));
-      const slots = (['weight', 'gradient', 'firstMoment', 'secondMoment'] as const).map((slot) =>
+      const slots = ['weight', 'gradient', ...moments].map((slot) =>
         runs.map(({ start, end }) => this.slice(slot, start, end)),
       );
       aten.ops(decoupled ? '_fused_adamw_' : '_fused_adam_', ...slots, [], counts, {
@@ -131,30 +128,27 @@ export class TorchParameters implements Parameters {
     });
   }
 
-  updateAverage(decay: number): void {
-    this.aten.scopes.run(() => {
-      const [average, weight] = [this.flat('average'), this.flat('weight')];
-      if (decay === 0) this.aten.op('copy_', average, weight);
-      else this.aten.op('lerp_.Scalar', average, weight, 1 - decay);
-    });
+  blend(slot: Slot, toward: Slot, keep: number): void {
+    this.change(() => {
+      if (keep === 0) this.aten.op('copy_', this.flat(slot), this.flat(toward));
+      else this.aten.op('lerp_.Scalar', this.flat(slot), this.flat(toward), 1 - keep);
+    }, slot);
   }
 
-  swapAverage(): void {
+  swap(a: Slot, b: Slot): void {
     this.change(() =>
-      this.forEachChunk((weight, average) => {
-        const copy = this.aten.op('clone', weight);
-        this.aten.op('copy_', weight, average);
-        this.aten.op('copy_', average, copy);
+      this.forEachChunk(a, b, (x, y) => {
+        const copy = this.aten.op('clone', x);
+        this.aten.op('copy_', x, y);
+        this.aten.op('copy_', y, copy);
       }),
     );
   }
 
-  averageDistance(): TorchTensor {
+  meanDistance(a: Slot, b: Slot): TorchTensor {
     const { aten } = this;
     return aten.scopes.run(() => {
-      const sums = this.forEachChunk((weight, average) =>
-        aten.op('sum', aten.op('abs_', aten.op('sub.Tensor', weight, average))),
-      );
+      const sums = this.forEachChunk(a, b, (x, y) => aten.op('sum', aten.op('abs_', aten.op('sub.Tensor', x, y))));
       const count = this.shapes.reduce((sum, { shape }) => sum + elementCount(shape), 0);
       return aten.op('div.Scalar', aten.op('sum', aten.op('stack', sums)), count);
     });
@@ -171,23 +165,23 @@ export class TorchParameters implements Parameters {
     return found;
   }
 
-  private change(work: () => unknown): void {
+  private change(work: () => unknown, slot: Slot = 'weight'): void {
     this.aten.scopes.run(() => void work());
-    this.computeIsStale = true;
+    this.computeIsStale ||= slot === 'weight';
   }
 
-  private forEachChunk<T>(work: (weight: TorchTensor, average: TorchTensor) => T): T[] {
+  private forEachChunk<T>(a: Slot, b: Slot, work: (x: TorchTensor, y: TorchTensor) => T): T[] {
     return Array.from({ length: Math.ceil(this.length / CHUNK) }, (_, i) => {
       const [start, end] = [i * CHUNK, Math.min((i + 1) * CHUNK, this.length)];
-      return this.aten.scopes.run(() => work(this.slice('weight', start, end), this.slice('average', start, end)));
+      return this.aten.scopes.run(() => work(this.slice(a, start, end), this.slice(b, start, end)));
     });
   }
 
-  private slice(store: Store, start: number, end: number): TorchTensor {
+  private slice(store: Slot, start: number, end: number): TorchTensor {
     return this.aten.op('narrow', this.flat(store), 0, start, end - start);
   }
 
-  private flat(store: Store): TorchTensor {
+  private flat(store: Slot): TorchTensor {
     const dtype = store === 'compute' ? this.computeType : DType.fp32;
     return this.hold(store, () => this.aten.create('zeros', [this.length], dtype));
   }

@@ -1,6 +1,5 @@
 // Grids of values as palette PNGs, which keep a spectrogram to tens of kilobytes inside the page.
-import { deflateSync } from 'node:zlib';
-import crc32 from 'crc-32';
+import { crc32, deflateSync } from 'node:zlib';
 
 /** Colours as 0xRRGGBB, evenly spaced from the value 0 to the value 1. */
 export type ColourRamp = readonly number[];
@@ -50,7 +49,7 @@ function palette(ramp: ColourRamp): Buffer {
 
 function chunk(type: string, data: Buffer): Buffer {
   const body = Buffer.concat([Buffer.from(type), data]);
-  return Buffer.concat([uint32(data.length), body, uint32(crc32.buf(body) >>> 0)]);
+  return Buffer.concat([uint32(data.length), body, uint32(crc32(body))]);
 }
 
 function uint32(value: number): Buffer {

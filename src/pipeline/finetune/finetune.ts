@@ -6,7 +6,8 @@ import { layout } from '../../support/layout.js';
 import type { TrainingControl } from '../process/compute.js';
 import { launch } from '../process/launch.js';
 import { exportRun } from '../run/export.js';
-import { parameterCount, planFinetuning } from './plan.js';
+import { countParameters } from '../run/model.js';
+import { planFinetuning } from './plan.js';
 import type { FinetuneJob, FinetuneResult } from './stage.js';
 
 /** Gives nothing on a machine that does not have rank 0. */
@@ -24,7 +25,7 @@ export async function finetune(
       'pipeline/finetune/stage',
       'runFinetuning',
       job,
-      plan && parameterCount(plan),
+      plan && countParameters(plan.description),
     );
     if (!launched.leads) return undefined;
     const run = layout.run(request.expDir, 'finetune');

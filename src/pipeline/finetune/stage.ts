@@ -10,19 +10,25 @@ import type { Context } from '../../engine/context.js';
 import { onLeader } from '../../engine/ranks.js';
 import { metric } from '../../evaluate/alarms.js';
 import { readMetrics } from '../../formats/metrics-log.js';
-import { MASK_EMBEDDING } from '../../model/pretrain-model.js';
+import { EXTRACTOR_PREFIX } from '../../model/encoder.js';
+import { MASK_EMBEDDING } from '../../model/hubert.js';
 import { FINETUNE_SETTINGS, type FinetuneSettings } from '../../settings/finetune.js';
 import type { Request } from '../../settings/request.js';
+import type { FinetunePlan } from '../../settings/resolve-finetune.js';
 import { writeRunSettings } from '../../settings/stored.js';
 import { formatCount } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
-import { layout } from '../../support/layout.js';
+import { layout, type Split } from '../../support/layout.js';
 import { readState } from '../../train/checkpoints.js';
-import { FinetuneTask, type FinetuneTaskOptions } from '../../train/finetune-task.js';
+import { Feed, type FeedSplit } from '../../train/feed.js';
+import { Learner } from '../../train/learner.js';
+import { Recognition } from '../../train/tasks/recognition.js';
+import type { Training } from '../../train/tasks/task.js';
 import { writeReport } from '../report.js';
 import { announceRun, describeUpdates } from '../run/announce.js';
 import { continueRun, type RunResult } from '../run/continue.js';
-import { type FinetunePlan, parameterCount, planFinetuning, sourceOptions } from './plan.js';
+import { describeModel } from '../run/model.js';
+import { planFinetuning, sourceOptions } from './plan.js';
 
 export interface FinetuneJob {
   request: Request;
@@ -41,9 +47,10 @@ export interface FinetuneResult extends RunResult {
 export async function runFinetuning(job: FinetuneJob, context: Context): Promise<FinetuneResult> {
   const { request } = job;
   const { ranks } = context;
-  const plan = job.plan ?? (await onLeader(ranks, () => planFinetuning(request, ranks.size, context)));
+  const planned = job.plan ?? (await onLeader(ranks, () => planFinetuning(request, ranks.size, context)));
   // Another machine may have the experiment under another path.
-  const settings = Object.assign(plan.settings, { expDir: request.expDir });
+  const settings = { ...planned.settings, expDir: request.expDir };
+  const plan = { ...planned, settings };
   const run = layout.run(settings.expDir, 'finetune');
   // Not before the ranks are up, so that hardware which was refused is not remembered.
   const stored = { settings, given: request.remembered, source: plan.source };
@@ -51,12 +58,9 @@ export async function runFinetuning(job: FinetuneJob, context: Context): Promise
   announceRun(job.command, { 'fine-tuning': settings }, context);
   context.report({ type: 'note', message: describePlan(plan, context) });
 
-  const openTask = async (): Promise<FinetuneTask> => {
-    const data = { train: openTranscribed(run, 'train'), valid: openTranscribed(run, 'valid') };
-    const source = settings.checkpoint ? () => openSource(settings, context) : undefined;
-    return new FinetuneTask({ ...taskOptions(plan), data, openSource: source }, context);
-  };
-  const result = await continueRun(run, 'Fine-tuning', settings, openTask, context);
+  const open = async (): Promise<Training> =>
+    finetuning(plan, { train: openTranscribed(run, 'train'), valid: openTranscribed(run, 'valid') }, context);
+  const result = await continueRun('finetune', settings, open, context);
   return onLeader(ranks, async () => ({
     ...result,
     best: bestOf(run),
@@ -70,19 +74,29 @@ function describePlan(plan: FinetunePlan, context: Context): string {
   const start = checkpoint ? `${checkpoint}, with ${keepHead ? 'its own' : 'a new'} head` : 'new weights';
   const alone = frozen >= maxUpdates ? 'throughout' : `for the first ${formatCount(frozen, 'update')}`;
   return [
-    `Fine-tuning ${modelName} (${formatCount(parameterCount(plan), 'parameter')}) from ${start}`,
+    `Fine-tuning ${describeModel(modelName, plan.description)} from ${start}`,
     describeUpdates(plan.settings, context),
     ...(frozen > 0 ? [`The head trains alone ${alone}, at a peak rate of ${headLearningRate.toExponential()}`] : []),
   ].join('\n  ');
 }
 
-export function taskOptions({ settings, description }: FinetunePlan): Omit<FinetuneTaskOptions, 'data'> {
-  const { seed, workers, freezeExtractor, freezeEncoderUpdates, keepHead, maxUpdates } = settings;
-  return {
-    ...{ description, seed, workers, freezeExtractor, freezeEncoderUpdates, keepHead },
-    batchSamples: Math.round(SAMPLE_RATE * settings.secondsPerBatch),
-    timeMasking: { probability: settings.maskProb, spanLength: settings.maskLength },
-    channelMasking: { probability: settings.maskChannelProb, spanLength: settings.maskChannelLength },
+export function finetuning(
+  { settings, description }: FinetunePlan,
+  splits: Record<Split, FeedSplit>,
+  context: Context,
+): Training {
+  const { seed, workers, maxUpdates } = settings;
+  const batchSamples = Math.round(SAMPLE_RATE * settings.secondsPerBatch);
+  const feed = new Feed(splits, { seed, workers, batchSamples, minSamples: 0, pad: true }, context);
+  const learner = new Learner(context.engine, {
+    ...{ description, seed, headOnlyUpdates: settings.freezeEncoderUpdates },
+    frozen: [
+      ...(settings.freezeExtractor ? [EXTRACTOR_PREFIX] : []),
+      ...(settings.maskProb > 0 ? [] : [MASK_EMBEDDING]),
+    ],
+    start: settings.checkpoint
+      ? { keepsHead: settings.keepHead, open: () => openSource(settings, context) }
+      : undefined,
     regularization: {
       projectionDropout: settings.encoderProjectionDropout,
       attentionDropout: settings.encoderAttentionDropout,
@@ -106,7 +120,13 @@ export function taskOptions({ settings, description }: FinetunePlan): Omit<Finet
         weightDecay: settings.headWeightDecay,
       },
     },
-  };
+  });
+  const task = new Recognition(context.engine, learner, {
+    vocabulary: description.head.vocabulary,
+    timeMasking: { probability: settings.maskProb, spanLength: settings.maskLength },
+    channelMasking: { probability: settings.maskChannelProb, spanLength: settings.maskChannelLength },
+  });
+  return { learner, task, feed };
 }
 
 async function openSource(settings: FinetuneSettings, context: Context): Promise<StoredModel> {

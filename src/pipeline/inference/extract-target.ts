@@ -1,14 +1,14 @@
 // What `extract` writes of each frame: a layer's features, the nearest unit of a codebook, or the predicted unit.
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { LABEL_EMBEDDINGS } from '../../checkpoints/foreign.js';
-import { loadEncoder } from '../../checkpoints/load.js';
-import { checkLayer, type StoredModel, type UnitHead } from '../../checkpoints/stored-model.js';
+import { loadModel } from '../../checkpoints/load.js';
+import { checkLayer, type StoredModel } from '../../checkpoints/stored-model.js';
 import type { Engine } from '../../engine/engine.js';
 import type { Tensor } from '../../engine/layers.js';
 import { CODEBOOK_FILE, readCodebook } from '../../labels/codebook.js';
 import { fittedTo, type LayerCodebook, readCodebookFor } from '../../labels/layer-codebook.js';
-import { UNIT_HEAD_PREFIX } from '../../model/pretrain-model.js';
+import { bestClasses } from '../../model/greedy.js';
+import { headOf } from '../../model/heads/index.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import { iterationsIn, layout } from '../../support/layout.js';
 
@@ -24,7 +24,7 @@ export interface TargetOptions {
 export type Target =
   | { kind: 'features'; layer?: number }
   | { kind: 'codebook'; layer: number; codebook: LayerCodebook; path: string }
-  | { kind: 'predicted'; layer?: undefined; head: UnitHead };
+  | { kind: 'predicted'; layer?: undefined; classes: number };
 
 export function chooseTarget(model: StoredModel, { layerIndex, units, codebook: named }: TargetOptions): Target {
   checkLayer(model, layerIndex);
@@ -44,7 +44,8 @@ export function chooseTarget(model: StoredModel, { layerIndex, units, codebook: 
     if (typeof codebook === 'string' || (layerIndex ?? codebook.layer) !== codebook.layer) continue;
     return { kind: 'codebook', layer: codebook.layer, codebook, path };
   }
-  if (layerIndex === undefined && model.head?.kind === 'units') return { kind: 'predicted', head: model.head };
+  const classes = headOf(model).units?.classes;
+  if (layerIndex === undefined && classes) return { kind: 'predicted', classes };
   const layer = layerIndex === undefined ? 'a layer' : `layer ${layerIndex}`;
   throw new UsageError(
     `--units needs a codebook fitted on ${layer} of ${model.source}. Name one with --codebook, ` +
@@ -61,7 +62,7 @@ function codebooksBeside({ checkpoint }: StoredModel): string[] {
 }
 
 export function describeTarget(target: Target): string {
-  if (target.kind === 'predicted') return `the head's predictions, among ${target.head.classes} units,`;
+  if (target.kind === 'predicted') return `the head's predictions, among ${target.classes} units,`;
   if (target.kind === 'codebook') return `units of layer ${target.layer}, by ${target.path},`;
   return target.layer === undefined ? 'the final features' : `layer ${target.layer}`;
 }
@@ -72,52 +73,30 @@ export interface Extractor {
   dispose(): void;
 }
 
-export function loadExtractor(engine: Engine, model: StoredModel, target: Target): Extractor {
-  const arrays = arraysOf(model, target);
-  const { model: encoder, parameters } = loadEncoder(engine, model);
-  const kept = engine.scope(() => arrays.map(([values, shape]) => engine.keep(engine.upload(values, shape))));
-  const [centroids, weight, bias] = kept;
-  const requireFinite = (values: Float32Array): void => {
+export function loadExtractor(engine: Engine, stored: StoredModel, target: Target): Extractor {
+  const { model, parameters } = loadModel(engine, stored);
+  const finite = (values: Float32Array): Float32Array => {
     let sum = 0;
     for (let i = 0; i < values.length; i++) sum += values[i];
-    if (Number.isFinite(sum)) return;
-    throw new PretrainError(`${model.source} gives NaN or infinite features. Use an earlier checkpoint.`);
+    if (Number.isFinite(sum)) return values;
+    throw new PretrainError(`${stored.source} gives NaN or infinite features. Use an earlier checkpoint.`);
   };
   return {
     compute(waveform): Float32Array | Int32Array {
-      const features = encoder.forward(engine, waveform, undefined, { layer: target.layer });
-      if (target.kind === 'features') {
-        const values = engine.read(features);
-        requireFinite(values);
-        return values;
+      const features = model.encoder.forward(engine, waveform, undefined, { layer: target.layer });
+      if (target.kind === 'features') return finite(engine.read(features));
+      if (target.kind === 'predicted') {
+        const frames = engine.selectFrames(
+          features,
+          Int32Array.from({ length: features.shape[1] }, (_, t) => t),
+        );
+        return bestClasses(finite(engine.read(model.logits(engine, frames))), target.classes);
       }
-      const points = target.kind === 'predicted' ? engine.linear(features, { weight, bias }) : features;
-      const { indices, squaredDistances } = engine.nearest(points, centroids);
-      requireFinite(squaredDistances);
+      const { centroids, classes, dim } = target.codebook;
+      const { indices, squaredDistances } = engine.nearest(features, engine.upload(centroids, [classes, dim]));
+      finite(squaredDistances);
       return indices;
     },
-    dispose(): void {
-      for (const tensor of kept) engine.dispose(tensor);
-      parameters.dispose();
-    },
+    dispose: () => parameters.dispose(),
   };
-}
-
-/** The centroids, and for predicted units the projection before them. */
-function arraysOf(model: StoredModel, target: Target): [values: Float32Array, shape: number[]][] {
-  if (target.kind === 'features') return [];
-  if (target.kind === 'codebook') return [[target.codebook.centroids, [target.codebook.classes, target.codebook.dim]]];
-  const { classes, finalDim } = target.head;
-  // Among embeddings of one length, the nearest has the highest cosine, which is the head's logit.
-  const embeddings = model.read(LABEL_EMBEDDINGS);
-  for (let start = 0; start < embeddings.length; start += finalDim) {
-    const row = embeddings.subarray(start, start + finalDim);
-    const length = Math.hypot(...row) || 1;
-    row.set(row.map((value) => value / length));
-  }
-  return [
-    [embeddings, [classes, finalDim]],
-    [model.read(`${UNIT_HEAD_PREFIX}final_proj.weight`), [finalDim, model.encoder.width]],
-    [model.read(`${UNIT_HEAD_PREFIX}final_proj.bias`), [finalDim]],
-  ];
 }

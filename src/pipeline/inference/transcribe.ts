@@ -1,4 +1,5 @@
 // Speech to text with a fine-tuned model, by greedy decoding.
+
 import { openAudio } from '../../audio/read.js';
 import { loadInstance } from '../../checkpoints/load.js';
 import { type OpenOptions, openModel } from '../../checkpoints/open.js';
@@ -6,6 +7,7 @@ import type { Context } from '../../engine/context.js';
 import type { Tensor } from '../../engine/layers.js';
 import { exportedForward } from '../../export/onnx.js';
 import { bestClasses, greedyText } from '../../model/greedy.js';
+import { headOf } from '../../model/heads/index.js';
 import { encodeInWindows } from '../../model/inference.js';
 import type { Vocabulary } from '../../model/vocabulary.js';
 import { UsageError } from '../../support/errors.js';
@@ -46,14 +48,13 @@ export async function transcribeFiles(
 ): Promise<TranscribeResult & { source: string; vocabulary: Vocabulary }> {
   const { engine } = context;
   const stored = await openModel(options.checkpoint, options, context);
-  const { source, head } = stored;
+  const [{ source }, { vocabulary }] = [stored, headOf(stored)];
   try {
-    if (head?.kind !== 'ctc') {
+    if (!vocabulary) {
       throw new UsageError(
         `${source} has no CTC head, so it cannot write text. Give it one with hubert-pretrain finetune.`,
       );
     }
-    const { vocabulary } = head;
     const { model, parameters } = loadInstance(engine, stored, (weights) => exportedForward(stored, {}, weights));
     const classify = (waveform: Tensor): Int32Array =>
       bestClasses(engine.read(model(engine, waveform, undefined).logits as Tensor), vocabulary.tokens.length);

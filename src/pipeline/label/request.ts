@@ -4,7 +4,7 @@ import { isAbsolute, relative, resolve, sep } from 'node:path';
 import { findCheckpoint, type Selection } from '../../checkpoints/find.js';
 import { isHubName, openModel } from '../../checkpoints/open.js';
 import type { StoredModel } from '../../checkpoints/stored-model.js';
-import type { FeatureType } from '../../labels/codebook.js';
+import type { FeatureType } from '../../labels/origin.js';
 import { type CheckpointRecord, type LabelRecord, readLabelRecord } from '../../labels/record.js';
 import { UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';

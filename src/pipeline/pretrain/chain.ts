@@ -5,8 +5,8 @@ import { TrainingStream } from '../../data/stream.js';
 import type { Context } from '../../engine/context.js';
 import { onLeader } from '../../engine/ranks.js';
 import { readAlignments } from '../../evaluate/alignments.js';
-import { probeClips } from '../../evaluate/probe.js';
-import type { Request } from '../../settings/request.js';
+import { pnmiClips } from '../../evaluate/diagnostics.js';
+import type { IterationPlan } from '../../settings/resolve-pretrain.js';
 import { removeLeftovers } from '../../support/files.js';
 import { layout } from '../../support/layout.js';
 import { evaluateExperiment } from '../evaluate.js';
@@ -15,11 +15,11 @@ import { announce } from '../run/announce.js';
 import { isFinished, type RunResult } from '../run/continue.js';
 import { type Forecast, forecast } from './forecast.js';
 import { alignmentsPath, labelIteration, trainIteration } from './iteration.js';
-import { commonSettings, type IterationPlan, storePlans, streamOptions } from './plan.js';
+import { type Call, storePlans } from './plan.js';
 import { prepare } from './prepare.js';
+import { streamOptions } from './training.js';
 
-export interface ChainJob {
-  request: Request;
+export interface ChainJob extends Call {
   /** Absent if rank 0 has yet to make them. */
   plans?: IterationPlan[];
   onlyLabels?: number;
@@ -39,10 +39,10 @@ export interface PretrainResult {
 export async function chain(job: ChainJob, context: Context): Promise<PretrainResult> {
   const { request, onlyLabels } = job;
   const { ranks } = context;
-  const { expDir, stopAfter, dryRun, phones, seed } = commonSettings(request);
-  const all = job.plans ?? (await onLeader(ranks, () => prepare(request, ranks.size, context)));
+  const { expDir, stopAfter, dryRun, phones, seed } = job.common;
+  const planned = job.plans ?? (await onLeader(ranks, () => prepare(job, ranks.size, context)));
   // Another machine may have the experiment under another path.
-  for (const { settings } of all) settings.expDir = expDir;
+  const all = planned.map((plan) => ({ ...plan, settings: { ...plan.settings, expDir } }));
   const plans = onlyLabels ? [all[onlyLabels - 1]] : all;
   const result: PretrainResult = { expDir, iterations: [], exports: [] };
   announce(job.command, plans, onlyLabels === undefined, context);
@@ -54,7 +54,7 @@ export async function chain(job: ChainJob, context: Context): Promise<PretrainRe
       const { lengths } = readManifest(expDir, 'train');
       for (const { settings } of all) new TrainingStream(lengths, streamOptions(settings));
     }
-    if (phones) probeClips(readManifest(expDir, 'valid'), readAlignments(phones), seed);
+    if (phones) pnmiClips(readManifest(expDir, 'valid'), readAlignments(phones), seed);
     for (const { iteration } of all) removeRunLeftovers(layout.run(expDir, iteration));
     storePlans(all, request);
   });

@@ -3,15 +3,16 @@ import { statfsSync } from 'node:fs';
 import { readManifest } from '../../data/manifest.js';
 import type { Context } from '../../engine/context.js';
 import { batchesPerUpdate } from '../../settings/common.js';
+import type { IterationPlan } from '../../settings/resolve-pretrain.js';
 import { StoppedError } from '../../support/errors.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
 import { SPLITS } from '../../support/layout.js';
 import { Gradients } from '../../train/gradients.js';
-import { Optimizer } from '../../train/optimizer.js';
-import { PretrainTask } from '../../train/pretrain-task.js';
+import { Optimizer } from '../../train/optimizers/optimizer.js';
+import { closeTraining, type Training } from '../../train/tasks/task.js';
 import { pieceSamples } from '../run/continue.js';
-import { taskOptions } from './iteration.js';
-import { type IterationPlan, parameterCount } from './plan.js';
+import { countParameters } from '../run/model.js';
+import { modelOf, pretraining } from './training.js';
 
 export interface Forecast {
   iteration: number;
@@ -39,12 +40,11 @@ export async function forecast(plans: readonly IterationPlan[], context: Context
     const { settings } = plan;
     const { expDir, numClasses, maxUpdates } = settings;
     // The labels may not exist yet, and their values have no bearing on speed.
-    const labels = { has: () => true, read: (_: number, __: number, n: number) => new Int32Array(n), close: () => {} };
+    const labels = { has: () => true, read: (_: number, __: number, n: number) => new Int32Array(n) };
     const [train, valid] = SPLITS.map((split) => ({ manifest: readManifest(expDir, split), labels }));
-    const options = { ...taskOptions(plan), headOnlyUpdates: 0, data: { train, valid }, inspect: async () => ({}) };
-    const task = new PretrainTask(options, context);
-    const { roundSeconds, stepSeconds, audioSeconds } = await timeRounds(task, plan, context).finally(() =>
-      task.close(),
+    const training = pretraining({ ...plan, source: undefined }, { splits: { train, valid } }, context);
+    const { roundSeconds, stepSeconds, audioSeconds } = await timeRounds(training, plan, context).finally(() =>
+      closeTraining(training),
     );
 
     const batches = batchesPerUpdate(settings);
@@ -52,7 +52,7 @@ export async function forecast(plans: readonly IterationPlan[], context: Context
     const [trainAudio, validAudio] = [train, valid].map(({ manifest }) => sum(manifest.lengths) / SAMPLE_RATE);
     const forwardSeconds = (FORWARD_SHARE * roundSeconds) / audioSeconds;
     const labelCount = (trainAudio + validAudio) * (settings.featureType === 'mfcc' ? 100 : 50);
-    const checkpointBytes = 4 * parameterCount(plan) * (settings.emaDecay > 0 ? 4 : 3);
+    const checkpointBytes = 4 * countParameters(modelOf(plan)) * (settings.emaDecay > 0 ? 4 : 3);
     const { bavail, bsize } = statfsSync(expDir);
     forecasts.push({
       iteration: plan.iteration,
@@ -73,16 +73,23 @@ export async function forecast(plans: readonly IterationPlan[], context: Context
 
 /** Means for a round of one batch on each rank, and for the optimiser's step. */
 async function timeRounds(
-  task: PretrainTask,
+  training: Training,
   { iteration, settings }: IterationPlan,
   context: Context,
 ): Promise<{ roundSeconds: number; stepSeconds: number; audioSeconds: number }> {
   const { engine, ranks } = context;
-  const gradients = new Gradients(task, { epoch: 0, index: 0 }, ranks.size, pieceSamples(settings, context), context);
-  const optimizer = new Optimizer(task.parameters, { ...settings, groups: task.groups, scalesLoss: false });
+  const { learner } = training;
+  const gradients = new Gradients(
+    training,
+    { epoch: 0, index: 0 },
+    ranks.size,
+    pieceSamples(settings, context),
+    context,
+  );
+  const optimizer = new Optimizer(learner.parameters, { ...settings, groups: learner.groups, scalesLoss: false });
   const rounds: { round: number; step: number; audio: number }[] = [];
   try {
-    await task.initialize();
+    await learner.initialize(context);
     for (let k = 1, clock = 0; k <= 1 + ROUNDS.most && (k <= 1 + ROUNDS.least || clock < ROUNDS.seconds); k++) {
       const status = `iteration ${iteration}`;
       context.report({ type: 'progress', task: 'Timing', done: k - 1, unit: 'updates', status });

@@ -4,9 +4,11 @@ import { type Request, readRequest } from '../../settings/request.js';
 import type { TrainingControl } from '../process/compute.js';
 import { launch } from '../process/launch.js';
 import { exportRun } from '../run/export.js';
+import { countParameters } from '../run/model.js';
 import type { ChainJob, PretrainResult } from './chain.js';
-import { checkLists, commonSettings, parameterCount, storePlans } from './plan.js';
+import { callOf, storePlans } from './plan.js';
 import { prepare } from './prepare.js';
+import { modelOf } from './training.js';
 
 /** Options are the command's flags in camel case. The same call continues a run that was stopped. */
 export async function pretrain(options: PretrainOptions, control: TrainingControl = {}): Promise<PretrainResult> {
@@ -19,19 +21,19 @@ export async function runChain(
   control: TrainingControl,
   onlyLabels?: number,
 ): Promise<PretrainResult> {
-  checkLists(request);
-  const settings = commonSettings(request);
+  const call = callOf(request);
+  const settings = call.common;
   const { expDir, stopAfter, dryRun } = settings;
   return launch(settings, control, async (launched) => {
     // Alone, the corpus is read first, so that a mistake in it shows before libtorch is fetched. On several machines
     // the ranks meet first, since a large corpus takes longer than they would wait for one who may never come.
-    const plans = launched.alone ? await prepare(request, launched.size, launched) : undefined;
+    const plans = launched.alone ? await prepare(call, launched.size, launched) : undefined;
     if (plans && stopAfter === 'manifest') {
       storePlans(plans, request);
       return { expDir, iterations: [], exports: [] };
     }
-    const job: ChainJob = { request, plans, onlyLabels, command: process.argv.slice(2) };
-    const largest = onlyLabels ? 0 : Math.max(0, ...(plans ?? []).map(parameterCount));
+    const job: ChainJob = { ...call, plans, onlyLabels, command: process.argv.slice(2) };
+    const largest = onlyLabels ? 0 : Math.max(0, ...(plans ?? []).map((plan) => countParameters(modelOf(plan))));
     const result = await launched.onRanks<PretrainResult>('pipeline/pretrain/chain', 'chain', job, largest);
     const last = result.iterations.at(-1);
     if (!launched.leads) return { expDir, iterations: [], exports: [] };

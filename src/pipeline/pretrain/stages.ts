@@ -10,7 +10,6 @@ import { UsageError } from '../../support/errors.js';
 import { checkpointSteps, layout } from '../../support/layout.js';
 import { labelsFolder } from '../label/request.js';
 import type { Control } from '../process/compute.js';
-import { commonSettings } from './plan.js';
 import { pretrain, runChain } from './pretrain.js';
 
 /** Gives the manifests' folder. */
@@ -32,7 +31,7 @@ export async function makeLabels(
   const { dataset } = readSnapshot(whole.expDir);
   const iteration = named ?? impliedIteration(whole);
   // A raised --iterations is remembered, and would override a later recipe's. So it rises only where it must.
-  const isNew = iteration > commonSettings(whole).iterations;
+  const isNew = iteration > Number(whole.explicit.all.iterations ?? whole.recipe.all.iterations ?? 1);
   if (isNew) checkHasModel(whole, iteration);
   const iterations = isNew ? iteration : options.iterations;
   await runChain(readRequest(PRETRAIN_SETTINGS, { ...options, dataset, iterations }, 1, iteration), control, iteration);

@@ -3,11 +3,13 @@ import { hostname, totalmem } from 'node:os';
 import type { Context } from '../../engine/context.js';
 import { readLabelRecord } from '../../labels/record.js';
 import { batchesPerUpdate, type LoopSettings } from '../../settings/common.js';
+import type { IterationPlan } from '../../settings/resolve-pretrain.js';
 import { keyOf, showValue } from '../../settings/table.js';
 import { formatBytes, formatCount, formatPercent } from '../../support/format.js';
 import { packageVersion } from '../../support/package.js';
 import { labelsFolder } from '../label/request.js';
-import { type IterationPlan, parameterCount } from '../pretrain/plan.js';
+import { modelOf } from '../pretrain/training.js';
+import { describeModel } from './model.js';
 
 /** The audio in one of the paper's updates. */
 const RECIPE_SECONDS: Record<string, number | undefined> = { base: 2800, large: 7200, xlarge: 5760 };
@@ -19,9 +21,9 @@ export function announce(command: string[], plans: readonly IterationPlan[], tra
     const { settings } = plan;
     const start = settings.initFrom ? `, from ${settings.initFrom}` : '';
     const lines = [
-      `Iteration ${plan.iteration}: ${settings.modelName} (${formatCount(parameterCount(plan), 'parameter')}${start}) ` +
+      `Iteration ${plan.iteration}: ${describeModel(settings.modelName, modelOf(plan), start)} ` +
         `on ${settings.numClasses} classes of ${describeFeatures(plan)}`,
-      describeUpdates(settings, context, settings.initFrom ? undefined : RECIPE_SECONDS[settings.modelName]),
+      describeUpdates(settings, context, settings.initFrom ? undefined : RECIPE_SECONDS[settings.modelName ?? '']),
     ];
     context.report({ type: 'note', message: lines.join('\n  ') });
   }

@@ -6,12 +6,12 @@ import { readMetrics } from '../../formats/metrics-log.js';
 import { batchesPerUpdate, type LoopSettings, type MachineSettings } from '../../settings/common.js';
 import { formatCount } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
-import { checkpointSteps, layout } from '../../support/layout.js';
+import { checkpointSteps, layout, type RunName } from '../../support/layout.js';
 import { newestWholeStep, readState } from '../../train/checkpoints.js';
-import type { Task } from '../../train/task.js';
+import { closeTraining, type Training } from '../../train/tasks/task.js';
 import { train } from '../../train/trainer.js';
 import { checkpointsUsedForLabels } from '../label/request.js';
-import { verdictSchedule, writeReport } from '../report.js';
+import { meaningOf, verdictSchedule, writeReport } from '../report.js';
 
 export interface RunResult {
   checkpoint: string;
@@ -23,15 +23,15 @@ export interface RunResult {
 /** On a CPU, larger pieces are no faster. A GPU's shrink by themselves if they do not fit. */
 const SECONDS_PER_PIECE = { cpu: 16, cuda: 100 };
 
-/** `openTask` is not called for a run that has finished. */
+/** `open` is not called for a run that has finished. */
 export async function continueRun(
-  run: string,
-  title: string,
+  name: RunName,
   settings: LoopSettings & MachineSettings & { expDir: string },
-  openTask: () => Promise<Task>,
+  open: () => Promise<Training>,
   context: Context,
 ): Promise<RunResult> {
   const { expDir, maxUpdates } = settings;
+  const [run, title] = [layout.run(expDir, name), name === 'finetune' ? 'Fine-tuning' : `Iteration ${name}`];
   const { from, finished } = await onLeader(context.ranks, () => ({
     from: newestWholeStep(run, maxUpdates, context),
     finished: isFinished(run, maxUpdates),
@@ -40,24 +40,24 @@ export async function continueRun(
     context.report({ type: 'note', message: `${title} is finished: ${formatCount(maxUpdates, 'update')}.` });
   } else {
     if (from > 0) context.report({ type: 'note', message: `${title} continues from update ${formatCount(from)}.` });
-    const task = await openTask();
+    const training = await open();
     try {
       const options = {
-        ...{ ...settings, run, title, from },
+        ...{ ...settings, ...verdictSchedule(settings), run, title, from },
         batchesPerUpdate: batchesPerUpdate(settings),
         pieceSamples: pieceSamples(settings, context),
         keptCheckpoints: () => checkpointsUsedForLabels(expDir),
         afterValidation: async () => void (await writeReport(expDir)),
       };
-      await train(task, options, context);
+      await train(training, options, context);
     } finally {
-      task.close();
+      closeTraining(training);
     }
   }
   const records = readMetrics(run);
   return {
     checkpoint: layout.checkpoint(run, maxUpdates),
-    verdict: judge(records, verdictSchedule(settings)).status,
+    verdict: judge(records, verdictSchedule(settings), meaningOf(name)).status,
     validation: records.findLast(({ split }) => split === 'valid'),
   };
 }

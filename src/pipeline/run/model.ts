@@ -1,13 +1,18 @@
 // What planning needs to know of a model, without an engine.
+
 import { type OpenOptions, openModel } from '../../checkpoints/open.js';
-import { type ModelName, nearestSize } from '../../model/config.js';
-import { declaredWeights, type Weights } from '../../model/weights.js';
-import type { Source } from '../../settings/stored.js';
-import { UsageError } from '../../support/errors.js';
+import { Hubert, type ModelDescription } from '../../model/hubert.js';
+import { declaredWeights } from '../../model/weights.js';
+import type { StartingModel } from '../../settings/stored.js';
 import type { Monitor } from '../../support/events.js';
+import { formatCount } from '../../support/format.js';
 import { elementCount } from '../../support/shapes.js';
 
-export async function describeSource(reference: string, options: OpenOptions, monitor: Monitor): Promise<Source> {
+export async function describeSource(
+  reference: string,
+  options: OpenOptions,
+  monitor: Monitor,
+): Promise<StartingModel> {
   const model = await openModel(reference, options, monitor);
   try {
     return { encoder: model.encoder, head: model.head, fingerprint: model.fingerprint };
@@ -16,13 +21,12 @@ export async function describeSource(reference: string, options: OpenOptions, mo
   }
 }
 
-/** The size whose defaults suit the model that `reference` names. A --model-name that says otherwise is refused. */
-export function sizeOfSource({ encoder }: Source, reference: string | null, asked?: ModelName): ModelName {
-  const size = nearestSize(encoder);
-  if ((asked ?? size) === size) return size;
-  throw new UsageError(`--model-name ${asked} is not the size of ${reference}. Leave it out.`);
+export function countParameters(description: ModelDescription): number {
+  const declared = declaredWeights((weights) => new Hubert(description, weights));
+  return declared.reduce((sum, { shape }) => sum + elementCount(shape), 0);
 }
 
-export function countParameters(build: (weights: Weights) => unknown): number {
-  return declaredWeights(build).reduce((sum, { shape }) => sum + elementCount(shape), 0);
+export function describeModel(name: string | undefined, description: ModelDescription, more = ''): string {
+  const { layers, width } = description.encoder;
+  return `${name ?? `${formatCount(layers, 'layer')} of ${width}`} (${formatCount(countParameters(description), 'parameter')}${more})`;
 }

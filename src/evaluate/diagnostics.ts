@@ -11,17 +11,17 @@ const SPREAD_SAMPLE = { seconds: 8, excerptSeconds: 2 };
 const PNMI_SAMPLE = { seconds: 300, excerptSeconds: 5 };
 const PNMI_CLUSTERS = 100;
 
-export interface ProbeOptions {
+export interface DiagnosisOptions {
   alignments?: Alignments;
   seed: number;
 }
 
 /** `feature_spread`, and with alignments `pnmi`, `phone_purity`, `cluster_purity` and `pnmi_layer`. */
-export async function probe(
+export async function diagnose(
   engine: Engine,
   encoder: Encoder,
   manifest: Manifest,
-  { alignments, seed }: ProbeOptions,
+  { alignments, seed }: DiagnosisOptions,
 ): Promise<Record<string, number>> {
   const { layers, width } = encoder.config;
   const spreads: number[] = [];
@@ -34,7 +34,7 @@ export async function probe(
   // The features of a model that has diverged cannot be clustered.
   if (!alignments || !Number.isFinite(spread)) return { feature_spread: spread };
 
-  const clips = probeClips(manifest, alignments, seed);
+  const clips = pnmiClips(manifest, alignments, seed);
   const clusters = Math.min(PNMI_CLUSTERS, Math.ceil((secondsOf(clips) * FRAMES_PER_SECOND) / 10));
   const tallies = Array.from({ length: layers + 1 }, () => new UnitTally(clusters));
   const clustering = { fitOn: clips, assign: clips, clusters, seed };
@@ -48,7 +48,7 @@ export async function probe(
 }
 
 /** The clips that PNMI is measured on. Call it before training, to hear of unusable alignments at once. */
-export function probeClips(manifest: Manifest, alignments: Alignments, seed: number): Clip[] {
+export function pnmiClips(manifest: Manifest, alignments: Alignments, seed: number): Clip[] {
   const clips = chooseClips(manifest, { ...PNMI_SAMPLE, alignments, seed });
   if (clips.length === 0) throw noneAligned(manifest, alignments, 'validation files');
   return clips;

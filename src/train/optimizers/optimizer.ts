@@ -1,8 +1,12 @@
-// From a summed gradient to new weights: unscaling, averaging, clipping, Adam, and the moving average.
-import type { Parameters } from '../engine/parameters.js';
-import { learningRateAt, type Schedule } from './schedule.js';
+// From a summed gradient to new weights: unscaling, averaging, clipping, an update rule, and the moving average.
+import type { ParameterShape, Parameters, Slot } from '../../engine/parameters.js';
+import { updateAverage } from '../moving-average.js';
+import { learningRateAt, type Schedule } from '../schedule.js';
+import { adam, adamw } from './adam.js';
 
-export const OPTIMIZERS = ['adamw', 'adam'] as const;
+const RULES = { adamw, adam };
+
+export const OPTIMIZERS = Object.keys(RULES) as (keyof typeof RULES)[];
 
 export interface ParameterGroup extends Schedule {
   /** A parameter belongs to the first group that includes it. Without this, a group includes all. */
@@ -37,13 +41,18 @@ export class Optimizer {
   state: OptimizerState = { steps: {}, lossScale: LOSS_SCALE.first, updatesAtThisScale: 0 };
 
   constructor(
-    private readonly parameters: Parameters,
-    private readonly options: OptimizerOptions,
+    readonly parameters: Parameters,
+    readonly options: OptimizerOptions,
   ) {}
 
   /** What the loss is multiplied by before the backward pass. */
   get lossScale(): number {
     return this.options.scalesLoss ? this.state.lossScale : 1;
+  }
+
+  /** The slots that a checkpoint must hold of this parameter. */
+  slotsOf(parameter: ParameterShape): readonly Slot[] {
+    return RULES[this.groupOf(parameter.name).optimizer].state(parameter);
   }
 
   /**
@@ -59,18 +68,12 @@ export class Optimizer {
     for (const name of used) steps[name] = (steps[name] ?? 0) + 1;
 
     for (const group of groups) {
-      const members = used.filter((name) => groups.find(({ includes }) => includes?.(name) ?? true) === group);
-      this.parameters.adamStep({
-        steps: new Map(members.map((name) => [name, steps[name]])),
-        learningRate: learningRateAt(group, k),
-        betas: group.betas,
-        epsilon: group.eps,
-        weightDecay: group.weightDecay,
-        decoupled: group.optimizer === 'adamw',
-        gradientScale,
-      });
+      const { optimizer, betas, eps, weightDecay } = group;
+      const members = new Map(used.filter((name) => this.groupOf(name) === group).map((name) => [name, steps[name]]));
+      const learningRate = learningRateAt(group, k);
+      RULES[optimizer].step(this.parameters, { steps: members, learningRate, gradientScale, betas, eps, weightDecay });
     }
-    if (emaDecay > 0) this.parameters.updateAverage(emaDecay);
+    if (emaDecay > 0) updateAverage(this.parameters, emaDecay);
     if (++this.state.updatesAtThisScale >= LOSS_SCALE.doubleAfter) this.rescale(2);
     return norm;
   }
@@ -78,6 +81,10 @@ export class Optimizer {
   /** Hears that a gradient was not finite. */
   overflowed(): void {
     this.rescale(1 / 2);
+  }
+
+  private groupOf(name: string): ParameterGroup {
+    return this.options.groups.find(({ includes }) => includes?.(name) ?? true) as ParameterGroup;
   }
 
   private rescale(factor: number): void {

@@ -1,0 +1,48 @@
+// A linear head that spells by connectionist temporal classification (Hsu et al., 2021, §II-D).
+import type { Layers, Tensor } from '../../engine/layers.js';
+import { TORCHAUDIO_ENCODER_NAMES } from '../../formats/weight-names.js';
+import { isObject } from '../../support/json.js';
+import { LETTER_CASES, PUNCTUATION_RULES, type Vocabulary } from '../vocabulary.js';
+import type { Head, TorchaudioEncoder } from './head.js';
+
+export const CTC_HEAD_PREFIX = 'aux.';
+
+export interface CtcHead {
+  kind: 'ctc';
+  vocabulary: Vocabulary;
+}
+
+export function ctcHead({ vocabulary }: CtcHead): Head {
+  return {
+    prefix: CTC_HEAD_PREFIX,
+    problem: isVocabulary(vocabulary) ? undefined : 'its vocabulary is not complete',
+    vocabulary,
+    declare: (width, weights) => {
+      const affine = weights.linear('aux', width, vocabulary.tokens.length);
+      const logits = (ops: Layers, frames: Tensor): Tensor => ops.linear(frames, affine);
+      return { logits, exported: logits };
+    },
+    torchaudio: {
+      names: TORCHAUDIO_ENCODER_NAMES,
+      builder: (encoder) => encoderBuilder(encoder, vocabulary.tokens.length),
+    },
+  };
+}
+
+/** torchaudio's Wav2Vec2Model, which has room for this head alone. */
+export function encoderBuilder(encoder: TorchaudioEncoder, classes?: number): string {
+  if (encoder.size) return `hubert_${encoder.size.name}(${classes ? `aux_num_out=${classes}` : ''})`;
+  return `wav2vec2_model(${encoder.arguments}, ${classes ?? 'None'})`;
+}
+
+function isVocabulary(vocabulary: Vocabulary): boolean {
+  const isTexts = (value: unknown): boolean => Array.isArray(value) && value.every((item) => typeof item === 'string');
+  return (
+    isObject(vocabulary) &&
+    isTexts(vocabulary.tokens) &&
+    isTexts(vocabulary.special ?? []) &&
+    typeof vocabulary.wordSeparator === 'string' &&
+    LETTER_CASES.includes(vocabulary.letterCase) &&
+    PUNCTUATION_RULES.includes(vocabulary.punctuation)
+  );
+}

@@ -1,0 +1,39 @@
+// What lies on top of the encoder. Each kind of head is a file of this folder, and index.ts lists them.
+import type { Engine } from '../../engine/engine.js';
+import type { Layers, Tensor } from '../../engine/layers.js';
+import type { NameTable } from '../../formats/weight-names.js';
+import type { Vocabulary } from '../vocabulary.js';
+import type { Weights } from '../weights.js';
+
+/** The classes of masked prediction. */
+export interface Units {
+  classes: number;
+  /** The fingerprint of the codebook that made its labels, when known. */
+  codebook?: string;
+}
+
+export interface HeadLayer {
+  /** Frames [n, D] → [n, classes]. */
+  logits(ops: Engine, frames: Tensor): Tensor;
+  /** [B, T, D] → [B, T, classes], if exported files hold this head. */
+  exported?(ops: Layers, features: Tensor): Tensor;
+}
+
+/** How `torchaudio.models` is asked for an encoder: by the name of a size, if it has one, or by these arguments. */
+export interface TorchaudioEncoder {
+  size?: { name: string; finalDim: number };
+  arguments: string;
+}
+
+export interface Head {
+  /** How the names of its weights start. */
+  prefix: string;
+  /** What is wrong with a description that was read from a file, if anything. */
+  problem?: string;
+  /** It predicts one or the other. */
+  units?: Units;
+  vocabulary?: Vocabulary;
+  declare(width: number, weights: Weights): HeadLayer;
+  /** The names and the call with which torchaudio loads such a model. Absent if it has no such head. */
+  torchaudio?: { names: NameTable; builder(encoder: TorchaudioEncoder): string };
+}

@@ -1,0 +1,76 @@
+// An iteration's settings as what the loop works on.
+import { openModel } from '../../checkpoints/open.js';
+import type { StoredModel } from '../../checkpoints/stored-model.js';
+import type { StreamOptions } from '../../data/stream.js';
+import type { Context } from '../../engine/context.js';
+import { MODEL_SIZES } from '../../model/config.js';
+import type { Encoder } from '../../model/encoder.js';
+import { headOf, newUnitHead } from '../../model/heads/index.js';
+import type { ModelDescription } from '../../model/hubert.js';
+import { PRETRAINING_MASK } from '../../model/masking.js';
+import { regularizationOf } from '../../settings/defaults.js';
+import type { PretrainSettings } from '../../settings/pretrain.js';
+import type { IterationPlan } from '../../settings/resolve-pretrain.js';
+import { formatCount } from '../../support/format.js';
+import { SAMPLE_RATE } from '../../support/frames.js';
+import type { Split } from '../../support/layout.js';
+import { Feed, type FeedSplit } from '../../train/feed.js';
+import { Learner } from '../../train/learner.js';
+import { MaskedPrediction } from '../../train/tasks/masked-prediction.js';
+import type { Metrics, Training } from '../../train/tasks/task.js';
+
+interface Labelled {
+  splits: Record<Split, FeedSplit>;
+  /** The fingerprint of the labels. */
+  codebook?: string;
+  inspect?(encoder: Encoder, step: number): Promise<Metrics>;
+}
+
+export function pretraining(plan: IterationPlan, { splits, codebook, inspect }: Labelled, context: Context): Training {
+  const { settings, source } = plan;
+  const feed = new Feed(splits, { ...streamOptions(settings), workers: settings.workers }, context);
+  const known = source && headOf(source).units;
+  const keepsHead = !!codebook && known?.codebook === codebook && known.classes === settings.numClasses;
+  const hasNewHead = source !== undefined && !keepsHead;
+  const headOnlyUpdates = hasNewHead ? settings.headOnlyUpdates : 0;
+  const head = { ...settings, learningRate: settings.headLearningRate, warmupUpdates: Math.ceil(headOnlyUpdates / 10) };
+  const learner = new Learner(context.engine, {
+    description: modelOf(plan, codebook),
+    seed: settings.seed,
+    regularization: regularizationOf(settings),
+    groups: { encoder: settings, head: hasNewHead ? head : undefined },
+    headOnlyUpdates,
+    start: source && { keepsHead, open: () => openSource(settings, keepsHead, context) },
+  });
+  const task = new MaskedPrediction(context.engine, learner, {
+    masking: { ...PRETRAINING_MASK, probability: settings.maskProb, spanLength: settings.maskLength },
+    lossWeights: {
+      masked: settings.maskedWeight,
+      unmasked: settings.unmaskedWeight,
+      featurePenalty: settings.featureWeight,
+    },
+    inspect: inspect && ((step) => inspect(learner.model.encoder, step)),
+  });
+  return { learner, task, feed };
+}
+
+export function modelOf({ settings, encoder, source }: IterationPlan, codebook?: string): ModelDescription {
+  const { finalDim } = MODEL_SIZES[settings.modelName ?? 'base'];
+  return { encoder, head: newUnitHead({ classes: settings.numClasses, codebook }, finalDim, source?.head) };
+}
+
+export function streamOptions({ seed, pad, ...settings }: PretrainSettings): StreamOptions {
+  const seconds = [settings.windowSeconds, settings.minSeconds, settings.secondsPerBatch];
+  const [windowSamples, minSamples, batchSamples] = seconds.map((length) => Math.round(SAMPLE_RATE * length));
+  return { seed, pad, windowSamples, minSamples, batchSamples };
+}
+
+async function openSource(settings: PretrainSettings, keepsHead: boolean, context: Context): Promise<StoredModel> {
+  const { initFrom, select, normalize, headOnlyUpdates } = settings;
+  const model = await openModel(initFrom as string, { select, normalize, pretrainingOnly: true }, context);
+  const head = keepsHead
+    ? 'Its prediction head knows these labels, and is kept.'
+    : `The prediction head is new, and trains alone for ${formatCount(headOnlyUpdates, 'update')}.`;
+  context.report({ type: 'note', message: `Starting from ${model.source}. ${head}` });
+  return model;
+}

@@ -1,0 +1,82 @@
+// From what was given, and the facts that bear on it, to every setting of fine-tuning. It reads and writes nothing.
+import type { CtcHead } from '../model/heads/ctc.js';
+import type { ModelDescription } from '../model/hubert.js';
+import type { Vocabulary } from '../model/vocabulary.js';
+import { resolveLoop, resolveSize } from './common.js';
+import { defaultRecipe } from './defaults.js';
+import type { FinetuneSettings, GivenFinetuning } from './finetune.js';
+import type { StartingModel } from './stored.js';
+
+export interface Facts {
+  ranks: number;
+  /** Of the training set. */
+  hours: number;
+  vocabulary: Vocabulary;
+  /** The model of --checkpoint. */
+  source?: StartingModel;
+}
+
+export interface FinetunePlan {
+  readonly settings: FinetuneSettings;
+  readonly description: ModelDescription & { head: CtcHead };
+  readonly source?: StartingModel;
+}
+
+const RECIPE = { frozenUpdates: 10_000, channelSpan: 64, validInterval: 500 };
+
+/** The updates of fairseq's fine-tuning configurations for base, by the hours that they train on. */
+const LENGTHS = [
+  { hours: 1, updates: 13_000 },
+  { hours: 10, updates: 20_000 },
+  { hours: 100, updates: 80_000 },
+  { hours: 960, updates: 320_000 },
+];
+/** Those configurations freeze the encoder at 10 h, and not at 100 h. */
+const MOST_HOURS_FROZEN = 30;
+
+export function resolve(
+  given: GivenFinetuning & Pick<FinetuneSettings, 'train' | 'checkpoint'>,
+  { ranks, hours, vocabulary, source }: Facts,
+): FinetunePlan {
+  const { modelName, encoder } = resolveSize(given, source, given.checkpoint, 'base');
+  const recipe = defaultRecipe(modelName).finetuning;
+  const freezes = given.checkpoint !== null && !given.keepHead && hours < MOST_HOURS_FROZEN;
+  const { maxUpdates = updatesFor(hours) } = given;
+  const frozen = maxUpdates >= LENGTHS[0].updates ? RECIPE.frozenUpdates : Math.floor(maxUpdates / 2);
+  const isLong = maxUpdates >= 10 * RECIPE.validInterval;
+  const {
+    freezeExtractor = source !== undefined,
+    maskChannelLength = Math.min(RECIPE.channelSpan, Math.ceil(encoder.width / 12)),
+    freezeEncoderUpdates = freezes ? frozen : 0,
+    warmupUpdates = Math.round(0.1 * maxUpdates),
+    learningRate = recipe.learningRate,
+    validInterval = isLong ? Math.max(RECIPE.validInterval, Math.round(maxUpdates / 40)) : undefined,
+  } = given;
+  const loop = resolveLoop({ ...given, maxUpdates, validInterval }, recipe.secondsPerBatch, ranks);
+  const rest = (warmup: number, hold: number): number => given.decayUpdates ?? Math.max(0, maxUpdates - warmup - hold);
+  const { headWarmupUpdates = warmupUpdates, headHoldUpdates = loop.holdUpdates } = given;
+  const settings = Object.freeze({
+    ...given,
+    ...{ letterCase: vocabulary.letterCase, punctuation: vocabulary.punctuation },
+    ...{ modelName, normalize: encoder.normalize, freezeExtractor, freezeEncoderUpdates, maskChannelLength },
+    ...{ maxUpdates, warmupUpdates, learningRate, ...loop, decayUpdates: rest(warmupUpdates, loop.holdUpdates) },
+    ...{ headWarmupUpdates, headHoldUpdates },
+    headDecayUpdates: given.headDecayUpdates ?? rest(headWarmupUpdates, headHoldUpdates),
+    headLearningRate: given.headLearningRate ?? learningRate,
+    headSchedule: given.headSchedule ?? given.schedule,
+    headOptimizer: given.headOptimizer ?? given.optimizer,
+    headBetas: given.headBetas ?? given.betas,
+    headEps: given.headEps ?? given.eps,
+    headWeightDecay: given.headWeightDecay ?? given.weightDecay,
+  });
+  return Object.freeze({ settings, description: { encoder, head: { kind: 'ctc', vocabulary } as const }, source });
+}
+
+/** Linear between fairseq's lengths, with both axes logarithmic, and to the nearest thousand. */
+export function updatesFor(hours: number): number {
+  const above = LENGTHS.findIndex((length) => length.hours >= hours);
+  if (above <= 0) return (LENGTHS.at(above) as (typeof LENGTHS)[number]).updates;
+  const [low, high] = [LENGTHS[above - 1], LENGTHS[above]];
+  const share = Math.log(hours / low.hours) / Math.log(high.hours / low.hours);
+  return 1000 * Math.round((low.updates * (high.updates / low.updates) ** share) / 1000);
+}

@@ -1,0 +1,114 @@
+// From what was given, and the facts that bear on it, to every setting of one iteration. It reads and writes nothing.
+import type { LabelRecord } from '../labels/record.js';
+import type { EncoderConfig } from '../model/config.js';
+import { UsageError } from '../support/errors.js';
+import { resolveLoop, resolveSize } from './common.js';
+import { defaultRecipe } from './defaults.js';
+import type { GivenSettings, PretrainSettings } from './pretrain.js';
+import type { StartingModel } from './stored.js';
+
+export interface Facts {
+  ranks: number;
+  previous?: IterationPlan;
+  /** The labels that the iteration already has. */
+  labels?: LabelRecord;
+  /** The model of --init-from. */
+  source?: StartingModel;
+  /** The model whose layer is to be clustered. Absent where that cannot be known yet, or need not be. */
+  teacher?: { encoder: EncoderConfig };
+  /** What --normalize or --no-normalize said, as against what the size or the source implies. */
+  askedNormalize?: boolean;
+}
+
+export interface IterationPlan extends Readonly<Pick<Facts, 'source' | 'askedNormalize'>> {
+  readonly iteration: number;
+  readonly settings: PretrainSettings;
+  readonly encoder: EncoderConfig;
+}
+
+const DEMO = { maxUpdates: 300, numClasses: 100 };
+const WARMUP_UPDATES = 32_000;
+
+type Part<Names extends keyof PretrainSettings> = Pick<PretrainSettings, Names>;
+
+export function resolve(given: GivenSettings, facts: Facts): IterationPlan {
+  const { previous, source, askedNormalize } = facts;
+  const { modelName, encoder } = resolveSize(given, source, given.initFrom, given.dataset === 'demo' ? 'tiny' : 'base');
+  const recipe = defaultRecipe(modelName);
+  const { dropout = recipe.dropout, layerDrop = recipe.layerDrop, featureGradMult = recipe.featureGradMult } = given;
+  const labels = resolveLabels(given, facts);
+  const updates = resolveUpdates(given, labels, recipe);
+  const settings = Object.freeze({
+    ...given,
+    ...{ modelName, normalize: encoder.normalize, dropout, layerDrop, featureGradMult },
+    ...{ windowSeconds: given.windowSeconds ?? recipe.windowSeconds, ...labels, ...updates },
+    ...resolveLoop({ ...given, ...updates }, recipe.secondsPerBatch, facts.ranks),
+  });
+  check(settings, facts);
+  return Object.freeze({ iteration: (previous?.iteration ?? 0) + 1, settings, encoder, source, askedNormalize });
+}
+
+function resolveLabels(
+  given: GivenSettings,
+  { previous, labels, teacher }: Facts,
+): Part<'featureType' | 'numClasses' | 'mfccMeanNorm' | 'layerIndex'> {
+  const isDemo = given.dataset === 'demo';
+  const imported = labels?.origin.featureType === 'imported' ? labels : undefined;
+  const isFromModel = imported ? imported.rate !== 100 : previous || given.checkpoint || given.initFrom;
+  const { featureType = isFromModel ? 'hubert' : 'mfcc', mfccMeanNorm = isDemo } = given;
+  const { numClasses = imported?.classes ?? (isDemo ? DEMO.numClasses : featureType === 'mfcc' ? 100 : 500) } = given;
+  const layers = featureType === 'hubert' ? teacher?.encoder.layers : undefined;
+  // Layer 6 of 12 from a model that learnt MFCC labels, and layer 9 from a later one or a released one.
+  const isEarly = previous ? previous.settings.featureType === 'mfcc' : !given.initFrom;
+  const { layerIndex = layers && Math.round(layers * (isEarly ? 0.5 : 0.75)) } = given;
+  if (layers && typeof layerIndex === 'number' && layerIndex > layers) {
+    refuse(`--layer-index ${layerIndex} is past the ${layers} layers of the model that makes the labels. Lower it.`);
+  }
+  return { featureType, numClasses, mfccMeanNorm, layerIndex };
+}
+
+function resolveUpdates(
+  given: GivenSettings,
+  { featureType }: Part<'featureType'>,
+  recipe: { learningRate: number },
+): Part<'maxUpdates' | 'headOnlyUpdates' | 'warmupUpdates' | 'learningRate' | 'headLearningRate'> {
+  const continues = given.initFrom !== null;
+  const recipeLength = continues ? 50_000 : featureType === 'mfcc' ? 250_000 : 400_000;
+  const { maxUpdates = given.dataset === 'demo' ? DEMO.maxUpdates : recipeLength } = given;
+  // The paper's 8% where the recipe's would take over half the run. A continued encoder gets its own, once unfrozen.
+  const warmup = maxUpdates >= 2 * WARMUP_UPDATES ? WARMUP_UPDATES : Math.round(0.08 * maxUpdates);
+  const {
+    headOnlyUpdates = continues ? Math.min(2000, Math.floor(maxUpdates / 10)) : 0,
+    warmupUpdates = warmup + headOnlyUpdates,
+    learningRate = recipe.learningRate / (continues ? 10 : 1),
+    headLearningRate = recipe.learningRate,
+  } = given;
+  return { maxUpdates, headOnlyUpdates, warmupUpdates, learningRate, headLearningRate };
+}
+
+function check(settings: PretrainSettings, { previous, labels }: Facts): void {
+  const { featureType, layerIndex, checkpoint, recipe, initFrom } = settings;
+  const isAligned = settings.phones !== null || settings.dataset === 'demo';
+  if (recipe === 'continue' && !initFrom) refuse('--recipe continue needs a model. Name one with --init-from.');
+  if (settings.maskedWeight + settings.unmaskedWeight === 0) {
+    refuse('--masked-weight and --unmasked-weight are both 0, so nothing would be learnt. Raise one of them.');
+  }
+  if (settings.pnmiInterval > 0 && !isAligned) refuse('--pnmi-interval needs alignments. Give --phones.');
+  if (labels) return;
+  if (featureType === 'mfcc') {
+    if (checkpoint) refuse('--checkpoint is for --feature-type hubert. To start from its weights, use --init-from.');
+    return;
+  }
+  if (!checkpoint && !initFrom && !previous) {
+    refuse(
+      `${recipe ? `--recipe ${recipe}` : '--feature-type hubert'} makes its labels with a model. Name one with --checkpoint.`,
+    );
+  }
+  if (layerIndex === 'auto' && !isAligned) {
+    refuse('--layer-index auto needs alignments. Give --phones, or the number of a layer.');
+  }
+}
+
+function refuse(message: string): never {
+  throw new UsageError(message);
+}

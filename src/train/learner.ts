@@ -1,0 +1,95 @@
+// The model under training, whatever it learns: where its weights start, and which of them an update touches.
+import type { StoredModel } from '../checkpoints/stored-model.js';
+import type { BatchPlan } from '../data/stream.js';
+import type { Engine } from '../engine/engine.js';
+import type { Parameters } from '../engine/parameters.js';
+import type { Regularization } from '../model/config.js';
+import { headOf } from '../model/heads/index.js';
+import { Hubert, type ModelDescription } from '../model/hubert.js';
+import { drawLayerDrop, drawNoise, type Noise } from '../model/noise.js';
+import { initialValues, instantiate, type WeightSpec } from '../model/weights.js';
+import { type Monitor, stopIfAsked } from '../support/events.js';
+import { Random } from '../support/random.js';
+import type { ParameterGroup } from './optimizers/optimizer.js';
+
+export interface LearnerOptions {
+  description: ModelDescription;
+  seed: number;
+  regularization: Regularization;
+  /** Without a group of its own, the head is in the encoder's. */
+  groups: { encoder: ParameterGroup; head?: ParameterGroup };
+  /** The first updates train the head alone. */
+  headOnlyUpdates: number;
+  /** How the names start of the weights that are never trained. */
+  frozen?: readonly string[];
+  /** The model to start from. Without it, all weights are new. */
+  start?: { open(): Promise<StoredModel>; keepsHead: boolean };
+}
+
+export class Learner {
+  readonly model: Hubert;
+  readonly parameters: Parameters;
+  /** The last is the encoder's. */
+  readonly groups: readonly ParameterGroup[];
+  private readonly specs: readonly WeightSpec[];
+  private readonly isHead: (name: string) => boolean;
+
+  constructor(
+    engine: Engine,
+    readonly options: LearnerOptions,
+  ) {
+    const { description, groups } = options;
+    const { prefix = '' } = headOf(description);
+    const instance = instantiate(engine, (weights) => new Hubert(description, weights));
+    ({ model: this.model, specs: this.specs, parameters: this.parameters } = instance);
+    this.isHead = (name) => name.startsWith(prefix);
+    this.groups = groups.head ? [{ ...groups.head, includes: this.isHead }, groups.encoder] : [groups.encoder];
+  }
+
+  /** Writes the weights that a run starts from: the starting model's where it has them, and else from the seed. */
+  async initialize(monitor: Monitor): Promise<void> {
+    const { seed, start } = this.options;
+    const stored = await start?.open();
+    try {
+      for (const [i, { name }] of this.specs.entries()) {
+        const isTaken = stored?.has(name) && (start?.keepsHead || !this.isHead(name));
+        this.parameters.write(name, stored && isTaken ? stored.read(name) : initialValues(this.specs, name, seed));
+        monitor.report({
+          type: 'progress',
+          task: 'Initialising',
+          done: i + 1,
+          total: this.specs.length,
+          unit: 'tensors',
+        });
+        await stopIfAsked(monitor);
+      }
+    } finally {
+      stored?.close();
+    }
+  }
+
+  /** Whether update `k`, counted from 1, trains this parameter. */
+  trains(name: string, k: number): boolean {
+    const { frozen = [], headOnlyUpdates } = this.options;
+    return !frozen.some((prefix) => name.startsWith(prefix)) && (k > headOnlyUpdates || this.isHead(name));
+  }
+
+  /** How the names start of the parameters that this batch will not use. It depends on the plan alone. */
+  skips(plan: BatchPlan): string[] {
+    const dropped = this.layerDrop(plan);
+    return this.model.encoder.transformer.layerPrefixes.filter((_, i) => dropped[i]);
+  }
+
+  noise(plan: BatchPlan, piece: number): Noise {
+    return drawNoise(this.layerDrop(plan), this.options.regularization, this.random('dropout', plan, piece));
+  }
+
+  random(purpose: string, { cursor }: BatchPlan, piece = 0): Random {
+    return new Random(this.options.seed, purpose, cursor.epoch, cursor.index, piece);
+  }
+
+  private layerDrop(plan: BatchPlan): boolean[] {
+    const { description, regularization } = this.options;
+    return drawLayerDrop(description.encoder.layers, regularization, this.random('layer drop', plan));
+  }
+}

@@ -1,0 +1,148 @@
+// Speech recognition by CTC, masked as in SpecAugment.
+import type { Engine } from '../../engine/engine.js';
+import type { Tensor } from '../../engine/layers.js';
+import { metric } from '../../evaluate/alarms.js';
+import { countErrors, errorRates } from '../../evaluate/error-rate.js';
+import { type Meaning, PLATEAU_UPDATES } from '../../evaluate/verdict.js';
+import { bestClasses, greedyText } from '../../model/greedy.js';
+import type { MaskedAudio } from '../../model/hubert.js';
+import { drawSpanMask, type SpanMasking } from '../../model/masking.js';
+import type { Noise } from '../../model/noise.js';
+import { normalizeText, speller, type Vocabulary } from '../../model/vocabulary.js';
+import { formatPercent } from '../../support/format.js';
+import { frameCount } from '../../support/frames.js';
+import type { TargetBatch } from '../feed.js';
+import type { Learner } from '../learner.js';
+import { splitRows } from '../pieces.js';
+import type { Metrics, Piece, Sums, Task } from './task.js';
+
+type Spans = Omit<SpanMasking, 'minSpans'>;
+
+export interface RecognitionOptions {
+  vocabulary: Vocabulary;
+  timeMasking: Spans;
+  channelMasking: Spans;
+}
+
+interface Transcribed extends MaskedAudio {
+  texts: string[];
+}
+
+const MIN_TIME_SPANS = 2;
+/** Repeating "the an to" for the right length, deaf to the audio, has a character error rate of 0.66 on LibriSpeech. */
+const CLEAR_CER = 0.6;
+
+export class Recognition implements Task {
+  readonly meaning = RECOGNITION;
+  readonly sumNames = ['tokens'];
+  readonly tallyNames = ['wordErrors', 'words', 'characterErrors', 'characters'];
+  private readonly spell: (text: string) => Int32Array;
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly learner: Learner,
+    private readonly options: RecognitionOptions,
+  ) {
+    this.spell = speller(options.vocabulary);
+  }
+
+  pieces(batch: TargetBatch, maxSamples: number): Piece[] {
+    const pieces = splitAndTrim({ ...batch, ...this.drawMasks(batch) }, maxSamples);
+    return pieces.map((piece, i) => () => this.forward(piece, this.learner.noise(batch.plan, i)).sums);
+  }
+
+  /** The gradient is per utterance, as in the recipe. The loss per token is the steadier figure to watch. */
+  metrics(sums: Sums): Metrics {
+    return { loss: sums.loss / sums.tokens, utterance_loss: sums.loss / sums.count };
+  }
+
+  measure(batch: TargetBatch, maxSamples: number): Piece[] {
+    const { vocabulary } = this.options;
+    return splitAndTrim(batch, maxSamples).map((piece) => () => {
+      const { logits, sums } = this.forward(piece);
+      const [, frames, classes] = logits.shape;
+      const best = bestClasses(this.engine.read(logits), classes);
+      const pairs = piece.texts.map((reference, b) => {
+        const heard = greedyText(vocabulary, best.subarray(b * frames, b * frames + frameCount(piece.lengths[b])));
+        return { reference, hypothesis: normalizeText(heard, vocabulary) };
+      });
+      const { wordErrors, words, characterErrors, characters } = countErrors(pairs);
+      return { ...sums, wordErrors, words, characterErrors, characters };
+    });
+  }
+
+  /** With no audio left to read there are no errors, which must not pass for the best score. */
+  async conclude({ count, wordErrors, words, characterErrors, characters }: Sums): Promise<Metrics> {
+    const errors = { wordErrors, words, characterErrors, characters };
+    return count > 0 ? { ...errorRates(errors) } : { wer: Number.NaN, cer: Number.NaN };
+  }
+
+  private forward(piece: Transcribed, noise?: Noise): { logits: Tensor; sums: ReturnType<Piece> } {
+    const { engine } = this;
+    const { model } = this.learner;
+    const logits = engine.scope(() => model.logits(engine, model.encode(engine, piece, noise).context));
+    const [frames, targets] = [piece.lengths.map((length) => frameCount(length)), piece.texts.map(this.spell)];
+    const tokens = targets.reduce((sum, { length }) => sum + length, 0);
+    return { logits, sums: { loss: engine.ctcLoss(logits, frames, targets), count: targets.length, tokens } };
+  }
+
+  private drawMasks({ waveforms, lengths, plan }: TargetBatch): Pick<MaskedAudio, 'mask' | 'channelMask'> {
+    const { timeMasking, channelMasking } = this.options;
+    const { width } = this.learner.options.description.encoder;
+    const random = this.learner.random('mask', plan);
+    const [frames, widths] = [lengths.map((length) => frameCount(length)), lengths.map(() => width)];
+    const inTime = { ...timeMasking, minSpans: MIN_TIME_SPANS };
+    // One count of channel spans holds for the whole batch.
+    const spans = Math.floor((channelMasking.probability * width) / channelMasking.spanLength + random.uniform());
+    const inChannels = { ...channelMasking, probability: 0, minSpans: spans };
+    const padded = frameCount(waveforms.length / lengths.length);
+    return {
+      mask: inTime.probability > 0 ? drawSpanMask(frames, padded, inTime, random) : undefined,
+      channelMask: spans > 0 ? drawSpanMask(widths, width, inChannels, random) : undefined,
+    };
+  }
+}
+
+export const RECOGNITION: Meaning = {
+  loss: 'loss',
+  // The CTC loss of a healthy run rises with its confidence while its errors still fall, so errors decide.
+  score: { metric: 'cer', name: 'character error rate', margin: 0.02, format: formatPercent },
+  status: ({ loss }) => `loss ${loss.toFixed(3)}`,
+  // The warm-up counts the time that the encoder is frozen, and the plateau only starts after that.
+  plateau: (warmupUpdates) => warmupUpdates + PLATEAU_UPDATES,
+  isLearning: (last) => metric(last, 'cer') < CLEAR_CER,
+  noProgress: {
+    symptom: 'the model still gets most characters wrong',
+    advice: 'Check that each transcript belongs to its audio, then try a higher --learning-rate.',
+  },
+  figures: (valid) => {
+    const [cer, wer] = ['cer', 'wer'].map((name) => metric(valid.at(-1), name));
+    if (!Number.isFinite(cer + wer)) return [];
+    return [`The character error rate is ${formatPercent(cer)}, and the word error rate ${formatPercent(wer)}.`];
+  },
+};
+
+/** Padding changes no output, so each piece sheds what its own longest row does not need. */
+function splitAndTrim(
+  { waveforms, lengths, texts, mask, channelMask }: Transcribed,
+  maxSamples: number,
+): Transcribed[] {
+  return splitRows(lengths.length, waveforms.length / lengths.length, maxSamples).map(({ of }) => {
+    const own = of([...lengths]);
+    const samples = own.reduce((most, length) => Math.max(most, length));
+    return {
+      waveforms: firstColumns(of(waveforms), own.length, samples),
+      lengths: own,
+      texts: of(texts),
+      mask: mask && firstColumns(of(mask), own.length, frameCount(samples)),
+      channelMask: channelMask && of(channelMask),
+    };
+  });
+}
+
+function firstColumns<T extends Float32Array | Uint8Array>(matrix: T, rows: number, columns: number): T {
+  const width = matrix.length / rows;
+  const kept = matrix.slice(0, rows * columns) as T;
+  for (let b = 1; b < rows; b++) kept.set(matrix.subarray(b * width, b * width + columns), b * columns);
+  return kept;
+}

@@ -1,0 +1,46 @@
+// What is learnt. Each task is a file of this folder.
+import type { Tensor } from '../../engine/layers.js';
+import type { Meaning } from '../../evaluate/verdict.js';
+import type { Feed, TargetBatch } from '../feed.js';
+import type { Learner } from '../learner.js';
+
+/** Figures that add up over pieces, batches and ranks. An update descends the gradient of `loss` ÷ `count`. */
+export type Sums<Value = number> = { loss: Value; count: Value } & Record<string, Value>;
+
+/** The forward pass of some rows of a batch. Its sums may be scalars on the device or numbers on the host. */
+export type Piece = () => Sums<Tensor | number> & { loss: Tensor };
+
+export type Metrics = Record<string, number>;
+
+export interface Task {
+  readonly meaning: Meaning;
+  /** The names of a piece's sums, beside `loss` and `count`. */
+  readonly sumNames: readonly string[];
+
+  /** Draws the batch's masks and noise, and then splits it into pieces of about `maxSamples`. It has some rows. */
+  pieces(batch: TargetBatch, maxSamples: number): Piece[];
+
+  /** What to log of the sums of one or more updates. */
+  metrics(sums: Sums): Metrics;
+
+  /** The names of the sums that only validation has. */
+  readonly tallyNames: readonly string[];
+
+  /** The pieces of a validation batch, with no noise. They give the tallies too, but for those that are 0. */
+  measure(batch: TargetBatch, maxSamples: number): Piece[];
+
+  /** What to log of a validation, beside `metrics`. Called on rank 0. */
+  conclude(sums: Sums, step: number): Promise<Metrics>;
+}
+
+/** All that the one training loop works on. */
+export interface Training {
+  learner: Learner;
+  task: Task;
+  feed: Feed;
+}
+
+export function closeTraining({ learner, feed }: Training): void {
+  learner.parameters.dispose();
+  feed.close();
+}
