@@ -1,7 +1,6 @@
 // The model in one of our checkpoint folders: config.json and model.safetensors.
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Parameters } from '../engine/parameters.js';
 import { openSafetensors, writeSafetensors } from '../formats/safetensors.js';
 import { damaged, type LazyTensor } from '../formats/tensor-file.js';
 import { explained } from '../support/files.js';
@@ -18,11 +17,6 @@ export const CHECKPOINT_FILES = {
   average: 'ema.safetensors',
   state: 'state.json',
 } as const;
-
-export function writeModel(folder: string, description: ModelDescription, parameters: Parameters): void {
-  const tensors = parameters.shapes.map(({ name, shape }) => ({ name, shape, read: () => parameters.read(name) }));
-  writeModelTensors(folder, description, tensors);
-}
 
 export function writeModelTensors(
   folder: string,

@@ -2,7 +2,7 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { loadInstance } from '../checkpoints/load.js';
 import { type OpenOptions, openModel } from '../checkpoints/open.js';
-import { CHECKPOINT_FILES, isOwnCheckpoint, writeModel } from '../checkpoints/own.js';
+import { CHECKPOINT_FILES, isOwnCheckpoint, writeModelTensors } from '../checkpoints/own.js';
 import type { Parameters } from '../engine/parameters.js';
 import { MAX_CLASSES } from '../labels/record.js';
 import { type HubertLoss, type LossWeights, hubertLoss as loss, RECIPE_LOSS_WEIGHTS } from '../loss/hubert-loss.js';
@@ -131,7 +131,8 @@ export class HubertPretrainModule {
     if (present.length > 0 && !(isOwnCheckpoint(folder) && present.every((name) => own.includes(name)))) {
       throw new UsageError(`${folder} holds other files. Save to a new folder.`);
     }
-    await writeFolderAtomically(folder, (into) => writeModel(into, this.#description, this.#instance.parameters));
+    const tensors = [...this.weightShapes].map(([name, shape]) => ({ name, shape, read: () => this.readWeight(name) }));
+    await writeFolderAtomically(folder, (into) => writeModelTensors(into, this.#description, tensors));
   }
 
   dispose(): void {

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { loadEncoder } from '../../src/checkpoints/load.js';
 import { isHubName, openModel } from '../../src/checkpoints/open.js';
-import { TRAINING_STATE, writeModel } from '../../src/checkpoints/own.js';
+import { TRAINING_STATE, writeModelTensors } from '../../src/checkpoints/own.js';
 import { layout } from '../../src/support/layout.js';
 import { NewerFormatError, writeStored } from '../../src/support/stored-json.js';
 import { testEngine } from '../support/engines.js';
@@ -53,7 +53,11 @@ test("an engine's parameters are written as they were loaded", async () => {
   const stored = await openModel(writeRandomModel(scratch(), POST_NORM), {}, recorder());
   const { parameters } = loadEncoder(await testEngine(), stored);
   const copy = scratch();
-  writeModel(copy, { encoder: stored.encoder }, parameters);
+  writeModelTensors(
+    copy,
+    { encoder: stored.encoder },
+    parameters.shapes.map((shape) => ({ ...shape, read: () => parameters.read(shape.name) })),
+  );
   parameters.dispose();
   stored.close();
   expect(await open(copy, { normalize: true })).toMatchObject({

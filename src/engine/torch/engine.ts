@@ -1,6 +1,6 @@
 // The engine interface on libtorch. Each operation runs in a scope of its own, and is written in ops/.
 import type { Engine, EngineInfo } from '../engine.js';
-import type { Affine, Attention, ConvBlock, Dropout, Norm, PositionalConv, Tensor } from '../layers.js';
+import type { Affine, Dropout, Norm, PositionalConv, Tensor } from '../layers.js';
 import type { ParameterShape } from '../parameters.js';
 import { type Aten, DType, type TorchTensor } from './aten.js';
 import { Graph } from './graph.js';
@@ -10,10 +10,8 @@ import { replaceFrames, selectFrames, zeroChannels } from './ops/frames.js';
 import { linear } from './ops/linear.js';
 import { cosineLogits, countCorrect, crossEntropy, ctcLoss, sumOfSquares, weightedSum } from './ops/losses.js';
 import { nearest } from './ops/nearest.js';
-import { layerNorm } from './ops/norm.js';
 import { HostLengths, standardize, zeroPadding } from './ops/padding.js';
-import { dropout, gelu, residual, scaleGradient } from './ops/pointwise.js';
-import { positionalConv } from './ops/positions.js';
+import { scaleGradient } from './ops/pointwise.js';
 import { TorchParameters } from './parameters.js';
 
 type T = TorchTensor;
@@ -78,95 +76,41 @@ export class TorchEngine implements Engine {
     return this.graph.tape.differentiate(forward as () => R & { loss: T }, one, onFinished);
   }
 
-  standardize(waveforms: T, lengths: Lengths, epsilon: number): T {
-    return this.run(standardize, waveforms, lengths, epsilon);
-  }
+  readonly standardize = this.scoped(standardize);
+  readonly convBlock = this.scoped(convBlock);
+  readonly selfAttention = this.scoped(selfAttention);
+  readonly zeroPadding = this.scoped(zeroPadding);
+  readonly scaleGradient = this.scoped(scaleGradient);
+  readonly replaceFrames = this.scoped(replaceFrames);
+  readonly zeroChannels = this.scoped(zeroChannels);
+  readonly selectFrames = this.scoped(selectFrames);
+  readonly cosineLogits = this.scoped(cosineLogits);
+  readonly crossEntropy = this.scoped(crossEntropy);
+  readonly countCorrect = this.scoped(countCorrect);
+  readonly ctcLoss = this.scoped(ctcLoss);
+  readonly sumOfSquares = this.scoped(sumOfSquares);
+  readonly weightedSum = this.scoped(weightedSum);
+  readonly nearest = this.scoped(nearest);
+  readonly stack = this.scoped(({ aten }, scalars: readonly T[]) => aten.op('stack', scalars));
+  readonly linear = this.scoped((graph, x: T, { weight, bias }: Affine) =>
+    linear(graph, x, [weight as T], bias ? [bias as T] : []),
+  );
 
-  convBlock(x: T, block: ConvBlock, lengths: Lengths): T {
-    return this.run(convBlock, x, block, lengths);
-  }
+  readonly gelu = this.scoped(({ kernels }, x: T) => kernels.gelu(x));
+  readonly dropout = this.scoped(({ kernels }, x: T, noise?: Dropout) => (noise ? kernels.dropout(x, noise) : x));
+  readonly residual = this.scoped(({ kernels }, x: T, branch: T, noise?: Dropout) =>
+    kernels.residual(x, branch, noise),
+  );
+  readonly layerNorm = this.scoped(({ kernels }, x: T, { weight, bias }: Norm) =>
+    kernels.layerNorm(x, weight as T, bias as T, false),
+  );
+  readonly positionalConv = this.scoped(({ kernels }, x: T, { magnitude, direction, bias }: PositionalConv) =>
+    kernels.positionalConv(x, magnitude as T, direction as T, bias as T),
+  );
 
-  positionalConv(x: T, conv: PositionalConv): T {
-    return this.run(positionalConv, x, conv);
-  }
-
-  selfAttention(x: T, attention: Attention, lengths: Lengths, noise: Dropout | undefined): T {
-    return this.run(selfAttention, x, attention, lengths, noise);
-  }
-
-  linear(x: T, { weight, bias }: Affine): T {
-    return this.run(linear, x, [weight as T], bias ? [bias as T] : []);
-  }
-
-  layerNorm(x: T, { weight, bias }: Norm): T {
-    return this.run(layerNorm, x, weight as T, bias as T);
-  }
-
-  gelu(x: T): T {
-    return this.run(gelu, x);
-  }
-
-  dropout(x: T, noise: Dropout | undefined): T {
-    return this.run(dropout, x, noise);
-  }
-
-  residual(x: T, branch: T, noise: Dropout | undefined): T {
-    return this.run(residual, x, branch, noise);
-  }
-
-  zeroPadding(x: T, lengths: Lengths): T {
-    return this.run(zeroPadding, x, lengths);
-  }
-
-  scaleGradient(x: T, factor: number): T {
-    return this.run(scaleGradient, x, factor);
-  }
-
-  replaceFrames(x: T, mask: Uint8Array, embedding: T): T {
-    return this.run(replaceFrames, x, mask, embedding);
-  }
-
-  zeroChannels(x: T, mask: Uint8Array): T {
-    return this.run(zeroChannels, x, mask);
-  }
-
-  selectFrames(x: T, frames: Int32Array): T {
-    return this.run(selectFrames, x, frames);
-  }
-
-  cosineLogits(x: T, embeddings: T, temperature: number): T {
-    return this.run(cosineLogits, x, embeddings, temperature);
-  }
-
-  crossEntropy(logits: T, labels: Int32Array): T {
-    return this.run(crossEntropy, logits, labels);
-  }
-
-  countCorrect(logits: T, labels: Int32Array): T {
-    return this.run(countCorrect, logits, labels);
-  }
-
-  ctcLoss(logits: T, frames: readonly number[], targets: readonly Int32Array[]): T {
-    return this.run(ctcLoss, logits, frames, targets);
-  }
-
-  sumOfSquares(x: T): T {
-    return this.run(sumOfSquares, x);
-  }
-
-  weightedSum(terms: readonly (readonly [number, T])[]): T {
-    return this.run(weightedSum, terms);
-  }
-
-  stack(scalars: readonly T[]): T {
-    return this.aten.op('stack', scalars);
-  }
-
-  nearest(points: T, centroids: T): { indices: Int32Array; squaredDistances: Float32Array } {
-    return this.run(nearest, points, centroids);
-  }
-
-  private run<Values extends unknown[], R>(operation: (graph: Graph, ...values: Values) => R, ...values: Values): R {
-    return this.scope(() => operation(this.graph, ...values));
+  private scoped<Values extends unknown[], R>(
+    operation: (graph: Graph, ...values: Values) => R,
+  ): (...values: Values) => R {
+    return (...values) => this.scope(() => operation(this.graph, ...values));
   }
 }
