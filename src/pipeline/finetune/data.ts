@@ -27,14 +27,14 @@ export async function prepareTranscribed(
   vocabulary: Vocabulary | undefined,
   { now }: Request,
   monitor: Monitor,
-): Promise<void> {
+): Promise<Pick<FinetuneSettings, 'train' | 'valid'>> {
   const run = layout.run(settings.expDir, 'finetune');
   const started = checkpointSteps(run).length > 0;
   if (started) {
     const named = SPLITS.filter((split) => split in now.all);
     Object.assign(settings, storedSources(run), Object.fromEntries(named.map((split) => [split, now.all[split]])));
     // A finished run can be exported without its data.
-    if (named.length === 0 && isFinished(run, settings.maxUpdates)) return;
+    if (named.length === 0 && isFinished(run, settings.maxUpdates)) return settings;
   }
   const data = await gatherData({ ...settings, vocabulary }, monitor);
   // Validation first: a new --valid also changes what is held out of --train.
@@ -50,6 +50,7 @@ export async function prepareTranscribed(
   await writeTranscribed(run, data, settings, monitor);
   monitor.report({ type: 'note', message: summaryOf(data) });
   for (const message of warningsOf(data, run)) monitor.report({ type: 'warning', message });
+  return settings;
 }
 
 function summaryOf({ splits, validation, vocabulary }: Gathered): string {

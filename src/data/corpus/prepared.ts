@@ -1,1 +1,0 @@
-export { findPrepared } from '../sources/prepared.js';
