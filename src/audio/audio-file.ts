@@ -4,13 +4,31 @@ import fs from 'node:fs';
 import { constants } from 'node:os';
 import { codeOf, PretrainError } from '../support/errors.js';
 
+/** Where a recording's bytes are: a whole file, or a range of one, such as a member of an uncompressed tar. */
+export interface AudioPlace {
+  path: string;
+  /** `member` only names it in messages. */
+  range?: { start: number; length: number; member?: string };
+}
+
+export function placeOf(place: string | AudioPlace): AudioPlace {
+  return typeof place === 'string' ? { path: place } : place;
+}
+
+function nameOf({ path, range }: AudioPlace): string {
+  return range ? `${path} (${range.member ?? `from byte ${range.start}`})` : path;
+}
+
 /** The file itself is at fault, so leaving it out is the remedy. */
 export class BadAudioError extends PretrainError {
+  readonly path: string;
+
   constructor(
-    readonly path: string,
+    place: string | AudioPlace,
     readonly reason: string,
   ) {
-    super(`Cannot use ${path}: ${reason}.`);
+    super(`Cannot use ${nameOf(placeOf(place))}: ${reason}.`);
+    this.path = placeOf(place).path;
   }
 }
 
@@ -52,20 +70,30 @@ const UNREADABLE: Record<string, string> = {
   [`Unknown system error -${constants.errno.ESTALE}`]: 'it was replaced or removed while it was open',
 };
 
+/** Sizes and positions are those of the place, so that a decoder sees nothing outside its range. */
 export class AudioFile {
+  readonly place: AudioPlace;
   readonly size: number;
   private readonly descriptor: number;
 
-  constructor(readonly path: string) {
+  constructor(place: string | AudioPlace) {
+    this.place = placeOf(place);
+    const { path, range } = this.place;
     // Without O_NONBLOCK, opening a named pipe would wait for a writer.
     this.descriptor = this.attempt(() =>
       fs.openSync(systemPath(path), fs.constants.O_RDONLY | fs.constants.O_NONBLOCK),
     );
     const stats = fs.fstatSync(this.descriptor);
-    this.size = stats.size;
-    if (stats.isFile()) return;
+    this.size = range?.length ?? stats.size;
+    if (stats.isFile() && (range?.start ?? 0) + this.size <= stats.size) return;
     this.close();
+    if (stats.isFile()) throw this.bad('truncated: the file that holds it ends before it does');
     throw this.bad(stats.isDirectory() ? 'it is a folder' : 'it is not an ordinary file');
+  }
+
+  /** For messages. */
+  get name(): string {
+    return nameOf(this.place);
   }
 
   /** Up to `length` bytes: fewer at the end of the file. */
@@ -82,15 +110,17 @@ export class AudioFile {
   }
 
   readInto(target: Uint8Array, position: number): number {
+    const wanted = Math.min(target.length, this.size - position);
+    const start = (this.place.range?.start ?? 0) + position;
     let filled = 0;
-    for (let got = 1; got > 0 && filled < target.length; filled += got) {
-      got = this.attempt(() => fs.readSync(this.descriptor, target, filled, target.length - filled, position + filled));
+    for (let got = 1; got > 0 && filled < wanted; filled += got) {
+      got = this.attempt(() => fs.readSync(this.descriptor, target, filled, wanted - filled, start + filled));
     }
     return filled;
   }
 
   bad(reason: string): BadAudioError {
-    return new BadAudioError(this.path, reason);
+    return new BadAudioError(this.place, reason);
   }
 
   truncated(present: number, declared: number, rate: number): BadAudioError {

@@ -2,6 +2,7 @@
 import fs from 'node:fs';
 import { formatCount } from '../support/format.js';
 import { FRAME_WINDOW } from '../support/frames.js';
+import type { AudioPlace } from './audio-file.js';
 import { Recording } from './decode.js';
 import { writeWav } from './wav-writer.js';
 
@@ -11,6 +12,8 @@ export interface Findings {
   silentSamples: number;
   checksum: number;
   copied: boolean;
+  /** What the user should know of a recording that is used all the same. */
+  remark?: string;
 }
 
 /** −60 dB of full scale, over 25 ms. */
@@ -20,8 +23,8 @@ const SILENT_VARIANCE = 1e-6;
 const INTEGER_PEAKS = { lowest: 2 ** -8, highest: 2 };
 
 /** Writes a 16 kHz mono WAV file to `copy` if the original cannot be read in place. Throws BadAudioError. */
-export async function checkAudio(path: string, copy: string, alwaysCopy: boolean): Promise<Findings> {
-  const recording = new Recording(path);
+export async function checkAudio(place: string | AudioPlace, copy: string, alwaysCopy: boolean): Promise<Findings> {
+  const recording = new Recording(place);
   try {
     const meter = new Meter();
     async function* measured(): AsyncGenerator<Float32Array> {

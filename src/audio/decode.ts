@@ -1,6 +1,6 @@
 // From any file to a stream of 16 kHz mono audio.
 import { SAMPLE_RATE } from '../support/frames.js';
-import { AudioFile, type Block, type Seekable, type Sequential } from './audio-file.js';
+import { AudioFile, type AudioPlace, type Block, type Seekable, type Sequential } from './audio-file.js';
 import { type Container, identify } from './containers.js';
 import { decodeWithFfmpeg } from './ffmpeg.js';
 import { openFlac } from './flac.js';
@@ -27,8 +27,8 @@ export class Recording {
   readonly seekable: Seekable | undefined;
   readonly sequential: Sequential | undefined;
 
-  constructor(path: string) {
-    this.file = new AudioFile(path);
+  constructor(place: string | AudioPlace) {
+    this.file = new AudioFile(place);
     try {
       this.container = identify(this.file);
       const { name, start } = this.container;

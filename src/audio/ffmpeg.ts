@@ -4,19 +4,19 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { PassThrough } from 'node:stream';
 import { messageOf, PretrainError } from '../support/errors.js';
-import { type AudioFile, type Block, systemPath } from './audio-file.js';
+import { type AudioFile, type AudioPlace, type Block, placeOf, systemPath } from './audio-file.js';
 import type { Container } from './containers.js';
 
 const AU_HEADER_BYTES = 24;
 const CUT_SHORT = /partial file|ended prematurely|truncat|moov atom not found|end of file/i;
 
 /** With the demuxer named, ffmpeg reads this one file as this one format, and follows no playlist or address in it. */
-const inputOptions = ({ demuxer }: Container): string[] => ['-protocol_whitelist', 'file', '-f', demuxer];
+const inputOptions = ({ demuxer }: Container): string[] => ['-protocol_whitelist', 'file,subfile', '-f', demuxer];
 
 /** The first audio stream, at its own rate and with all its channels. */
 export async function* decodeWithFfmpeg(file: AudioFile, container: Container): AsyncGenerator<Block> {
   const { default: ffmpeg } = await import('fluent-ffmpeg');
-  const input = nameForFfmpeg(file.path);
+  const input = nameForFfmpeg(file.place);
   // fluent-ffmpeg takes a closed output for a failure unless the process has ended 20 ms later.
   const output = new PassThrough({ emitClose: false, autoDestroy: false }).on('error', () => {});
   const command = ffmpeg(input.name)
@@ -41,9 +41,9 @@ export async function* decodeWithFfmpeg(file: AudioFile, container: Container): 
 }
 
 /** The length that the container claims, or undefined if ffprobe cannot tell. */
-export async function probeSeconds(path: string, container: Container): Promise<number | undefined> {
+export async function probeSeconds(place: string | AudioPlace, container: Container): Promise<number | undefined> {
   const { default: ffmpeg } = await import('fluent-ffmpeg');
-  const input = nameForFfmpeg(path);
+  const input = nameForFfmpeg(placeOf(place));
   return new Promise<number | undefined>((settle) => {
     ffmpeg.ffprobe(input.name, inputOptions(container), (error, data) => {
       settle(error ? undefined : Number(data.format.duration) || undefined);
@@ -52,12 +52,13 @@ export async function probeSeconds(path: string, container: Container): Promise<
 }
 
 /** A name that cannot pass for an option or an address. One that is not UTF-8 cannot be an argument, so gets a link. */
-function nameForFfmpeg(path: string): { name: string; release(): void } {
+function nameForFfmpeg({ path, range }: AudioPlace): { name: string; release(): void } {
+  const protocol = range ? `subfile,,start,${range.start},end,${range.start + range.length},,:file` : 'file';
   const target = systemPath(resolve(path));
-  if (typeof target === 'string') return { name: `file:${target}`, release: () => {} };
+  if (typeof target === 'string') return { name: `${protocol}:${target}`, release: () => {} };
   const folder = fs.mkdtempSync(join(tmpdir(), 'hubert-link-'));
   fs.symlinkSync(target, join(folder, 'audio'));
-  return { name: `file:${join(folder, 'audio')}`, release: () => fs.rmSync(folder, { recursive: true }) };
+  return { name: `${protocol}:${join(folder, 'audio')}`, release: () => fs.rmSync(folder, { recursive: true }) };
 }
 
 /** Sun's AU is the simplest stream that tells its own rate and channels: six big-endian words, then the samples. */
@@ -88,15 +89,15 @@ async function* readAu(stream: AsyncIterable<Buffer>): AsyncGenerator<Block> {
 function explainFailure(file: AudioFile, container: Container, message: string, log: string): PretrainError {
   if (/^Cannot find ffmpeg|^spawn /.test(message)) {
     return new PretrainError(
-      `${file.path} is ${container.name} audio, which needs ffmpeg, and ffmpeg was not found. Install it (apt install ` +
+      `${file.name} is ${container.name} audio, which needs ffmpeg, and ffmpeg was not found. Install it (apt install ` +
         'ffmpeg, brew install ffmpeg or conda install -c conda-forge ffmpeg) or set FFMPEG_PATH, then run the same ' +
         'command again.',
     );
   }
-  const lines = log.split('\n').map((line) => line.replace(/^(\[.*?\] )+|^file:.*: /, '').trim());
+  const lines = log.split('\n').map((line) => line.replace(/^(\[.*?\] )+|^(sub)?file[:,].*: /, '').trim());
   const complaint = lines.find((line) => CUT_SHORT.test(line)) ?? lines.find(Boolean);
   if (!complaint || /^ffmpeg (was killed|exited with code (255|12[67])\b)/.test(message)) {
-    return new PretrainError(`ffmpeg did not finish ${file.path} (${message.trim()}). Run the same command again.`);
+    return new PretrainError(`ffmpeg did not finish ${file.name} (${message.trim()}). Run the same command again.`);
   }
   if (/matches no streams/.test(log)) return file.bad('not audio: it has no audio stream');
   return file.bad(`${CUT_SHORT.test(complaint) ? 'truncated' : 'damaged'}: ffmpeg says "${complaint}"`);

@@ -6,12 +6,11 @@ import { join } from 'node:path';
 import { explained } from '../support/files.js';
 import { formatCount } from '../support/format.js';
 import { SAMPLE_RATE } from '../support/frames.js';
-import { BadAudioError, type Seekable } from './audio-file.js';
+import { type AudioPlace, BadAudioError, type Seekable } from './audio-file.js';
 import { Recording } from './decode.js';
 
-/** A stretch of a file, in samples at 16 kHz. */
-export interface AudioSpan {
-  path: string;
+/** A stretch of a recording, in samples at 16 kHz. */
+export interface AudioSpan extends AudioPlace {
   offset: number;
   samples: number;
 }
@@ -25,12 +24,12 @@ export interface AudioSource {
 }
 
 /** Decodes only the frames that the span needs. Throws a PretrainError with the reason if the file has gone bad. */
-export async function readSpan({ path, offset, samples }: AudioSpan): Promise<Float32Array> {
-  const source = await openAudio(path);
+export async function readSpan({ offset, samples, ...place }: AudioSpan): Promise<Float32Array> {
+  const source = await openAudio(place);
   try {
     if (offset + samples > source.samples) {
       const [present, expected] = [formatCount(source.samples, 'sample'), formatCount(offset + samples)];
-      throw new BadAudioError(path, `it has ${present}, and the manifest expects at least ${expected}`);
+      throw new BadAudioError(place, `it has ${present}, and the manifest expects at least ${expected}`);
     }
     return await source.read(offset, samples);
   } finally {
@@ -39,8 +38,8 @@ export async function readSpan({ path, offset, samples }: AudioSpan): Promise<Fl
 }
 
 /** Opens a file of any format, rate and channel count. */
-export async function openAudio(path: string): Promise<AudioSource> {
-  const recording = new Recording(path);
+export async function openAudio(place: string | AudioPlace): Promise<AudioSource> {
+  const recording = new Recording(place);
   if (recording.seekable?.rate === SAMPLE_RATE) return inPlace(recording, recording.seekable);
   try {
     return await spooled(recording);
