@@ -1,49 +1,67 @@
+import { type OnLoss, withoutPunctuation, withoutTags } from './punctuation.js';
+
 /** The classes of a CTC head, and the rules that turn a transcript into them. It is stored with the model. */
 export interface Vocabulary {
-  /** By id. Id 0 is the blank. */
+  /** By id. Id 0 is the blank. A token may have several letters. */
   tokens: string[];
   /** The token that stands for a space. */
   wordSeparator: string;
   /** Tokens such as <unk>, which are never printed. */
   special?: string[];
+  /** Each token is written as a word of its own, so that "t ʃ" is not "tʃ". */
+  phonemes?: true;
   letterCase: 'upper' | 'lower' | 'keep';
   punctuation: 'remove' | 'keep';
+  /**
+   * A model keeps the edition of the rules that it was trained with. The first, which has no number, knows no tags,
+   * takes signs such as % for punctuation, and spells by single code points.
+   */
+  edition?: typeof TEXT_EDITION;
 }
 
-export type TextRules = Pick<Vocabulary, 'letterCase' | 'punctuation'>;
+export type TextRules = Pick<Vocabulary, 'letterCase' | 'punctuation' | 'edition'>;
 
+export const TEXT_EDITION = 2;
 export const LETTER_CASES = ['upper', 'lower', 'keep'] as const;
 export const PUNCTUATION_RULES = ['remove', 'keep'] as const;
 
 /** The names that transformers' CTC tokenizer expects. */
 const [BLANK, WORD_SEPARATOR] = ['<pad>', '|'];
 
-const LETTER = '[\\p{L}\\p{M}]';
-const UNSPACED = '[\\p{scx=Han}\\p{scx=Hiragana}\\p{scx=Katakana}]';
-const CURLY_APOSTROPHE = new RegExp(`(?<=${LETTER})[‘’](?=${LETTER})`, 'gu');
-/** What spells a word: an apostrophe that touches one, and inside one Catalan's dot and Hebrew's geresh and gershayim. */
-const SPELLING = `(?<=${LETTER})(?:['׳]|[·״](?=${LETTER}))|'(?=${LETTER})`;
-const PUNCTUATION = new RegExp(`(?:(?!${SPELLING})\\p{P})+`, 'gu');
-const ENDS_UNSPACED = new RegExp(`${UNSPACED}$`, 'u');
-/** Soft hyphens, direction marks and the like. The two joiners stay: Persian and Indic spelling needs them. */
-const INVISIBLE = /(?!\u200c|\u200d)\p{Cf}/gu;
+/** Soft hyphens, direction marks and the like. Persian, Indic and Mongolian spelling needs those that stay. */
+const INVISIBLE = { first: /(?!\u200c|\u200d)\p{Cf}/gu, now: /(?!\u200c|\u200d|\u180e)(?=\p{DI})\p{Cf}/gu };
+const MOST_LOSSES_SHOWN = 20;
+
+/** The rules for a new head. A run that has `begun` with some keeps their edition. */
+export function textRulesFor(texts: Iterable<string>, given: Partial<TextRules>, begun?: TextRules): TextRules {
+  const edition = begun ? begun.edition : TEXT_EDITION;
+  // Upper case is kept where it is all there is. Other text goes to lower case, which spares ß and its like.
+  const hasLowerCase = (): boolean => {
+    for (const text of texts) if (/\p{Ll}/u.test(edition ? withoutTags(text) : text)) return true;
+    return false;
+  };
+  return {
+    letterCase: given.letterCase ?? (hasLowerCase() ? 'lower' : 'upper'),
+    punctuation: given.punctuation ?? 'remove',
+    ...(edition && { edition }),
+  };
+}
 
 /** A transcript as the model is to write it: in NFC, with every accent and tone mark, and single spaces. */
-export function normalizeText(text: string, { letterCase, punctuation }: TextRules): string {
-  const visible = text.replace(INVISIBLE, '').normalize('NFC');
-  const plain = punctuation === 'keep' ? visible : withoutPunctuation(visible);
+export function normalizeText(text: string, rules: TextRules): string {
+  return normalize(text, rules);
+}
+
+function normalize(text: string, { letterCase, punctuation, edition }: TextRules, onLoss?: OnLoss): string {
+  const visible = text.replace(edition ? INVISIBLE.now : INVISIBLE.first, '').normalize('NFC');
+  const spoken = edition ? withoutTags(visible, onLoss) : visible;
+  const plain = punctuation === 'keep' ? spoken : withoutPunctuation(spoken, !edition, onLoss);
+  // Before a letter, it may be a click.
+  if (onLoss) for (const [bar] of plain.matchAll(/\|(?=\p{LC})/gu)) onLoss(bar);
   return inCase(plain, letterCase)
     .replace(/[\s\p{Cc}|]+/gu, ' ')
     .trim()
     .normalize('NFC');
-}
-
-function withoutPunctuation(text: string): string {
-  const straight = text.replace(CURLY_APOSTROPHE, "'");
-  // A mark parts two words, but Chinese and Japanese are written with no spaces.
-  return straight.replace(PUNCTUATION, (_, at) =>
-    ENDS_UNSPACED.test(straight.slice(Math.max(0, at - 2), at)) ? '' : ' ',
-  );
 }
 
 function inCase(text: string, letterCase: Vocabulary['letterCase']): string {
@@ -52,30 +70,90 @@ function inCase(text: string, letterCase: Vocabulary['letterCase']): string {
   return letterCase === 'lower' ? text.replaceAll('İ', 'i').toLowerCase() : text;
 }
 
+/** Names what normalising removes from these transcripts, other than marks that are surely silent. */
+export function lossWarning(texts: Iterable<string>, rules: TextRules): string | undefined {
+  const counts = new Map<string, number>();
+  for (const text of texts) normalize(text, rules, (lost) => counts.set(lost, (counts.get(lost) ?? 0) + 1));
+  if (counts.size === 0) return undefined;
+  const shown = commonestFirst(counts)
+    .slice(0, MOST_LOSSES_SHOWN)
+    .map(([lost, count]) => `${lost.slice(0, 40)} (${count})`);
+  const more = counts.size > shown.length ? ` and ${counts.size - shown.length} more` : '';
+  return (
+    `Removed from the transcripts, as tags or punctuation: ${shown.join(', ')}${more}. ` +
+    'If any of these is spoken or spells a word, write it in letters.'
+  );
+}
+
+function commonestFirst(counts: Map<string, number>): [string, number][] {
+  return [...counts].sort(([a, m], [b, n]) => n - m || (a < b ? -1 : 1));
+}
+
 /** How often each code point occurs, spaces apart, the commonest first. */
 export function countCharacters(texts: Iterable<string>): Map<string, number> {
   const counts = new Map<string, number>();
   for (const text of texts) for (const character of text) counts.set(character, (counts.get(character) ?? 0) + 1);
   counts.delete(' ');
-  return new Map([...counts].sort(([a, m], [b, n]) => n - m || (a < b ? -1 : 1)));
+  return new Map(commonestFirst(counts));
 }
 
 /** From normalised transcripts: the blank, the word separator, then a class for each code point. */
-export function buildVocabulary(texts: Iterable<string>, { letterCase, punctuation }: TextRules): Vocabulary {
+export function buildVocabulary(texts: Iterable<string>, { letterCase, punctuation, edition }: TextRules): Vocabulary {
   const tokens = [BLANK, WORD_SEPARATOR, ...countCharacters(texts).keys()];
-  return { tokens, wordSeparator: WORD_SEPARATOR, letterCase, punctuation };
+  return { tokens, wordSeparator: WORD_SEPARATOR, letterCase, punctuation, ...(edition && { edition }) };
+}
+
+/** What each class writes, by id. A decoder joins these, and parts the words at white space. */
+export function tokenTexts({ tokens, wordSeparator, special = [], phonemes }: Vocabulary): string[] {
+  return tokens.map((token, id) => {
+    if (id === 0 || special.includes(token)) return '';
+    if (token === wordSeparator) return ' ';
+    return phonemes ? `${token} ` : token;
+  });
+}
+
+interface Alphabet {
+  ids: Map<string, number>;
+  /** Normalised text → its tokens, with a space after every word unless they are phonemes. Some may have no id. */
+  cut(text: string): string[];
+}
+
+const alphabets = new WeakMap<Vocabulary, Alphabet>();
+
+/** As in transformers, the longest token that fits is taken. */
+function alphabetOf(vocabulary: Vocabulary): Alphabet {
+  const known = alphabets.get(vocabulary);
+  if (known) return known;
+  const { edition, phonemes } = vocabulary;
+  const written = tokenTexts(vocabulary).map((text) => (phonemes ? text.trim() : text));
+  const ids = new Map(written.map((text, id) => [edition ? text.normalize('NFC') : text, id]));
+  const long = edition ? [...ids.keys()].filter((text) => [...text].length > 1) : [];
+  const choices = long.sort((a, b) => b.length - a.length).map((text) => text.replace(/[$()*+.?[\\\]^{|}]/g, '\\$&'));
+  const token = phonemes ? /\S+/gu : new RegExp([...choices, '.'].join('|'), 'gsu');
+  const alphabet = { ids, cut: (text: string): string[] => `${text} `.match(token) ?? [] };
+  alphabets.set(vocabulary, alphabet);
+  return alphabet;
 }
 
 /** Normalised text → its classes, with a separator after every word. What has no class is passed over. */
-export function speller({ tokens, wordSeparator }: Vocabulary): (text: string) => Int32Array {
-  const ids = new Map(
-    tokens.map((token, id) => [token === wordSeparator ? ' ' : token, id]).slice(1) as [string, number][],
-  );
-  return (text) => Int32Array.from([...`${text} `].flatMap((character) => ids.get(character) ?? []));
+export function speller(vocabulary: Vocabulary): (text: string) => Int32Array {
+  const { ids, cut } = alphabetOf(vocabulary);
+  return (text) => Int32Array.from(cut(text).flatMap((token) => ids.get(token) ?? []));
 }
 
-/** The fewest frames in which CTC can write a normalised text: a blank must part two equal characters. */
-export function framesToSpell(text: string): number {
-  const characters = [...`${text} `];
-  return characters.length + characters.filter((character, i) => character === characters[i - 1]).length;
+/** The characters, or the phonemes, of normalised texts that have no class, the commonest first. */
+export function unknownTokens(texts: Iterable<string>, vocabulary: Vocabulary): string[] {
+  const { ids, cut } = alphabetOf(vocabulary);
+  const counts = new Map<string, number>();
+  for (const text of texts) {
+    for (const token of cut(text))
+      if (token !== ' ' && !ids.has(token)) counts.set(token, (counts.get(token) ?? 0) + 1);
+  }
+  return commonestFirst(counts).map(([token]) => token);
+}
+
+/** The fewest frames in which CTC can write a normalised text: a blank must part two equal tokens. */
+export function framesToSpell(text: string, vocabulary?: Vocabulary): number {
+  const tokens = vocabulary ? alphabetOf(vocabulary).cut(text) : [...`${text} `];
+  return tokens.length + tokens.filter((token, i) => token === tokens[i - 1]).length;
 }

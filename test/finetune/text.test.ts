@@ -1,16 +1,20 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { greedyText } from '../../src/model/greedy.js';
 import {
   buildVocabulary,
   framesToSpell,
   LETTER_CASES,
+  lossWarning,
   normalizeText,
   PUNCTUATION_RULES,
   speller,
+  textRulesFor,
+  tokenTexts,
+  unknownTokens,
 } from '../../src/model/vocabulary.js';
 
-const LOWER = { letterCase: 'lower', punctuation: 'remove' } as const;
+const FIRST_EDITION = { letterCase: 'lower', punctuation: 'remove' } as const;
+const LOWER = { ...FIRST_EDITION, edition: 2 } as const;
 
 test.each([
   ['“Don’t,” she said—twice…', "don't she said twice"],
@@ -27,6 +31,58 @@ test.each([
   ['?!', ''],
 ])('normalises %s', (text, expected) => {
   expect(normalizeText(text, LOWER)).toBe(expected);
+  expect(normalizeText(text, FIRST_EDITION)).toBe(expected);
+  expect(lossWarning([text], LOWER)).toBeUndefined();
+});
+
+// The last column is what release 0.1 gives.
+test.each([
+  ['Up 3.5% at R&D, room #2.', 'up 3.5% at r&d room #2', 'up 3 5 at r d room 2'],
+  ['At 10:30, -4 (or .5); 1,000—COVID-19', 'at 10:30 -4 or .5 1,000 covid 19', 'at 10 30 4 or 5 1 000 covid 19'],
+  ['٣٫٥٪ و ５０％', '٣٫٥٪ و ５０％', '٣ ٥ و ５０'],
+  ['’Tis un po’ ‘odd’, ‘ōlelo', "'tis un po' odd 'ōlelo", 'tis un po odd ōlelo'],
+  ['‚Ja‘, σ’ αγαπώ', "ja σ' αγαπώ", 'ja σ αγαπώ'],
+  ['བོད་སྐད།', 'བོད་སྐད', 'བོད སྐད'],
+  ['သူ၏ အိမ်၌။', 'သူ၏ အိမ်၌', 'သူ အိမ်'],
+  ['Ինչո՞ւ։', 'ինչու', 'ինչո ւ'],
+  ['"צה"ל"', 'צה״ל', 'צה ל'],
+  ['ᠬᠠᠷ\u180eᠠ', 'ᠬᠠᠷ\u180eᠠ', 'ᠬᠠᠷᠠ'],
+])('keeps what is spoken or spelt in %s, and stored models keep their rules', (text, expected, first) => {
+  expect(normalizeText(text, LOWER)).toBe(expected);
+  expect(lossWarning([text], LOWER)).toBeUndefined();
+  expect(normalizeText(text, FIRST_EDITION)).toBe(first);
+});
+
+test.each([
+  ['we [cough] sat <unk> down {door slams} <unk>', 'we sat down', '<unk> (2), [cough] (1), {door slams} (1)'],
+  ['你好[笑]世界 <i>so</i>', '你好世界 so', '</i> (1), <i> (1), [笑] (1)'],
+  ['a < b > c [so he told me] km/h', 'a < b > c so he told me km h', '/ (1)'],
+  ['!Xóõ |gam kehá:ka example.org', 'xóõ gam kehá ka example org', '! (1), . (1), : (1), | (1)'],
+])('says what it removes from %s', (text, expected, named) => {
+  expect(normalizeText(text, LOWER)).toBe(expected);
+  expect(lossWarning([text], LOWER)).toContain(`: ${named}. `);
+});
+
+test("a tag's letters do not choose the case, and a run that has begun keeps its edition", () => {
+  expect(textRulesFor(['WE <unk> SAT'], {})).toEqual({ ...LOWER, letterCase: 'upper' });
+  expect(textRulesFor(['WE <unk> SAT'], {}, FIRST_EDITION)).toEqual(FIRST_EDITION);
+  expect(lossWarning(['R&D'], FIRST_EDITION)).toContain('& (1)');
+});
+
+test('the longest token that fits is taken, as in transformers', () => {
+  const tokens = ['<pad>', '|', 't', 'h', 'th', 'a', 'i', 'ai', 'ng', 'o', 'o\u0303+', '<s>'];
+  const vocabulary = { tokens, wordSeparator: '|', special: ['<s>'], ...LOWER };
+  expect([...speller(vocabulary)('thai tong õ+')]).toEqual([4, 7, 1, 2, 9, 8, 1, 10, 1]);
+  expect(unknownTokens(['tong', 'gnat n'], vocabulary)).toEqual(['n', 'g']);
+  expect(framesToSpell('thth', vocabulary)).toBe(4);
+  expect([...speller({ ...vocabulary, edition: undefined })('thai')]).toEqual([2, 3, 5, 6, 1]);
+});
+
+test('phonemes are written and read one to a word', () => {
+  const vocabulary = { tokens: ['<pad>', 't', 'ʃ', 'tʃ', '|'], wordSeparator: '|', phonemes: true, ...LOWER } as const;
+  expect(tokenTexts(vocabulary)).toEqual(['', 't ', 'ʃ ', 'tʃ ', ' ']);
+  expect([...speller(vocabulary)('t ʃ tʃ')]).toEqual([1, 2, 3]);
+  expect(unknownTokens(['t tʃt'], vocabulary)).toEqual(['tʃt']);
 });
 
 test('case and punctuation can be kept', () => {
@@ -49,15 +105,20 @@ test('any text, spelt in the fewest frames, decodes to itself', () => {
   const rules = fc.record({
     letterCase: fc.constantFrom(...LETTER_CASES),
     punctuation: fc.constantFrom(...PUNCTUATION_RULES),
+    edition: fc.constantFrom(undefined, 2),
   });
-  const texts = fc.oneof(fc.string({ unit: 'grapheme' }), fc.string({ unit: fc.constantFrom(..."aaA'’ |-.\n\u0301") }));
+  const texts = fc.oneof(
+    fc.string({ unit: 'grapheme' }),
+    fc.string({ unit: fc.constantFrom(..."aaA1'‘’[]% |-.\n\u0301") }),
+  );
   fc.assert(
     fc.property(texts, rules, (raw, rule) => {
       const text = normalizeText(raw, rule);
       const vocabulary = buildVocabulary([text], rule);
       const frames = [...speller(vocabulary)(text)].flatMap((id, i, ids) => (id === ids[i - 1] ? [0, id] : [id]));
       expect(frames.length).toBe(framesToSpell(text));
-      expect(greedyText(vocabulary, frames)).toBe(text);
+      const written = tokenTexts(vocabulary);
+      expect(frames.map((id) => written[id]).join('')).toBe(`${text} `);
       expect(normalizeText(text, rule)).toBe(text);
     }),
     { seed: 1, numRuns: 1000 },
