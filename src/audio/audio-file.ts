@@ -74,6 +74,8 @@ const UNREADABLE: Record<string, string> = {
 export class AudioFile {
   readonly place: AudioPlace;
   readonly size: number;
+  /** What its decoder found amiss, though not enough to refuse it. */
+  remark: string | undefined;
   private readonly descriptor: number;
 
   constructor(place: string | AudioPlace) {

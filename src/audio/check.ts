@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import { formatCount } from '../support/format.js';
 import { FRAME_WINDOW } from '../support/frames.js';
-import type { AudioPlace } from './audio-file.js';
+import type { AudioFile, AudioPlace } from './audio-file.js';
 import { Recording } from './decode.js';
 import { writeWav } from './wav-writer.js';
 
@@ -26,24 +26,33 @@ const INTEGER_PEAKS = { lowest: 2 ** -8, highest: 2 };
 export async function checkAudio(place: string | AudioPlace, copy: string, alwaysCopy: boolean): Promise<Findings> {
   const recording = new Recording(place);
   try {
-    const meter = new Meter();
-    async function* measured(): AsyncGenerator<Float32Array> {
-      for await (const block of recording.converted()) yield meter.add(block);
-      if (meter.samples >= FRAME_WINDOW) return;
-      const length = `${formatCount(meter.samples, 'sample')} at 16 kHz, and one frame takes ${FRAME_WINDOW}`;
-      throw recording.file.bad(meter.samples === 0 ? 'empty: it has a header and no samples' : `too short: ${length}`);
-    }
     const copied = alwaysCopy || !recording.usableInPlace;
-    if (copied) await writeWav(copy, measured());
-    else for await (const _ of measured());
+    const meter = await recording.convert(async (blocks) => {
+      const meter = new Meter();
+      if (copied) await writeWav(copy, measured(blocks, meter, recording.file));
+      else for await (const _ of measured(blocks, meter, recording.file));
+      return meter;
+    });
     if (copied && meter.peak > 0 && (meter.peak < INTEGER_PEAKS.lowest || meter.peak > INTEGER_PEAKS.highest)) {
       fs.rmSync(copy);
       await writeWav(copy, recording.converted(), 'float');
     }
-    return { samples: meter.samples, silentSamples: meter.silentSamples, checksum: meter.hash >>> 0, copied };
+    const [{ samples, silentSamples, hash }, { remark }] = [meter, recording];
+    return { samples, silentSamples, checksum: hash >>> 0, copied, ...(remark && { remark }) };
   } finally {
     recording.close();
   }
+}
+
+async function* measured(
+  blocks: AsyncIterable<Float32Array>,
+  meter: Meter,
+  file: AudioFile,
+): AsyncGenerator<Float32Array> {
+  for await (const block of blocks) yield meter.add(block);
+  if (meter.samples >= FRAME_WINDOW) return;
+  const length = `${formatCount(meter.samples, 'sample')} at 16 kHz, and one frame takes ${FRAME_WINDOW}`;
+  throw file.bad(meter.samples === 0 ? 'empty: it has a header and no samples' : `too short: ${length}`);
 }
 
 class Meter {

@@ -4,6 +4,7 @@ import { AudioFile, type AudioPlace, type Block, type Seekable, type Sequential 
 import { type Container, identify } from './containers.js';
 import { decodeWithFfmpeg } from './ffmpeg.js';
 import { openFlac } from './flac.js';
+import { Mixer } from './mixer.js';
 import { openMp3 } from './mp3.js';
 import { openOpus } from './opus.js';
 import { openPcm, type PcmLayout } from './pcm.js';
@@ -12,6 +13,8 @@ import { HIGHEST_RATE, LOWEST_RATE, Resampler } from './resample.js';
 
 /** Keeps every length and offset below 2³¹. */
 const LONGEST_HOURS = 36;
+
+const STRETCHES = { count: 16, samples: 2048 };
 
 const LAYOUTS: Record<string, (file: AudioFile) => PcmLayout | undefined> = {
   WAV: wavLayout,
@@ -26,6 +29,7 @@ export class Recording {
   /** With neither of these, ffmpeg decodes the file. */
   readonly seekable: Seekable | undefined;
   readonly sequential: Sequential | undefined;
+  private readonly mixer = new Mixer();
 
   constructor(place: string | AudioPlace) {
     this.file = new AudioFile(place);
@@ -50,13 +54,37 @@ export class Recording {
     return this.seekable?.rate === SAMPLE_RATE && this.seekable.channels === 1;
   }
 
+  /** What the user should know of a recording that is used all the same. Complete once it has been converted. */
+  get remark(): string | undefined {
+    const { alone } = this.mixer;
+    const cancelled = alone !== undefined && `its channels cancel each other, so only channel ${alone + 1} is used`;
+    return [this.file.remark, cancelled].filter(Boolean).join('; ') || undefined;
+  }
+
   /** The samples as the file has them. A block may be overwritten by the next. */
   blocks(): Iterable<Block> | AsyncIterable<Block> {
     if (this.seekable) return this.seekable.blocks(0, this.seekable.length);
     return this.sequential?.blocks() ?? decodeWithFfmpeg(this.file, this.container);
   }
 
-  /** The samples at 16 kHz, with the channels averaged. A block may be overwritten by the next. */
+  /** Gives `use` the converted audio, and gives it anew if its end showed that the channels cancel. */
+  async convert<T>(use: (blocks: AsyncIterable<Float32Array>) => Promise<T>): Promise<T> {
+    const result = await use(this.converted());
+    return this.mixer.reconsider() ? use(this.converted()) : result;
+  }
+
+  /** For reading windows, which must all be mixed alike: judges the channels by a few stretches of the whole. */
+  sampleChannels(seekable: Seekable): void {
+    if (seekable.channels === 1) return;
+    const step = Math.max(STRETCHES.samples, Math.ceil(seekable.length / STRETCHES.count));
+    for (let start = 0; start < seekable.length; start += step) {
+      const end = Math.min(seekable.length, start + STRETCHES.samples);
+      for (const { channels } of seekable.blocks(start, end)) this.mixer.mix(channels);
+    }
+    this.mixer.reconsider();
+  }
+
+  /** The samples at 16 kHz, in one channel. A block may be overwritten by the next. */
   async *converted(): AsyncGenerator<Float32Array> {
     const nothing = new Float32Array(0);
     let resampler: Resampler | undefined;
@@ -72,12 +100,12 @@ export class Recording {
     if (resampler) yield resampler.push(nothing, true);
   }
 
-  /** The mean of the channels, which must be finite. */
+  /** One channel, which must be finite. */
   mixDown(channels: Float32Array[]): Float32Array {
-    const mean = channels.length === 1 ? channels[0] : average(channels);
+    const mixed = this.mixer.mix(channels);
     // FLAC holds integers, and is where the time matters.
-    if (this.container.name !== 'FLAC' && !allFinite(mean)) throw this.file.bad('it has NaN or infinite samples');
-    return mean;
+    if (this.container.name !== 'FLAC' && !allFinite(mixed)) throw this.file.bad('it has NaN or infinite samples');
+    return mixed;
   }
 
   close(): void {
@@ -90,16 +118,6 @@ export class Recording {
     }
     if (length > LONGEST_HOURS * 3600 * rate) throw this.file.bad(`too long: over ${LONGEST_HOURS} hours`);
   }
-}
-
-function average(channels: Float32Array[]): Float32Array {
-  const mean = new Float32Array(channels[0].length);
-  for (let i = 0; i < mean.length; i++) {
-    let sum = 0;
-    for (let c = 0; c < channels.length; c++) sum += channels[c][i];
-    mean[i] = sum / channels.length;
-  }
-  return mean;
 }
 
 function allFinite(samples: Float32Array): boolean {

@@ -89,6 +89,15 @@ class FlacStream implements Seekable {
       byte = frame.next;
       sample += frame.count;
     }
+    if (end === this.length && this.goesOnAt(byte)) {
+      this.file.remark = 'its header declares less than it holds, so its end is not used';
+    }
+  }
+
+  /** Whether more frames follow, or another stream that was joined to this one. */
+  private goesOnAt(byte: number): boolean {
+    const bytes = this.file.bytes(byte, LONGEST_HEADER);
+    return bytes.toString('latin1', 0, 4) === 'fLaC' || readFrameHeader(bytes, 0, this.info) !== undefined;
   }
 
   /** A frame that starts at `target` or shortly before, found by interpolation: few files have a fine seek table. */

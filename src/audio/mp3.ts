@@ -1,5 +1,6 @@
 // MP3 through mpg123. We find the frames ourselves, since the library neither notices a truncated file nor always
 // returns from bytes that are not MP3.
+import { formatCount } from '../support/format.js';
 import type { AudioFile, Block, Sequential } from './audio-file.js';
 
 interface Frame {
@@ -17,6 +18,10 @@ const SMALLEST_FRAME = 24;
 const READ_BYTES = 1 << 16;
 /** Room for the frames that confirm a frame. */
 const LOOKAHEAD_BYTES = 1 << 13;
+/** What lies between the frames of files that were joined. */
+const TAG = /^(ID3|TAG|APETAGEX|LYRICS)/;
+/** With more breaks than these allow, the frames lie in the packets of some container, and decode to noise. */
+const [FEW_BREAKS, FRAMES_PER_BREAK] = [3, 100];
 
 function frameAt(bytes: Buffer, at: number): Frame | undefined {
   if (at + 4 > bytes.length || bytes[at] !== 0xff || bytes[at + 1] < 0xe0) return undefined;
@@ -70,23 +75,33 @@ export function openMp3(file: AudioFile, start: number): Sequential {
 function* runsOf(file: AudioFile, start: number): Generator<{ frames: Buffer[]; rate: number }> {
   let rate = 0;
   let inStep = false;
+  let [count, breaks, afterJunk] = [0, 0, false];
   for (let position = start; position < file.size; ) {
     const bytes = file.bytes(position, READ_BYTES + LOOKAHEAD_BYTES);
     const frames: Buffer[] = [];
     let at = 0;
     while (at < Math.min(READ_BYTES, bytes.length)) {
       const frame = frameAt(bytes, at);
+      const wasInStep = inStep;
       inStep = !!frame && at + frame.bytes <= bytes.length && ((inStep && frame.rate === rate) || startsRun(bytes, at));
+      if (wasInStep && !inStep) afterJunk = !TAG.test(bytes.toString('latin1', at, at + 8));
       if (frame && inStep) {
+        if (afterJunk) breaks++;
+        afterJunk = false;
         if (frame.rate !== rate && frames.length > 0) break;
         rate = frame.rate;
         frames.push(bytes.subarray(at, at + frame.bytes));
       }
       at += frame && inStep ? frame.bytes : 1;
     }
+    count += frames.length;
     if (frames.length > 0) yield { frames, rate };
     position += at || file.size;
   }
+  if (breaks > FEW_BREAKS + count / FRAMES_PER_BREAK) {
+    throw file.bad('damaged, or in an unknown container: other bytes keep breaking its MP3 frames. Convert it to WAV');
+  }
+  if (breaks > 0) file.remark = `it is damaged in ${formatCount(breaks, 'place')}, where audio may be missing`;
 }
 
 async function* decodeMp3(file: AudioFile, start: number): AsyncGenerator<Block> {

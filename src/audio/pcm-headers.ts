@@ -1,7 +1,7 @@
 // Where the samples lie in WAV, AIFF and SPHERE files. A compressed file has no layout here, and goes to ffmpeg.
 import { FRAME_WINDOW } from '../support/frames.js';
 import type { AudioFile } from './audio-file.js';
-import type { PcmLayout } from './pcm.js';
+import { isCutShort, type PcmLayout } from './pcm.js';
 
 interface Chunk {
   id: string;
@@ -48,7 +48,7 @@ export function wavLayout(file: AudioFile): PcmLayout | undefined {
   const size = largeSize || (isPlaceholder(file, data) ? undefined : unwrappedSize(file, data));
   const encoding = WAV_ENCODINGS[tag];
   if (!encoding) {
-    if (size && data.start + size > file.size) throw file.bad('truncated: it is shorter than its header declares');
+    if (size && isCutShort(file, data.start, size)) throw file.bad('truncated: it is shorter than its header declares');
     return undefined;
   }
   const channels = field(2, 2);
@@ -124,15 +124,24 @@ export function sphereLayout(file: AudioFile): PcmLayout | undefined {
   if (!Number.isInteger(start) || start < 16) throw file.bad('damaged: its header does not give its own size');
   const lines = file.header(0, start).toString('latin1').split('end_head')[0].split('\n');
   const fields = new Map(lines.map((line) => line.trim().split(/\s+/)).map(([name, , value]) => [name, value]));
-  const encoding = SPHERE_ENCODINGS.get(fields.get('sample_coding') ?? 'pcm');
-  if (!encoding) return undefined;
-  const length = Number(fields.get('sample_count'));
+  const order = fields.get('sample_byte_format') ?? '';
+  const coding = order.startsWith('shortpack') ? order : (fields.get('sample_coding') ?? 'pcm');
+  if (coding.startsWith('pcm,embedded-shorten')) return undefined;
+  const encoding = SPHERE_ENCODINGS.get(coding);
+  if (!encoding) {
+    throw file.bad(`unsupported: its coding is ${coding.slice(0, 40)}. Convert it to WAV, as with sph2pipe -p -f wav`);
+  }
+  const channels = Number(fields.get('channel_count') ?? 1);
+  const width = Number(fields.get('sample_n_bytes') ?? (encoding === 'signed' ? 2 : 1));
+  // Some writers count the samples of all channels together.
+  const count = Number(fields.get('sample_count'));
+  const length = start + count * width === file.size ? count / channels : count;
   return {
     rate: Math.round(Number(fields.get('sample_rate') ?? 0)) || 0,
-    channels: Number(fields.get('channel_count') ?? 1),
+    channels,
     encoding,
-    width: Number(fields.get('sample_n_bytes') ?? (encoding === 'signed' ? 2 : 1)),
-    bigEndian: /^(10|210|3210)$/.test(fields.get('sample_byte_format') ?? ''),
+    width,
+    bigEndian: /^(10|210|3210)$/.test(order),
     start,
     length: Number.isInteger(length) && length > 0 ? length : undefined,
   };

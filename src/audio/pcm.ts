@@ -17,6 +17,30 @@ export interface PcmLayout {
 }
 
 const BLOCK_BYTES = 1 << 17;
+/** A writer that miscounts is out by a sample or by a plain header. */
+const MISCOUNTED_BYTES = 64;
+/** A program that streams cannot know the size, and declares one that it does not expect to reach. */
+const GUESSED_BYTES = 1e9;
+const NOTABLE_SECONDS = 0.1;
+
+/** Whether samples were lost from a file that declares `size` bytes of them, or only its header is wrong. */
+export function isCutShort(file: AudioFile, start: number, size: number): boolean {
+  const countsHeader = Math.abs(size - file.size) <= MISCOUNTED_BYTES;
+  if (start + size - file.size <= MISCOUNTED_BYTES || countsHeader) return false;
+  if (size < GUESSED_BYTES) return true;
+  file.remark = 'its header declares more than it holds: it was streamed, or else cut short';
+  return false;
+}
+
+/** Padding, a tag, or a chunk that fits in the file. A RIFF or FORM chunk is another recording, joined to this one. */
+function startsMetadata(file: AudioFile, position: number): boolean {
+  const bytes = file.bytes(position, 4096);
+  const at = bytes.findIndex((byte) => byte !== 0);
+  const text = bytes.toString('latin1', at, at + 8);
+  if (at < 0 || /^(ID3|TAG|APETAGEX)/.test(text)) return true;
+  if (!/^(?!RIFF|FORM)[\w ]{4}.{4}/s.test(text)) return false;
+  return Math.min(bytes.readUInt32LE(at + 4), bytes.readUInt32BE(at + 4)) <= file.size - position;
+}
 
 export function openPcm(file: AudioFile, layout: PcmLayout): Seekable {
   const { rate, channels, width, encoding } = layout;
@@ -26,8 +50,13 @@ export function openPcm(file: AudioFile, layout: PcmLayout): Seekable {
   }
   const stride = channels * width;
   const present = Math.max(0, Math.floor((file.size - layout.start) / stride));
-  const length = layout.length ?? present;
-  if (present < length) throw file.truncated(present, length, rate);
+  const declared = layout.length ?? present;
+  const length = Math.min(declared, present);
+  if (isCutShort(file, layout.start, declared * stride)) throw file.truncated(present, declared, rate);
+  const beyond = (present - length) / rate;
+  if (beyond >= NOTABLE_SECONDS && !startsMetadata(file, layout.start + length * stride)) {
+    file.remark = `its header declares less than it holds, so its last ${beyond.toFixed(2)} s are not used`;
+  }
 
   function* blocks(start: number, end: number): Generator<Block> {
     const step = Math.ceil(BLOCK_BYTES / stride);

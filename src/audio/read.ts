@@ -18,6 +18,8 @@ export interface AudioSpan extends AudioPlace {
 export interface AudioSource {
   /** The whole length, at 16 kHz. */
   samples: number;
+  /** What the user should know of a recording that is used all the same. */
+  remark?: string;
   /** Gives fewer than `count` samples only where the recording ends. */
   read(offset: number, count: number): Promise<Float32Array>;
   close(): Promise<void>;
@@ -40,15 +42,18 @@ export async function readSpan({ offset, samples, ...place }: AudioSpan): Promis
 /** Opens a file of any format, rate and channel count. */
 export async function openAudio(place: string | AudioPlace): Promise<AudioSource> {
   const recording = new Recording(place);
-  if (recording.seekable?.rate === SAMPLE_RATE) return inPlace(recording, recording.seekable);
   try {
-    return await spooled(recording);
-  } finally {
+    const { seekable } = recording;
+    const source = seekable?.rate === SAMPLE_RATE ? inPlace(recording, seekable) : await spooled(recording);
+    return { ...source, remark: recording.remark };
+  } catch (error) {
     recording.close();
+    throw error;
   }
 }
 
 function inPlace(recording: Recording, seekable: Seekable): AudioSource {
+  recording.sampleChannels(seekable);
   const fill = (window: Float32Array, offset: number): void => {
     let filled = 0;
     for (const { channels } of seekable.blocks(offset, offset + window.length)) {
@@ -62,18 +67,24 @@ function inPlace(recording: Recording, seekable: Seekable): AudioSource {
 /** Converts into a temporary file that has no name, so that not even a kill leaves it behind. */
 async function spooled(recording: Recording): Promise<AudioSource> {
   const path = join(tmpdir(), `hubert-audio-${randomUUID()}`);
-  const descriptor = explained(tmpdir(), () => fs.openSync(path, 'wx+', 0o600));
+  const descriptor = explained(tmpdir(), () => fs.openSync(path, 'ax+', 0o600));
   let samples = 0;
   try {
     fs.unlinkSync(path);
-    for await (const block of recording.converted()) {
-      explained(tmpdir(), () => fs.writeFileSync(descriptor, block));
-      samples += block.length;
-    }
+    await recording.convert(async (blocks) => {
+      // The file is open for appending, so a second pass starts at 0 again.
+      fs.ftruncateSync(descriptor);
+      samples = 0;
+      for await (const block of blocks) {
+        explained(tmpdir(), () => fs.writeFileSync(descriptor, block));
+        samples += block.length;
+      }
+    });
   } catch (error) {
     fs.closeSync(descriptor);
     throw error;
   }
+  recording.close();
   const fill = (window: Float32Array, offset: number): void => {
     fs.readSync(descriptor, window, 0, window.byteLength, offset * window.BYTES_PER_ELEMENT);
   };
