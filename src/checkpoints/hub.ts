@@ -3,9 +3,9 @@
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { homedir } from 'node:os';
-import { dirname, join, relative } from 'node:path';
+import { basename, dirname, join, relative } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
-  downloadFile,
   getHFHubCachePath,
   getRepoFolderName,
   HUB_URL,
@@ -17,12 +17,16 @@ import {
 import { WEIGHT_FILES } from '../formats/weight-names.js';
 import { explainFileError, messageOf, PretrainError } from '../support/errors.js';
 import { type Monitor, stopIfAsked } from '../support/events.js';
-import { AtomicFile, temporaryName, writeAtomically } from '../support/files.js';
+import { AtomicFile, removeLeftovers, temporaryName, writeAtomically } from '../support/files.js';
+import { httpGet, isBusy, requestedWaitMs } from '../support/http.js';
+import { Lock, tryLock } from '../support/lock.js';
 import { readConfig, SETTINGS_FILES, weightFilesOf } from './huggingface.js';
 
 const DIGEST = /^([0-9a-f]{40}|[0-9a-f]{64})$/;
 /** The hub must answer, or send more of a file, within this time. */
 const SILENCE_MS = 1000 * (Number(process.env.HF_HUB_DOWNLOAD_TIMEOUT) || 30);
+const RETRIES = 4;
+const LOCK_POLL_MS = 200;
 
 /** Gives the folder of OWNER/NAME or OWNER/NAME@REVISION, with what import needs of it, and nothing more. */
 export async function fetchFromHub(reference: string, monitor: Monitor): Promise<string> {
@@ -45,18 +49,22 @@ export async function fetchFromHub(reference: string, monitor: Monitor): Promise
       monitor.report({ type: 'detail', message: `Using the cached ${reference}: the hub gave ${reason}.` });
       return cached;
     }
-    const refused = error instanceof HubApiError && [401, 403, 404].includes(error.statusCode);
-    throw new PretrainError(
-      refused
-        ? `${reference} is not a path here, and the Hugging Face hub does not give a model of that name (${reason}). ` +
-            'Check the path or the name; for a private or gated model, set HF_TOKEN.'
-        : `${reference} is not a path here, and could not be fetched from the Hugging Face hub (${reason}). ` +
-            'Check the path, or the connection, and run the same command again.',
-      { cause: error },
-    );
+    throw new PretrainError(`${reference} is not a path here, and ${explainFailure(error, reason)}`, { cause: error });
   } finally {
     repository.close();
   }
+}
+
+function explainFailure(error: unknown, reason: string): string {
+  const status = error instanceof HubApiError ? error.statusCode : 0;
+  if (![401, 403, 404].includes(status)) {
+    const remedy = status === 429 ? 'It limits requests: wait, or set HF_TOKEN' : 'Check the path, or the connection';
+    return `could not be fetched from the Hugging Face hub (${reason}). ${remedy}, and run the same command again.`;
+  }
+  return (
+    `the Hugging Face hub does not give a model of that name (${reason}). Check the path or the name. For a private ` +
+    'or gated model, set HF_TOKEN to a token of an account that has been given access.'
+  );
 }
 
 class Repository {
@@ -64,7 +72,9 @@ class Repository {
   private readonly revision: string;
   private readonly cache: string;
   private readonly silence = new AbortController();
+  private readonly hubUrl = (process.env.HF_ENDPOINT || HUB_URL).replace(/\/$/, '');
   private timer: NodeJS.Timeout | undefined;
+  private lock: Lock | undefined;
 
   constructor(
     private readonly reference: string,
@@ -88,10 +98,11 @@ class Repository {
 
   async download(): Promise<string> {
     const { name, revision, reference } = this;
-    const { sha: commit } = await modelInfo({ ...this.client(), name, revision, additionalFields: ['sha'] });
+    const client = { hubUrl: this.hubUrl, fetch: (url: unknown): Promise<Response> => this.get(String(url)) };
+    const { sha: commit } = await modelInfo({ ...client, name, revision, additionalFields: ['sha'] });
     if (!DIGEST.test(commit)) throw new Error('no commit in its answer');
     const listed = new Map<string, ListFileEntry>();
-    for await (const file of listFiles({ ...this.client(), repo: name, revision: commit })) listed.set(file.path, file);
+    for await (const file of listFiles({ ...client, repo: name, revision: commit })) listed.set(file.path, file);
 
     const folder = join(this.cache, 'snapshots', commit);
     const isListed = (path: string): boolean => listed.has(path);
@@ -109,18 +120,43 @@ class Repository {
 
   close(): void {
     clearTimeout(this.timer);
+    this.lock?.release();
   }
 
-  private client(): { hubUrl: string; accessToken: string | undefined; fetch: typeof fetch } {
-    const signal = AbortSignal.any([this.monitor.signal, this.silence.signal]);
-    return {
-      hubUrl: (process.env.HF_ENDPOINT || HUB_URL).replace(/\/$/, ''),
-      accessToken: accessToken(),
-      fetch: (input, init) => {
-        this.expectAnswer();
-        return fetch(input, { ...init, signal });
-      },
-    };
+  /** The token is not passed to the client, which refuses a mirror's unless it starts with hf_. */
+  private async get(url: string): Promise<Response> {
+    const { monitor } = this;
+    const token = accessToken();
+    const headers: Record<string, string> = token ? { authorization: `Bearer ${token}` } : {};
+    for (let failures = 0; ; failures++) {
+      this.expectAnswer();
+      const response = await httpGet(url, headers, AbortSignal.any([monitor.signal, this.silence.signal]));
+      if (response.ok) return response;
+      clearTimeout(this.timer);
+      await response.body?.cancel();
+      // With a copy in the cache, nothing is worth waiting for.
+      if (!isBusy(response) || failures === RETRIES || this.cached()) throw new HubApiError(url, response.status);
+      const waitMs = requestedWaitMs(response) ?? 1000 * 2 ** failures;
+      const message = `The Hugging Face hub is busy (status ${response.status}). Trying again in ${waitMs / 1000} s.`;
+      monitor.report({ type: 'note', message });
+      await sleep(waitMs, undefined, { signal: monitor.signal });
+    }
+  }
+
+  /** One process fetches a model while others wait, so any half-written file that it finds was left by a kill. */
+  private async takeLock(): Promise<Lock> {
+    clearTimeout(this.timer);
+    const folder = join(dirname(this.cache), '.locks', basename(this.cache), 'hubert-pretrain');
+    for (let told = false; ; told = true) {
+      const outcome = await tryLock(folder, this.monitor);
+      if (outcome instanceof Lock) {
+        if (fs.existsSync(this.cache)) removeLeftovers(this.cache, 2);
+        return outcome;
+      }
+      const message = `Waiting for process ${outcome.pid} on ${outcome.host}, which is fetching ${this.name}.`;
+      if (!told) this.monitor.report({ type: 'note', message });
+      await sleep(LOCK_POLL_MS, undefined, { signal: this.monitor.signal });
+    }
   }
 
   private expectAnswer(): void {
@@ -131,6 +167,7 @@ class Repository {
   private async fetchFile(entry: ListFileEntry, commit: string, folder: string): Promise<void> {
     const link = join(folder, entry.path);
     if (fs.existsSync(link)) return;
+    this.lock ??= await this.takeLock();
     const digest = entry.lfs?.oid ?? entry.oid ?? '';
     if (!DIGEST.test(digest)) throw new Error(`no digest for ${entry.path}`);
     const blob = join(this.cache, 'blobs', digest);
@@ -153,16 +190,14 @@ class Repository {
     digest: string,
     to: string,
   ): Promise<void> {
-    const client = this.client();
-    const url = `${client.hubUrl}/${this.name}/resolve/${commit}/${encodeURIComponent(path)}`;
-    const content = await downloadFile({ ...client, repo: this.name, path, downloadInfo: { url, size, etag: digest } });
+    const response = await this.get(`${this.hubUrl}/${this.name}/resolve/${commit}/${encodeURIComponent(path)}`);
     // Large files are named by their SHA-256, and the others as git names them.
     const hash = lfs ? createHash('sha256') : createHash('sha1').update(`blob ${size}\0`);
     const task = `Downloading ${this.name} (${path})`;
     const file = new AtomicFile(to);
     try {
       let done = 0;
-      for await (const chunk of (content as Blob).stream() as AsyncIterable<Uint8Array>) {
+      for await (const chunk of response.body ?? []) {
         this.expectAnswer();
         file.write(chunk);
         hash.update(chunk);
@@ -171,7 +206,7 @@ class Repository {
         if (lfs) this.monitor.report({ type: 'progress', task, done: done / 1e6, total: size / 1e6, unit: 'MB' });
       }
       if (hash.digest('hex') !== digest) throw new Error(`${path} did not match its digest`);
-      this.close();
+      clearTimeout(this.timer);
       file.commit();
     } finally {
       file.discard();

@@ -1,16 +1,20 @@
+import { spawn } from 'node:child_process';
 import { createHash } from 'node:crypto';
+import { once } from 'node:events';
 import fs from 'node:fs';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { basename, join } from 'node:path';
 import { afterAll, beforeEach, expect, test, vi } from 'vitest';
 import { openModel } from '../../src/checkpoints/open.js';
+import { fetchFile } from '../../src/data/corpus/fetch-file.js';
 import { StoppedError } from '../../src/support/errors.js';
+import { packagePath } from '../../src/support/package.js';
 import { fixture, recorder, scratch } from '../support/helpers.js';
 
 const COMMIT = 'c0'.repeat(20);
 const folder = fixture('foreign/wav2vec2-ctc');
-const hub = { files: new Map<string, Buffer>(), fetched: [] as string[], token: '', fault: '' };
+const hub = { files: new Map<string, Buffer>(), fetched: [] as string[], token: '', fault: '', busy: 0, proxied: 0 };
 
 function entryOf([path, content]: [string, Buffer]) {
   const oid = createHash('sha1').update(`blob ${content.length}\0`).update(content).digest('hex');
@@ -21,6 +25,11 @@ function entryOf([path, content]: [string, Buffer]) {
 const server = createServer((request, response) => {
   const { pathname } = new URL(request.url as string, 'http://hub');
   hub.token = request.headers.authorization ?? '';
+  // A request to a proxy names the whole address.
+  if (request.url?.startsWith('http:')) hub.proxied++;
+  if (hub.busy > 0 && /resolve/.test(pathname) && hub.busy--)
+    return void response.writeHead(429, { 'retry-after': 0 }).end();
+  if (hub.fault === 'gated' && /resolve/.test(pathname)) return void response.writeHead(401).end();
   if (hub.fault === 'down') return void request.socket.destroy();
   if (!pathname.includes('/owner/model/')) return void response.writeHead(401).end();
   if (pathname.includes('/revision/')) return void response.end(JSON.stringify({ sha: COMMIT }));
@@ -40,10 +49,19 @@ afterAll(() => {
 
 beforeEach(() => {
   const files = fs.readdirSync(folder).map((name) => [name, fs.readFileSync(join(folder, name))] as const);
-  Object.assign(hub, { files: new Map([...files, ['pytorch_model.bin', Buffer.alloc(9)]]), fetched: [], fault: '' });
+  Object.assign(hub, {
+    files: new Map([...files, ['pytorch_model.bin', Buffer.alloc(9)]]),
+    fetched: [],
+    fault: '',
+    busy: 0,
+    proxied: 0,
+  });
+  for (const name of ['http_proxy', 'https_proxy', 'no_proxy']) {
+    for (const spelt of [name, name.toUpperCase()]) vi.stubEnv(spelt, undefined);
+  }
   vi.stubEnv('HF_ENDPOINT', `http://127.0.0.1:${(server.address() as AddressInfo).port}`);
   vi.stubEnv('HF_HUB_CACHE', scratch());
-  vi.stubEnv('HF_TOKEN', 'hf_for_this_test');
+  vi.stubEnv('HF_TOKEN', 'a-mirrors-token');
   vi.stubEnv('HF_HUB_OFFLINE', '');
 });
 
@@ -58,7 +76,7 @@ const local = await fingerprintOf(folder);
 test("a name is fetched once, into the Python client's layout, and then works offline", async () => {
   expect(await fingerprintOf('owner/model')).toBe(local);
   expect(hub.fetched.toSorted()).toEqual(fs.readdirSync(folder).sort());
-  expect(hub.token).toBe('Bearer hf_for_this_test');
+  expect(hub.token).toBe('Bearer a-mirrors-token');
   const cache = join(process.env.HF_HUB_CACHE as string, 'models--owner--model');
   expect(fs.readFileSync(join(cache, 'refs/main'), 'utf8')).toBe(COMMIT);
   expect(fs.readlinkSync(join(cache, 'snapshots', COMMIT, 'config.json'))).toMatch(/^\.\.\/\.\.\/blobs\/\w{40}$/);
@@ -95,4 +113,57 @@ test('an unknown name and another architecture are refused before any weights ar
   hub.files.set('config.json', Buffer.from('{"model_type": "whisper"}'));
   await expect(fingerprintOf('owner/model')).rejects.toThrow(/model_type in its config\.json is "whisper"/);
   expect(hub.fetched.filter((name) => !name.endsWith('.json'))).toEqual([]);
+});
+
+test('a gated model, whose files are listed but not given, names HF_TOKEN', async () => {
+  hub.fault = 'gated';
+  await expect(fingerprintOf('owner/model')).rejects.toThrow(/status 401.*gated model, set HF_TOKEN/);
+});
+
+test('a busy hub is asked again, five times in all', async () => {
+  hub.busy = 9;
+  await expect(fingerprintOf('owner/model')).rejects.toThrow(/status 429\). It limits requests/);
+  expect(hub.busy).toBe(4);
+  expect(await fingerprintOf('owner/model')).toBe(local);
+});
+
+test('models and corpora come through HTTP_PROXY, unless NO_PROXY exempts the host', async () => {
+  const address = process.env.HF_ENDPOINT as string;
+  vi.stubEnv('HTTP_PROXY', address);
+  expect(await fingerprintOf('owner/model')).toBe(local);
+  expect(hub.proxied).toBe(2 + hub.fetched.length);
+
+  const proxiedByDownload = async () => {
+    hub.proxied = 0;
+    await fetchFile(`${address}/owner/model/config.json`, join(scratch(), 'file'), recorder());
+    return hub.proxied;
+  };
+  expect(await proxiedByDownload()).toBe(1);
+  vi.stubEnv('NO_PROXY', '127.0.0.1');
+  expect(await proxiedByDownload()).toBe(0);
+  vi.stubEnv('HTTP_PROXY', 'no address');
+  await expect(proxiedByDownload()).rejects.toThrow(/HTTP_PROXY or HTTPS_PROXY is not an address/);
+});
+
+test("a download waits for another process's, and clears what that left when it was killed", async () => {
+  hub.fault = 'stalled';
+  const script = `const { fetchFromHub } = await import('${packagePath('dist/checkpoints/hub.js')}');
+    const report = ({ task }) => task?.includes('00002') && console.log('stalled');
+    await fetchFromHub('owner/model', { signal: new AbortController().signal, report });`;
+  const other = spawn(process.execPath, ['--input-type=module', '-e', script]);
+  await once(other.stdout, 'data');
+  const litter = () =>
+    fs.readdirSync(process.env.HF_HUB_CACHE as string, { recursive: true }).filter((name) => name.includes('.tmp-'));
+
+  hub.fault = '';
+  const monitor = recorder();
+  let whileWaiting = [];
+  monitor.report = (event) => {
+    if (event.type !== 'note') return;
+    whileWaiting = litter();
+    other.kill('SIGKILL');
+  };
+  expect(await fingerprintOf('owner/model', monitor).finally(() => other.kill('SIGKILL'))).toBe(local);
+  expect(whileWaiting).toHaveLength(1);
+  expect(litter()).toEqual([]);
 });

@@ -6,6 +6,7 @@ import { messageOf, PretrainError } from '../../support/errors.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
 import { explained } from '../../support/files.js';
 import { formatBytes } from '../../support/format.js';
+import { httpGet, isBusy, requestedWaitMs } from '../../support/http.js';
 import { freeBytes } from './disk-space.js';
 
 export interface Patience {
@@ -16,6 +17,15 @@ export interface Patience {
 }
 
 const PATIENCE: Patience = { waitsMs: [1000, 2000, 4000, 8000, 16_000], stallMs: 60_000 };
+
+class BusyError extends Error {
+  constructor(
+    message: string,
+    readonly waitMs: number | undefined,
+  ) {
+    super(message);
+  }
+}
 
 /** Appends to `path` whatever of `url` it lacks. The caller checks the result against a checksum. */
 export async function fetchFile(url: string, path: string, monitor: Monitor, patience = PATIENCE): Promise<void> {
@@ -30,7 +40,8 @@ export async function fetchFile(url: string, path: string, monitor: Monitor, pat
       if (sizeOf(path) > most) [most, failures] = [sizeOf(path), 0];
       if (failures === patience.waitsMs.length) throw cannotFetch(url, cause);
       monitor.report({ type: 'warning', message: `The download of ${url} broke off (${cause}). Trying again.` });
-      await sleep(patience.waitsMs[failures], undefined, { signal: monitor.signal }).catch(() => stopIfAsked(monitor));
+      const waitMs = Math.max(patience.waitsMs[failures], (error instanceof BusyError && error.waitMs) || 0);
+      await sleep(waitMs, undefined, { signal: monitor.signal }).catch(() => stopIfAsked(monitor));
     }
   }
 }
@@ -45,10 +56,10 @@ async function fetchRest(url: string, path: string, monitor: Monitor, stallMs: n
     const present = sizeOf(path);
     // The checksum is of the bytes as stored, so no layer may decompress them.
     const headers = { 'accept-encoding': 'identity', ...(present > 0 && { range: `bytes=${present}-` }) };
-    const response = await fetch(url, { headers, signal: connection.signal });
+    const response = await httpGet(url, headers, connection.signal);
     if (response.status === 416 && present > 0) return;
     const refusal = `the server answered ${response.status} ${response.statusText}`.trim();
-    if (response.status >= 500 || [408, 429].includes(response.status)) throw new Error(refusal);
+    if (isBusy(response)) throw new BusyError(refusal, requestedWaitMs(response));
     if (!response.ok || !response.body) throw cannotFetch(url, refusal);
 
     // A server that ignores the range sends the file from its start.
