@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { type Manifest, readManifest } from '../../data/manifest.js';
 import { type PreparedLabels, preparedLabels } from '../../data/manifest-snapshot.js';
 import { BinaryFile } from '../../formats/tensor-file.js';
+import { type LabelLines, splitsDisagree } from '../../labels/agreement.js';
 import { CODEBOOK_FILE } from '../../labels/codebook.js';
 import {
   type ClassLimit,
@@ -13,6 +14,7 @@ import {
   NO_CLASS_LIMIT,
   readForeignLabels,
 } from '../../labels/foreign.js';
+import { openLabels } from '../../labels/label-files.js';
 import { LabelWriter } from '../../labels/label-writer.js';
 import {
   checkClassCount,
@@ -61,7 +63,26 @@ export async function importLabels(options: ImportOptions, monitor: Monitor): Pr
     rmSync(join(folder, CODEBOOK_FILE), { force: true });
     writeLabelRecord(folder, await copyLabels(folder, sources, manifests, numClasses, monitor));
   }
-  return summarizeLabels(folder, manifests, finished !== undefined, monitor);
+  const summary = summarizeLabels(folder, manifests, finished !== undefined, monitor);
+  if (fromTwoCodebooks(folder, manifests)) {
+    const message =
+      `${sources.valid} seems to number its classes unlike ${sources.train}, so validation will mean nothing. ` +
+      'Label both splits with one k-means model, not with one fitted on each.';
+    monitor.report({ type: 'warning', message });
+  }
+  return summary;
+}
+
+function fromTwoCodebooks(folder: string, manifests: Record<Split, Manifest>): boolean {
+  const using = (split: Split, use: (lines: LabelLines) => boolean): boolean => {
+    const { line, close } = openLabels(folder, split, manifests[split]);
+    try {
+      return use({ size: manifests[split].lengths.length, line });
+    } finally {
+      close();
+    }
+  };
+  return using('train', (train) => using('valid', (valid) => splitsDisagree(train, valid)));
 }
 
 async function copyLabels(
