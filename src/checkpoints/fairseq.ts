@@ -9,7 +9,15 @@ import { CTC_HEAD_PREFIX, type CtcHead } from '../model/heads/ctc.js';
 import { headOf } from '../model/heads/index.js';
 import type { Monitor } from '../support/events.js';
 import { readLines } from '../support/text.js';
-import { CONV_STRIDES, ForeignWeights, requireSettings, unsupported, vocabularyOf } from './foreign.js';
+import {
+  CONV_STRIDES,
+  ForeignWeights,
+  type ImportOptions,
+  PHONEMES,
+  requireSettings,
+  unsupported,
+  vocabularyOf,
+} from './foreign.js';
 import type { StoredModel } from './stored-model.js';
 import type { WeightFile } from './weight-file.js';
 
@@ -23,12 +31,16 @@ export function isFairseqName(name: string): boolean {
   return /^(w2v_encoder\.w2v_model\.)?feature_extractor\.conv_layers\.0\.0\.weight$/.test(name);
 }
 
-export function importFairseq(path: string, file: WeightFile, monitor: Monitor): StoredModel {
+export function importFairseq(path: string, file: WeightFile, options: ImportOptions, monitor: Monitor): StoredModel {
   const tensors = file.tensors.filter(({ name }) => !CONTRASTIVE.test(name));
   const prefix = tensors.some(({ name }) => name.startsWith(FINE_TUNED_PREFIX)) ? FINE_TUNED_PREFIX : '';
   const weights = new ForeignWeights(path, tensors, fairseqNames(prefix));
   const encoder = describeEncoder(weights, at(file.root, 'cfg') ?? at(file.root, 'args'));
-  const head = prefix ? ctcHead(weights, file.root, monitor) : unitHead(weights);
+  const head = !prefix
+    ? unitHead(weights, file.root)
+    : options.withoutCtcHead
+      ? undefined
+      : ctcHead(weights, file.root, monitor);
   for (const other of [COSINE_HEAD_PREFIX, CTC_HEAD_PREFIX]) if (other !== headOf({ head }).prefix) weights.drop(other);
   return weights.toModel({ encoder, head }, file.close);
 }
@@ -82,26 +94,49 @@ function stridesIn(expression: string): number[] {
   });
 }
 
-function unitHead(weights: ForeignWeights): CosineHead | undefined {
+/** The symbols of a dictionary that the checkpoint holds, or else of the file `beside`. */
+function symbolsOf(dictionary: unknown, beside: string): unknown[] | undefined {
+  const saved = at(dictionary, 'symbols');
+  if (Array.isArray(saved)) return saved;
+  if (!existsSync(beside)) return undefined;
+  return [...RESERVED, ...[...readLines(beside)].map(({ text }) => text.trim().split(/\s/)[0])];
+}
+
+function unitHead(weights: ForeignWeights, root: unknown): CosineHead | undefined {
   const head = weights.unitHead();
   if (!head) return undefined;
-  const rows = Array.from({ length: head.classes - RESERVED.length }, (_, unit) => unit + RESERVED.length);
-  weights.selectRows(LABEL_EMBEDDINGS, rows);
+  const saved = at(root, 'task_state', 'dictionaries');
+  const symbols = symbolsOf(Array.isArray(saved) ? saved[0] : undefined, join(dirname(weights.source), 'dict.km.txt'));
+  const inOrder = Array.from({ length: head.classes - RESERVED.length }, (_, unit) => unit + RESERVED.length);
+  weights.selectRows(LABEL_EMBEDDINGS, (symbols?.length === head.classes && rowsOfUnits(symbols)) || inOrder);
   return weights.unitHead();
 }
 
+/** Rows follow the dictionary, which fairseq's tools sort by count and pad. Undefined if its labels are not numbers. */
+function rowsOfUnits(symbols: unknown[]): number[] | undefined {
+  const rows: number[] = [];
+  for (const [row, symbol] of symbols.entries()) {
+    if (typeof symbol !== 'string') return undefined;
+    if (row < RESERVED.length || symbol.startsWith('madeupword')) continue;
+    if (!/^\d{1,5}$/.test(symbol)) return undefined;
+    rows[Number(symbol)] = row;
+  }
+  // A unit that the dictionary lacks was trained as <unk>.
+  return Array.from(rows, (row) => row ?? RESERVED.indexOf('<unk>'));
+}
+
 function ctcHead(weights: ForeignWeights, root: unknown, monitor: Monitor): CtcHead | undefined {
-  const saved = at(root, 'task_state', 'target_dictionary', 'symbols');
   const beside = join(dirname(weights.source), 'dict.ltr.txt');
-  let tokens: string[];
-  if (Array.isArray(saved)) tokens = saved;
-  else if (existsSync(beside)) tokens = [...RESERVED, ...[...readLines(beside)].map(({ text }) => text.split(/\s/)[0])];
-  else {
+  const tokens = symbolsOf(at(root, 'task_state', 'target_dictionary'), beside);
+  if (!tokens) {
     const message = `${weights.source} has a CTC head but no dictionary, so only its encoder is imported.`;
     monitor.report({ type: 'warning', message: `${message} For the head, put its dictionary at ${beside}.` });
     return undefined;
   }
   if (!tokens.every((token) => typeof token === 'string'))
     throw unsupported(weights.source, ['its tokens are not text']);
-  return { kind: 'ctc', vocabulary: vocabularyOf(tokens, '|', RESERVED) };
+  const vocabulary = vocabularyOf(tokens, '|', RESERVED);
+  // A dictionary of phones has no word separator, and some symbols of several letters.
+  const ofPhones = !tokens.includes('|') && tokens.some((token) => /^\p{L}{2,3}\d?$/u.test(token));
+  return { kind: 'ctc', vocabulary: ofPhones ? { ...vocabulary, ...PHONEMES } : vocabulary };
 }

@@ -5,13 +5,20 @@ import type { NameTable } from '../formats/weight-names.js';
 import { CONVOLUTIONS, type EncoderConfig } from '../model/config.js';
 import { EXTRACTOR_PREFIX } from '../model/encoder.js';
 import { type CosineHead, LABEL_EMBEDDINGS } from '../model/heads/cosine.js';
-import type { Vocabulary } from '../model/vocabulary.js';
+import { normalizeText, TEXT_EDITION, type TextRules, type Vocabulary } from '../model/vocabulary.js';
 import { PretrainError } from '../support/errors.js';
 import { elementCount } from '../support/shapes.js';
 import { descriptionProblem } from './description.js';
 import { type ModelDescription, type StoredModel, storedModel } from './stored-model.js';
 
 const TRANSFORMER = 'wav2vec2.encoder.transformer.';
+
+export interface ImportOptions {
+  /** Overrides what the source says of waveform normalisation. */
+  normalize?: boolean;
+  /** Another library's CTC head is left out, and its vocabulary is not read. */
+  withoutCtcHead?: boolean;
+}
 
 /** What no tensor's shape tells. */
 type Unseen = 'heads' | 'normFirst' | 'normalize' | 'normalizeEpsilon';
@@ -122,17 +129,27 @@ function show(value: unknown): string {
   return Array.isArray(value) ? `[${value.slice(0, 20).map(plain)}]` : plain(value);
 }
 
+/** Case and punctuation tell phonemes apart. */
+export const PHONEMES = { phonemes: true, letterCase: 'keep', punctuation: 'keep' } as const;
+
 /** The rules for transcripts are not published with a model, so they are read off its tokens. The blank is first. */
 export function vocabularyOf(tokens: string[], wordSeparator: string, special: readonly string[]): Vocabulary {
   const hidden = tokens.slice(1).filter((token) => special.includes(token) && token !== wordSeparator);
-  const printed = tokens.slice(1).filter((token) => token !== wordSeparator && !hidden.includes(token));
-  const any = (pattern: RegExp): boolean => printed.some((token) => pattern.test(token));
-  const [upper, lower] = [any(/\p{Lu}/u), any(/\p{Ll}/u)];
+  const plain: TextRules = { letterCase: 'keep', punctuation: 'keep', edition: TEXT_EDITION };
+  // A token such as [noise] comes out empty, and so decides nothing.
+  const printed = tokens
+    .slice(1)
+    .filter((token) => token !== wordSeparator && !hidden.includes(token))
+    .map((token) => normalizeText(token, plain));
+  const [upper, lower] = [/\p{Lu}/u, /\p{Ll}/u].map((pattern) => printed.some((token) => pattern.test(token)));
+  const isSilent = (token: string): boolean =>
+    /(?!['’-])\p{P}/u.test(token) && !normalizeText(`a${token}a`, { ...plain, punctuation: 'remove' }).includes(token);
   return {
     tokens,
     wordSeparator,
     ...(hidden.length > 0 && { special: hidden }),
     letterCase: upper === lower ? 'keep' : upper ? 'upper' : 'lower',
-    punctuation: any(/(?!['’-])\p{P}/u) ? 'keep' : 'remove',
+    punctuation: printed.some(isSilent) ? 'keep' : 'remove',
+    edition: TEXT_EDITION,
   };
 }

@@ -1,5 +1,4 @@
 // Import of a folder that transformers saved: HuBERT or wav2vec 2.0, bare, pretrained or with a CTC head.
-
 import { existsSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { NORM_EPSILON } from '../engine/layers.js';
@@ -10,10 +9,18 @@ import { CTC_HEAD_PREFIX, type CtcHead } from '../model/heads/ctc.js';
 import { PretrainError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
 import { SAMPLE_RATE } from '../support/frames.js';
-import { isCount, isObject, type JsonObject, parseObject } from '../support/json.js';
+import { isObject, type JsonObject, parseObject } from '../support/json.js';
 import { readText } from '../support/text.js';
-import { CONV_KERNELS, CONV_STRIDES, ForeignWeights, requireSettings, unsupported, vocabularyOf } from './foreign.js';
+import {
+  CONV_KERNELS,
+  CONV_STRIDES,
+  ForeignWeights,
+  type ImportOptions,
+  requireSettings,
+  unsupported,
+} from './foreign.js';
 import type { StoredModel } from './stored-model.js';
+import { readTokenizer } from './tokenizer.js';
 import { openWeightFile, type WeightFile } from './weight-file.js';
 
 export const SETTINGS_FILES = [
@@ -43,11 +50,11 @@ export const EXPORT_MARK = 'hubert_pretrain';
 /** wav2vec 2.0's contrastive objective, which nothing here uses. */
 const CONTRASTIVE = /^(quantizer|project_q|project_hid)\./;
 
-/** `source` names the model in messages, and `normalize` overrides its settings. */
+/** `source` names the model in messages. */
 export async function importHuggingFace(
   folder: string,
   source: string,
-  normalize: boolean | undefined,
+  { normalize, withoutCtcHead }: ImportOptions,
   monitor: Monitor,
 ): Promise<StoredModel> {
   const config = readConfig(folder, source);
@@ -61,7 +68,8 @@ export async function importHuggingFace(
     const tensors = files.flatMap((file) => file.tensors).filter(({ name }) => !CONTRASTIVE.test(name));
     const prefix = ['hubert.', 'wav2vec2.'].find((start) => tensors.some(({ name }) => name.startsWith(start))) ?? '';
     const weights = new ForeignWeights(source, tensors, huggingFaceNames(prefix));
-    const head = weights.has(`${CTC_HEAD_PREFIX}weight`) ? ctcHead(folder, config, weights, monitor) : undefined;
+    const head = withoutCtcHead ? undefined : ctcHead(folder, config, weights, monitor);
+    if (!head) weights.drop(CTC_HEAD_PREFIX);
     return weights.toModel({ encoder, head }, close);
   } catch (error) {
     close();
@@ -151,54 +159,20 @@ function normalizes(folder: string, source: string, config: JsonObject, monitor:
   return declared;
 }
 
+/** Most commands need no head, so a tokenizer that cannot be read does not stop them. */
 function ctcHead(folder: string, config: JsonObject, weights: ForeignWeights, monitor: Monitor): CtcHead | undefined {
-  const { source } = weights;
-  const vocab = readJsonObject(folder, 'vocab.json');
-  if (!vocab) {
-    monitor.report({ type: 'warning', message: `${source} has no vocab.json, so only its encoder is imported.` });
-    weights.drop(CTC_HEAD_PREFIX);
+  if (!weights.has(`${CTC_HEAD_PREFIX}weight`)) return undefined;
+  const [classes] = weights.shape(`${CTC_HEAD_PREFIX}weight`);
+  const tokenizer = readTokenizer((name) => readJsonObject(folder, name), config, classes, EXPORT_MARK in config);
+  if (typeof tokenizer === 'string') {
+    monitor.report({
+      type: 'warning',
+      message: `${weights.source} has ${tokenizer}, so only its encoder is imported.`,
+    });
     return undefined;
   }
-  const settings = {
-    ...{ pad_token: '<pad>', unk_token: '<unk>', bos_token: '<s>', eos_token: '</s>', word_delimiter_token: '|' },
-    ...readJsonObject(folder, 'tokenizer_config.json'),
-    ...readJsonObject(folder, 'special_tokens_map.json'),
-  } as JsonObject;
-  const added = isObject(settings.added_tokens_decoder) ? Object.entries(settings.added_tokens_decoder) : [];
-  const ids = Object.entries({ ...vocab, ...readJsonObject(folder, 'added_tokens.json') });
-  if (!ids.every(([, id]) => isCount(id))) throw unsupported(source, ['its vocab.json is not one table of token ids']);
-  const byId = new Map([
-    ...added.map(([id, token]) => [Number(id), textOf(token)] as const),
-    ...ids.map(([token, id]) => [id as number, token] as const),
-  ]);
-
-  // transformers decodes with the tokenizer's padding token as the blank, wherever that lies. Ours is always 0.
-  const [classes] = weights.shape(`${CTC_HEAD_PREFIX}weight`);
-  const blank = [...byId].find(([, token]) => token === textOf(settings.pad_token))?.[0] ?? config.pad_token_id ?? 0;
-  if (!isCount(blank) || blank >= classes) throw unsupported(source, ['its padding token, the blank, is not a class']);
-  const rows = [blank, ...Array.from({ length: classes }, (_, id) => id).filter((id) => id !== blank)];
   if (weights.shape(`${CTC_HEAD_PREFIX}bias`)[0] === classes) {
-    for (const name of ['weight', 'bias']) weights.selectRows(CTC_HEAD_PREFIX + name, rows);
+    for (const name of ['weight', 'bias']) weights.selectRows(CTC_HEAD_PREFIX + name, tokenizer.rows);
   }
-
-  const extra = [settings.additional_special_tokens, settings.extra_special_tokens].filter(Array.isArray).flat();
-  const unnamed = rows.filter((id) => byId.get(id) === undefined).map((id) => `<${id}>`);
-  const special = [settings.unk_token, settings.bos_token, settings.eos_token, ...extra, ...unnamed].map(textOf);
-  const tokens = rows.map((id) => byId.get(id) ?? `<${id}>`);
-  const cased = tokens.map((token) =>
-    settings.do_lower_case && !special.includes(token) ? token.toLowerCase() : token,
-  );
-  const separator = textOf(settings.word_delimiter_token) ?? ' ';
-  const vocabulary = vocabularyOf(
-    cased,
-    separator,
-    special.filter((token) => token !== undefined),
-  );
-  return { kind: 'ctc', vocabulary };
-}
-
-/** A token is saved as its text, or as an object that holds the text. */
-function textOf(token: unknown): string | undefined {
-  const text = isObject(token) ? token.content : token;
-  return typeof text === 'string' ? text : undefined;
+  return { kind: 'ctc', vocabulary: tokenizer.vocabulary };
 }

@@ -6,16 +6,14 @@ import { PretrainError, UsageError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
 import { importFairseq, isFairseqName } from './fairseq.js';
 import { type FindOptions, findCheckpoint } from './find.js';
+import type { ImportOptions } from './foreign.js';
 import { importHuggingFace } from './huggingface.js';
 import { CHECKPOINT_FILES, isOwnCheckpoint, openOwnModel } from './own.js';
 import type { StoredModel } from './stored-model.js';
 import { importTorchaudio } from './torchaudio.js';
 import { openWeightFile } from './weight-file.js';
 
-export interface OpenOptions extends FindOptions {
-  /** Overrides what the source says of waveform normalisation. */
-  normalize?: boolean;
-}
+export type OpenOptions = FindOptions & Pick<ImportOptions, 'normalize'>;
 
 /** OWNER/NAME, perhaps with @REVISION. */
 const HUB_NAME = /^\w[\w.-]*\/\w[\w.-]*(@\w[\w.-]*(\/\w[\w.-]*)*)?$/;
@@ -28,7 +26,11 @@ export function isHubName(reference: string): boolean {
 }
 
 /** The caller closes the model. */
-export async function openModel(reference: string, options: OpenOptions, monitor: Monitor): Promise<StoredModel> {
+export async function openModel(
+  reference: string,
+  options: OpenOptions & ImportOptions,
+  monitor: Monitor,
+): Promise<StoredModel> {
   const checkpoint = findCheckpoint(reference, options);
   const model = checkpoint ? openCheckpoint(checkpoint, options) : await openOther(reference, options, monitor);
   model.encoder = { ...model.encoder, normalize: options.normalize ?? model.encoder.normalize };
@@ -42,7 +44,11 @@ function openCheckpoint(checkpoint: string, { select }: OpenOptions): StoredMode
   throw new PretrainError(`${checkpoint} has no averaged weights. Train with --ema-decay, or leave out --select ema.`);
 }
 
-async function openOther(reference: string, options: OpenOptions, monitor: Monitor): Promise<StoredModel> {
+async function openOther(
+  reference: string,
+  options: OpenOptions & ImportOptions,
+  monitor: Monitor,
+): Promise<StoredModel> {
   if (!isHubName(reference) && !existsSync(reference)) {
     const hubName = HUB_NAME.test(reference) && !FILE_ENDING.test(reference) ? `${reference}@main` : 'OWNER/NAME';
     throw new PretrainError(`${reference} does not exist. Check the path, or name a Hugging Face model as ${hubName}.`);
@@ -52,23 +58,23 @@ async function openOther(reference: string, options: OpenOptions, monitor: Monit
   }
   if (isHubName(reference)) {
     const { fetchFromHub } = await import('./hub.js');
-    return importHuggingFace(await fetchFromHub(reference, monitor), reference, options.normalize, monitor);
+    return importHuggingFace(await fetchFromHub(reference, monitor), reference, options, monitor);
   }
 
   const isFolder = statSync(reference).isDirectory();
   const [folder, name] = isFolder ? [reference] : [dirname(reference), basename(reference)];
   if (name?.endsWith('.safetensors') && isOwnCheckpoint(folder)) return openOwnModel(folder, name);
   if (existsSync(join(folder, 'config.json')) && (name === undefined || WEIGHT_FILES.includes(name))) {
-    return importHuggingFace(folder, folder, options.normalize, monitor);
+    return importHuggingFace(folder, folder, options, monitor);
   }
-  if (!isFolder) return importWeightFile(reference, monitor);
+  if (!isFolder) return importWeightFile(reference, options, monitor);
   throw new PretrainError(
     `${reference} is not an experiment, a checkpoint or a Hugging Face folder: it has no checkpoints and no ` +
       'config.json. Name one of those, or a file of weights.',
   );
 }
 
-async function importWeightFile(path: string, monitor: Monitor): Promise<StoredModel> {
+async function importWeightFile(path: string, options: ImportOptions, monitor: Monitor): Promise<StoredModel> {
   if (/\.onnx$/i.test(path)) {
     throw new UsageError(
       `${path} is an exported file, which cannot be trained or exported again. Name the checkpoint that it came from.`,
@@ -77,7 +83,7 @@ async function importWeightFile(path: string, monitor: Monitor): Promise<StoredM
   const file = await openWeightFile(path, monitor);
   try {
     const names = file.tensors.map(({ name }) => name);
-    if (names.some(isFairseqName)) return importFairseq(path, file, monitor);
+    if (names.some(isFairseqName)) return importFairseq(path, file, options, monitor);
     if (names.some((name) => /^(hubert\.|wav2vec2\.)?feature_projection\./.test(name))) {
       throw new PretrainError(`${path} holds Hugging Face weights. Name the folder that has them and config.json.`);
     }

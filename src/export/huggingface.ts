@@ -1,8 +1,8 @@
 // The files from which transformers builds a HubertModel or a HubertForCTC, with its feature extractor and tokenizer.
-
 import { join } from 'node:path';
 import { EXPORT_MARK, FIXED_SETTINGS } from '../checkpoints/huggingface.js';
 import type { StoredModel } from '../checkpoints/stored-model.js';
+import { TEXT_RULES_KEY, TOKENIZER_CLASSES, textRulesOf } from '../checkpoints/tokenizer.js';
 import { writeSafetensors } from '../formats/safetensors.js';
 import { huggingFaceNames } from '../formats/weight-names.js';
 import { CONVOLUTIONS } from '../model/config.js';
@@ -74,27 +74,39 @@ function featureExtractorOf({ encoder }: StoredModel, vocabulary: Vocabulary | u
   };
 }
 
-function tokenizerOf({ tokens, wordSeparator, special = [] }: Vocabulary): Record<string, object> {
-  const vocab = Object.fromEntries(tokens.map((token, id) => [token, id]));
+function tokenizerOf(vocabulary: Vocabulary): Record<string, object> {
+  const { tokens, wordSeparator, special = [], phonemes } = vocabulary;
   const blank = tokens[0];
   const among = (...names: string[]): string | null => names.find((name) => special.includes(name)) ?? null;
   const roles = {
     pad_token: blank,
-    // A token that is not a class would be given a new id, past the end of the head.
-    unk_token: among('<unk>', '[UNK]') ?? blank,
+    unk_token: among('<unk>', '[UNK]') ?? '<unk>',
     bos_token: among('<s>'),
     eos_token: among('</s>'),
   };
+  // With no class of its own, an unknown letter gets an id past the head's, which transformers refuses to train on.
+  const listed = tokens.includes(roles.unk_token) ? tokens : [...tokens, roles.unk_token];
+  const vocab = Object.fromEntries(listed.map((token, id) => [token, id]));
+  const settings = {
+    ...roles,
+    additional_special_tokens: special.filter((token) => !Object.values(roles).includes(token)),
+    clean_up_tokenization_spaces: false,
+    [TEXT_RULES_KEY]: textRulesOf(vocabulary),
+  };
+  // transformers.js would run phonemes together, so it gets no file.
+  if (phonemes) {
+    const separator = tokens.includes(wordSeparator) ? wordSeparator : null;
+    const own = { tokenizer_class: TOKENIZER_CLASSES.phonemes, word_delimiter_token: separator, do_phonemize: false };
+    return { 'vocab.json': vocab, 'tokenizer_config.json': { ...own, ...settings } };
+  }
   const flags = { single_word: false, lstrip: false, rstrip: false, normalized: false, special: true };
   return {
     'vocab.json': vocab,
     'tokenizer_config.json': {
-      tokenizer_class: 'Wav2Vec2CTCTokenizer',
-      ...roles,
-      additional_special_tokens: special.filter((token) => !Object.values(roles).includes(token)),
+      tokenizer_class: TOKENIZER_CLASSES.letters,
       word_delimiter_token: wordSeparator,
       do_lower_case: false,
-      clean_up_tokenization_spaces: false,
+      ...settings,
     },
     // The only form that transformers.js reads.
     'tokenizer.json': {

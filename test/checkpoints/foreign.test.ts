@@ -3,8 +3,9 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { openModel } from '../../src/checkpoints/open.js';
 import { openOwnModel } from '../../src/checkpoints/own.js';
+import { BinaryFile } from '../../src/formats/tensor-file.js';
 import { writeStateDict } from '../../src/formats/torch-writer.js';
-import { writeZip } from '../../src/formats/zip.js';
+import { readZip, writeZip } from '../../src/formats/zip.js';
 import { MODEL_SIZES } from '../../src/model/config.js';
 import { readArrays } from '../support/arrays.js';
 import { testEngine } from '../support/engines.js';
@@ -43,6 +44,7 @@ describe('Hugging Face', () => {
         special: ['[UNK]', '<s>', '</s>'],
         letterCase: 'lower',
         punctuation: 'remove',
+        edition: 2,
       },
     });
     expect(warnings).toEqual([expect.stringMatching(/declares waveform normalisation.*--no-normalize/)]);
@@ -89,6 +91,45 @@ describe('fairseq', () => {
     expectClose(features, expected.fairseqFeatures.values, { tolerance: 1e-5 });
     expect([model.head, warnings]).toEqual([{ kind: 'units', classes: 5, finalDim: 3 }, []]);
     expect(model.read('logit_generator.label_embeddings')).toEqual(expected.fairseqEmbeddings.values);
+  });
+
+  /** A fixture in a folder of its own, with a change to its pickle. */
+  async function repickled(name: string, change: (pickle: string) => string) {
+    const [file, path] = [new BinaryFile(fixture(`foreign/${name}`)), join(scratch(), 'model.pt')];
+    const records = [...(await readZip(file))].map(([name, { size, read }]) => {
+      const bytes = read(0, size);
+      const changed = name.endsWith('.pkl') ? Buffer.from(change(bytes.toString('latin1')), 'latin1') : bytes;
+      return { name, read: () => changed };
+    });
+    file.close();
+    writeZip(path, records);
+    return path;
+  }
+  /** Puts `symbols` in place of the dictionary's last ones, which end the pickle. */
+  const ending = (first: string, symbols: string[]) => (pickle: string) => {
+    const text = (symbol: string) => `X${String.fromCharCode(symbol.length)}\0\0\0${symbol}`;
+    const [start, end] = [pickle.lastIndexOf(text(first)), pickle.lastIndexOf('esb')];
+    return pickle.slice(0, start) + symbols.map(text).join('') + pickle.slice(end);
+  };
+  const embeddingsOf = async (path: string) => [
+    ...(await imported(path)).model.read('logit_generator.label_embeddings'),
+  ];
+  const rows = (...order: number[]) =>
+    order.flatMap((row) => [...expected.fairseqEmbeddings.values.slice(3 * row, 3 * row + 3)]);
+
+  test('units get their rows by the dictionary, which is saved or lies beside, and need not be sorted', async () => {
+    const saved = await repickled('fairseq.pt', ending('0', ['2', '0', '3', '1', 'madeupword0000']));
+    expect(await embeddingsOf(saved)).toEqual(rows(1, 3, 0, 2));
+
+    const bare = await repickled('fairseq.pt', (pickle) => pickle.replace('dictionaries', 'dictionarieZ'));
+    expect(await embeddingsOf(bare)).toEqual(rows(0, 1, 2, 3, 4));
+    fs.writeFileSync(join(bare, '../dict.km.txt'), '4 90\n1 70\n0 50\n3 20\n2 10\n');
+    expect(await embeddingsOf(bare)).toEqual(rows(2, 1, 4, 3, 0));
+  });
+
+  test('a dictionary of phones is written with spaces', async () => {
+    const { model } = await imported(await repickled('fairseq-ctc.pt', ending('|', ['t', 'sh', 'ah0'])));
+    expect(model.head).toMatchObject({ vocabulary: { phonemes: true } });
   });
 
   test('a fine-tuned model brings its dictionary and its normalisation', async () => {

@@ -2,7 +2,7 @@
 import type { Layers, Tensor } from '../../engine/layers.js';
 import { TORCHAUDIO_ENCODER_NAMES } from '../../formats/weight-names.js';
 import { isObject } from '../../support/json.js';
-import { LETTER_CASES, PUNCTUATION_RULES, type Vocabulary } from '../vocabulary.js';
+import { LETTER_CASES, PUNCTUATION_RULES, TEXT_EDITION, type Vocabulary } from '../vocabulary.js';
 import type { Head, TorchaudioEncoder } from './head.js';
 
 export const CTC_HEAD_PREFIX = 'aux.';
@@ -43,6 +43,7 @@ function isVocabulary(vocabulary: Vocabulary): boolean {
     isTexts(vocabulary.special ?? []) &&
     typeof vocabulary.wordSeparator === 'string' &&
     LETTER_CASES.includes(vocabulary.letterCase) &&
-    PUNCTUATION_RULES.includes(vocabulary.punctuation)
+    PUNCTUATION_RULES.includes(vocabulary.punctuation) &&
+    [undefined, TEXT_EDITION].includes(vocabulary.edition)
   );
 }

@@ -1,0 +1,87 @@
+import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { vocabularyOf } from '../../src/checkpoints/foreign.js';
+import { openModel } from '../../src/checkpoints/open.js';
+import { openOwnModel } from '../../src/checkpoints/own.js';
+import { writeHuggingFace } from '../../src/export/huggingface.js';
+import { speller } from '../../src/model/vocabulary.js';
+import { recorder, referencePython, scratch } from '../support/helpers.js';
+import { PRE_NORM_CTC, writeRandomModel } from '../support/models.js';
+
+const LETTERS = {
+  tokens: ['<pad>', '|', 't', 'h', 'th', 'a', '%'],
+  wordSeparator: '|',
+  letterCase: 'keep',
+  punctuation: 'remove',
+  edition: 2,
+};
+const PHONEMES = { ...LETTERS, tokens: ['<pad>', 't', 'ʃ', 'tʃ', 'a'], phonemes: true, punctuation: 'keep' };
+
+/** An export, with some of its files then replaced. */
+function exported(vocabulary, files = {}) {
+  const model = openOwnModel(writeRandomModel(scratch(), { ...PRE_NORM_CTC, head: { kind: 'ctc', vocabulary } }));
+  const folder = scratch();
+  writeHuggingFace(folder, model, false);
+  model.close();
+  for (const [name, content] of Object.entries(files)) fs.writeFileSync(join(folder, name), JSON.stringify(content));
+  return folder;
+}
+
+async function imported(folder, options = {}) {
+  const monitor = recorder();
+  const model = await openModel(folder, options, monitor);
+  model.close();
+  return { vocabulary: model.head?.vocabulary, warnings: monitor.messages('warning') };
+}
+
+test('an export comes back with its tokens and its rules', async () => {
+  for (const vocabulary of [LETTERS, { ...LETTERS, edition: undefined }, { ...PHONEMES, wordSeparator: ' ' }]) {
+    expect(await imported(exported(vocabulary))).toEqual({ vocabulary, warnings: [] });
+  }
+});
+
+test('an export of release 0.1 keeps the first edition of the rules', async () => {
+  const folder = exported(LETTERS, { 'tokenizer_config.json': { pad_token: '<pad>', unk_token: '<pad>' } });
+  expect((await imported(folder)).vocabulary).toEqual({ ...LETTERS, letterCase: 'lower', edition: undefined });
+});
+
+test("transformers spells as we do with an export's tokenizer, and an unknown letter is no class", (context) => {
+  const script = `
+import json, sys, transformers
+letters, phonemes = map(transformers.AutoTokenizer.from_pretrained, sys.argv[1:])
+print(json.dumps([letters("that hat ").input_ids, letters("z").input_ids, phonemes("t ʃ tʃ").input_ids, phonemes.decode([1, 2, 0, 3])]))`;
+  const output = execFileSync(referencePython(context), ['-c', script, exported(LETTERS), exported(PHONEMES)]);
+  expect(JSON.parse(output.toString())).toEqual([
+    [...speller(LETTERS)('that hat')],
+    [LETTERS.tokens.length],
+    [...speller(PHONEMES)('t ʃ tʃ')],
+    't ʃ tʃ',
+  ]);
+});
+
+test('of a vocabulary for each language, target_lang chooses one, and without it the encoder still serves', async () => {
+  const table = (letters) => Object.fromEntries(['<pad>', '|', ...letters].map((token, id) => [token, id]));
+  const files = { 'vocab.json': { eng: table('abcde'), yor: table('aẹọṣb') } };
+  const chosen = await imported(exported(LETTERS, { ...files, 'tokenizer_config.json': { target_lang: 'yor' } }));
+  expect(chosen.vocabulary.tokens.join('')).toBe('<pad>|aẹọṣb');
+
+  const folder = exported(LETTERS, files);
+  expect(await imported(folder)).toEqual({
+    warnings: [expect.stringMatching(/each language \(eng, yor\).*target_lang/)],
+  });
+  fs.writeFileSync(join(folder, 'vocab.json'), 'not JSON');
+  expect(await imported(folder, { withoutCtcHead: true })).toEqual({ warnings: [] });
+});
+
+test('a tokenizer of another kind is named, and not taken for one of letters', async () => {
+  const folder = exported(LETTERS, { 'tokenizer_config.json': { tokenizer_class: 'GPT2Tokenizer' } });
+  expect(await imported(folder)).toEqual({ warnings: [expect.stringContaining('not implemented, "GPT2Tokenizer"')] });
+});
+
+test("tags and spoken signs among another's tokens do not decide its rules", () => {
+  const rulesOf = (...tokens) => vocabularyOf(['<pad>', '|', ...tokens], '|', []);
+  expect(rulesOf('a', '%', '་', '[NOISE]')).toMatchObject({ letterCase: 'lower', punctuation: 'remove' });
+  expect(rulesOf('a', 'A', '?')).toMatchObject({ letterCase: 'keep', punctuation: 'keep' });
+});
