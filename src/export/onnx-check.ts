@@ -5,8 +5,9 @@ import type { StoredModel } from '../checkpoints/stored-model.js';
 import type { Engine, EngineInfo } from '../engine/engine.js';
 import type { LayerCodebook } from '../labels/layer-codebook.js';
 import { headOf } from '../model/heads/index.js';
-import { PORTS } from '../runtime/model-info.js';
-import { type Output, openSession } from '../runtime/onnxruntime.js';
+import { PORTS, type Quantization } from '../runtime/model-info.js';
+import { openSession } from '../runtime/onnxruntime.js';
+import type { Output } from '../runtime/session.js';
 import { PretrainError } from '../support/errors.js';
 import { SAMPLE_RATE } from '../support/frames.js';
 import { Random } from '../support/random.js';
@@ -14,6 +15,12 @@ import { exportedForward, type OnnxOptions, type Outputs } from './onnx.js';
 
 /** A ragged batch, off the frame grid. */
 const LENGTHS = [16_123, 9_001];
+
+/**
+ * On a sound that is not speech, a trained recogniser magnifies int8's rounding to 0.5 with no harm to its words. So
+ * that check finds only a file that is broken, which differs by 1 or more.
+ */
+const QUANTIZED_TOLERANCES: Record<Quantization, number> = { int8: 0.8, fp16: 0.05 };
 
 type Expected = { [Name in keyof Outputs]: Float32Array };
 
@@ -24,7 +31,7 @@ export async function checkOnnx(
   options: OnnxOptions,
   engine: Engine,
 ): Promise<number> {
-  const { codebook, mask = true } = options;
+  const { codebook, mask = true, quantize } = options;
   const clips = LENGTHS.map((length, i) => voicedSound(mask ? length : LENGTHS[0], i));
   const outputs = [
     PORTS.features,
@@ -47,11 +54,13 @@ export async function checkOnnx(
     ];
   });
   const worst = Math.max(...differences);
-  if (worst <= toleranceOf(engine.info)) return worst;
+  if (worst <= Math.max(toleranceOf(engine.info), quantize ? QUANTIZED_TOLERANCES[quantize] : 0)) return worst;
+  const remedy = quantize
+    ? `Its weights do not bear --quantize ${quantize}: leave that out.`
+    : 'Try `hubert-pretrain export --device cpu`, and report it as a fault if that fails too.';
   throw new PretrainError(
     expected.every(({ features }) => features.every(Number.isFinite))
-      ? `ONNX Runtime and the engine differ by ${worst.toExponential(1)} on ${model.source}, so nothing was written. ` +
-          'Try `hubert-pretrain export --device cpu`, and report it as a fault if that fails too.'
+      ? `ONNX Runtime and the engine differ by ${worst.toExponential(1)} on ${model.source}, so nothing was written. ${remedy}`
       : `${model.source} gives NaN or infinite features, so nothing was written. Export an earlier checkpoint.`,
   );
 }

@@ -7,8 +7,9 @@ import type { LayerCodebook } from '../labels/layer-codebook.js';
 import { headOf } from '../model/heads/index.js';
 import { Hubert } from '../model/hubert.js';
 import { Weights } from '../model/weights.js';
-import { type ModelInfo, metadataOf, PORTS } from '../runtime/model-info.js';
+import { type ModelInfo, metadataOf, PORTS, type Quantization } from '../runtime/model-info.js';
 import { FRAME_HOP, FRAME_WINDOW, SAMPLE_RATE } from '../support/frames.js';
+import { quantized } from './quantize.js';
 
 export interface OnnxOptions {
   /** Stop after this layer. A model with a CTC head cannot. */
@@ -17,6 +18,7 @@ export interface OnnxOptions {
   codebook?: LayerCodebook;
   /** False leaves out the `attention_mask` input. */
   mask?: boolean;
+  quantize?: Quantization;
   /** Past this, weights go into a file of their own. */
   maxInlineBytes?: number;
 }
@@ -42,7 +44,7 @@ export function exportedForward(model: StoredModel, { layer, codebook }: OnnxOpt
 }
 
 export function writeOnnxModel(path: string, model: StoredModel, options: OnnxOptions = {}): void {
-  const { layer, codebook, mask = true } = options;
+  const { layer, codebook, mask = true, quantize } = options;
   const recorder = new OnnxRecorder();
   const weights = new Weights(({ name, shape }) => ({ name, shape, read: () => model.read(name) }));
   const waveforms = recorder.waveformInput(PORTS.waveforms);
@@ -64,8 +66,10 @@ export function writeOnnxModel(path: string, model: StoredModel, options: OnnxOp
     width: model.encoder.width,
     layer,
     model: model.fingerprint,
+    quantize,
     units: codebook && { classes: codebook.classes, layer: codebook.layer, codebook: codebook.fingerprint },
     vocabulary: headOf(model).vocabulary,
   };
-  writeOnnx(path, recorder.graph.finish(), metadataOf(info), options.maxInlineBytes);
+  const graph = recorder.graph.finish();
+  writeOnnx(path, quantize ? quantized(graph, quantize) : graph, metadataOf(info), options.maxInlineBytes);
 }

@@ -21,8 +21,10 @@ const PAGE_BYTES = 4096;
 
 const FIELD = { graph: 7, initializer: 5, rawData: 9 };
 
-export const ELEMENT_TYPES = { float32: onnx.TensorProto_DataType.FLOAT, int64: onnx.TensorProto_DataType.INT64 };
+const { FLOAT, FLOAT16, INT64, INT8, UINT8 } = onnx.TensorProto_DataType;
+export const ELEMENT_TYPES = { float32: FLOAT, float16: FLOAT16, int64: INT64, int8: INT8, uint8: UINT8 };
 export type ElementType = keyof typeof ELEMENT_TYPES;
+const ELEMENT_BYTES: Record<ElementType, number> = { float32: 4, float16: 2, int64: 8, int8: 1, uint8: 1 };
 
 /** Numbers are integers, unless they are marked as floats. */
 export type Attribute = number | readonly number[] | { float: number };
@@ -38,7 +40,7 @@ export interface OnnxConstant {
   name: string;
   type: ElementType;
   shape: readonly number[];
-  read(): Float32Array | BigInt64Array;
+  read(): ArrayBufferView;
 }
 
 export interface OnnxPort {
@@ -150,7 +152,7 @@ function entriesOf(record: Record<string, string>): { key: string; value: string
 }
 
 function sizeOf({ type, shape }: OnnxConstant): number {
-  return (type === 'int64' ? 8 : 4) * elementCount(shape);
+  return ELEMENT_BYTES[type] * elementCount(shape);
 }
 
 function fieldStart(field: number, length: number): Uint8Array {

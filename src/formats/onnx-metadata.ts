@@ -1,14 +1,19 @@
-// What an exported file says of itself. ONNX Runtime for Node does not show a model's metadata, so it is read here.
+// What an exported file says of itself. ONNX Runtime does not show a model's metadata to JavaScript, so it is read here.
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
-import { BinaryFile, damaged } from './tensor-file.js';
+import { messageOf, PretrainError } from '../support/errors.js';
 
 const METADATA_FIELD = 14;
 /** A tag and a length, each a variable-length integer. */
 const MAX_FIELD_START_BYTES = 15;
 
+/** A file on disk, or in memory. */
+export interface ReadableBytes {
+  readonly size: number;
+  read(position: number, length: number): Uint8Array;
+}
+
 /** The model's `metadata_props`. The graph is stepped over, and never read. */
-export function readOnnxMetadata(path: string): Map<string, string> {
-  const file = new BinaryFile(path);
+export function readOnnxMetadata(file: ReadableBytes, name: string): Map<string, string> {
   try {
     const metadata = new Map<string, string>();
     for (let position = 0; position < file.size; ) {
@@ -23,9 +28,8 @@ export function readOnnxMetadata(path: string): Map<string, string> {
     }
     return metadata;
   } catch (error) {
-    throw error instanceof Error && error.name !== 'PretrainError' ? damaged(path, error.message) : error;
-  } finally {
-    file.close();
+    if (error instanceof PretrainError) throw error;
+    throw new PretrainError(`${name} is damaged: ${messageOf(error)}. Check its path, or copy or export it again.`);
   }
 }
 

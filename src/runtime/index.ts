@@ -6,8 +6,9 @@ import { bestClasses, greedyText } from '../model/greedy.js';
 import { planWindows } from '../model/windows.js';
 import { PretrainError, UsageError } from '../support/errors.js';
 import { frameCount } from '../support/frames.js';
-import { type ModelInfo, PORTS, readModelInfo } from './model-info.js';
-import { type Output, openSession, type Session } from './onnxruntime.js';
+import { type ModelInfo, PORTS } from './model-info.js';
+import { openSession, readModelInfo } from './onnxruntime.js';
+import type { Output, Session } from './session.js';
 
 export type { Vocabulary } from '../model/vocabulary.js';
 export { type ModelInfo, PretrainError, UsageError };

@@ -1,9 +1,9 @@
 // The contract between an exported ONNX file and whoever runs it.
-import { readOnnxMetadata } from '../formats/onnx-metadata.js';
+import { type ReadableBytes, readOnnxMetadata } from '../formats/onnx-metadata.js';
 import type { Vocabulary } from '../model/vocabulary.js';
 import { PretrainError } from '../support/errors.js';
+import { refuseNewerFormat } from '../support/format-version.js';
 import { parseObject } from '../support/json.js';
-import { refuseNewerFormat } from '../support/stored-json.js';
 
 export const PORTS = {
   waveforms: 'input_values',
@@ -16,6 +16,9 @@ export const PORTS = {
 /** Of the entry in the file's metadata, and of its format. */
 const KEY = 'hubert-pretrain/onnx';
 const VERSION = 1;
+
+export const QUANTIZATIONS = ['int8', 'fp16'] as const;
+export type Quantization = (typeof QUANTIZATIONS)[number];
 
 export interface ModelInfo {
   /** Of the graph's input, which is mono and in [−1, 1]. */
@@ -31,6 +34,8 @@ export interface ModelInfo {
   layer?: number;
   /** The fingerprint of the encoder's weights. */
   model: string;
+  /** How the weights are stored, if not as float32. */
+  quantize?: Quantization;
   /** With a `units` output: how many there are, the layer that they quantise, and their codebook's fingerprint. */
   units?: { classes: number; layer: number; codebook: string };
   /** With a `logits` output. */
@@ -41,11 +46,13 @@ export function metadataOf(info: ModelInfo): Record<string, string> {
   return { [KEY]: JSON.stringify({ version: VERSION, ...info }) };
 }
 
-export function readModelInfo(path: string): ModelInfo {
-  const { version, ...info } = parseObject(readOnnxMetadata(path).get(KEY) ?? '') ?? {};
+export function modelInfoOf(model: ReadableBytes | Uint8Array, name: string): ModelInfo {
+  const file: ReadableBytes =
+    model instanceof Uint8Array ? { size: model.length, read: (at, length) => model.subarray(at, at + length) } : model;
+  const { version, ...info } = parseObject(readOnnxMetadata(file, name).get(KEY) ?? '') ?? {};
   if (typeof version !== 'number') {
-    throw new PretrainError(`${path} was not exported by hubert-pretrain. Make one with \`hubert-pretrain export\`.`);
+    throw new PretrainError(`${name} was not exported by hubert-pretrain. Make one with \`hubert-pretrain export\`.`);
   }
-  refuseNewerFormat(path, version, VERSION);
+  refuseNewerFormat(name, version, VERSION);
   return info as unknown as ModelInfo;
 }

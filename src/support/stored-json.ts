@@ -1,7 +1,10 @@
 // Our stored JSON files. Each opens with the name and the version of its format.
 import { readFileSync } from 'node:fs';
-import { DamagedFileError, PretrainError } from './errors.js';
+import { DamagedFileError } from './errors.js';
 import { explained, writeAtomically } from './files.js';
+import { refuseNewerFormat } from './format-version.js';
+
+export { NewerFormatError, refuseNewerFormat } from './format-version.js';
 
 export interface Format {
   name: string;
@@ -27,14 +30,4 @@ export function readStored<T extends object>(path: string, format: Format): T {
   }
   refuseNewerFormat(path, version, format.version);
   return content as T;
-}
-
-/** Not damage: nothing may fall back from such a file, or overwrite it. */
-export class NewerFormatError extends PretrainError {}
-
-export function refuseNewerFormat(path: string, version: number, newestKnown: number): void {
-  if (version <= newestKnown) return;
-  throw new NewerFormatError(
-    `${path} has format version ${version}, and this release reads up to ${newestKnown}. Upgrade hubert-pretrain.`,
-  );
 }

@@ -6,10 +6,10 @@ import { expect, test } from 'vitest';
 import { resample } from '../../src/audio/resample.js';
 import { openOwnModel } from '../../src/checkpoints/own.js';
 import { writeOnnxModel } from '../../src/export/onnx.js';
-import { readOnnxMetadata } from '../../src/formats/onnx-metadata.js';
 import { greedyText } from '../../src/model/greedy.js';
 import { planWindows } from '../../src/model/windows.js';
 import { loadModel, PretrainError } from '../../src/runtime/index.js';
+import { readModelInfo } from '../../src/runtime/onnxruntime.js';
 import { packagePath } from '../../src/support/package.js';
 import { testEngine } from '../support/engines.js';
 import { expectClose, scratch } from '../support/helpers.js';
@@ -55,11 +55,7 @@ test('a file that is cut short, or is something else, gives a message', async ()
   fc.assert(
     fc.property(fc.uint8Array({ maxLength: 40 }), (bytes) => {
       fs.writeFileSync(copy, bytes);
-      try {
-        readOnnxMetadata(copy);
-      } catch (error) {
-        expect(error).toBeInstanceOf(PretrainError);
-      }
+      expect(() => readModelInfo(copy)).toThrow(PretrainError);
     }),
   );
 });

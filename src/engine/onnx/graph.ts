@@ -26,9 +26,13 @@ export class GraphBuilder {
     return node.output;
   }
 
+  constant(constant: OnnxConstant): string {
+    this.constants.set(constant.name, constant);
+    return constant.name;
+  }
+
   weight({ name, shape, read }: LazyTensor): string {
-    this.constants.set(name, { name, type: 'float32', shape, read });
-    return name;
+    return this.constant({ name, type: 'float32', shape, read });
   }
 
   float(value: number): string {
@@ -39,8 +43,7 @@ export class GraphBuilder {
   int(value: number | readonly number[]): string {
     const [values, shape] = typeof value === 'number' ? [[value], []] : [value, [value.length]];
     const name = `${shape.length > 0 ? 'ints' : 'int'}_${values.join('_')}`;
-    this.constants.set(name, { name, type: 'int64', shape, read: () => BigInt64Array.from(values, BigInt) });
-    return name;
+    return this.constant({ name, type: 'int64', shape, read: () => BigInt64Array.from(values, BigInt) });
   }
 
   /** The graph, without whatever no output needs. */

@@ -1,8 +1,9 @@
 // An exported ONNX file as the model of a command, so that what ships can be measured.
 import type { OpenOptions } from '../../checkpoints/open.js';
 import type { EngineOptions } from '../../engine/choose.js';
-import { type ModelInfo, PORTS, readModelInfo } from '../../runtime/model-info.js';
-import { type Output, openSession } from '../../runtime/onnxruntime.js';
+import { type ModelInfo, PORTS } from '../../runtime/model-info.js';
+import { openSession, readModelInfo } from '../../runtime/onnxruntime.js';
+import type { Output } from '../../runtime/session.js';
 import { UsageError } from '../../support/errors.js';
 import type { FrameModel } from './frame-model.js';
 
