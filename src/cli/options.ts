@@ -1,6 +1,8 @@
 // Flags and value parsers that several commands share.
+import { isDeepStrictEqual } from 'node:util';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { DEVICES, ENGINE_NAMES } from '../engine/choose.js';
+import { UsageError } from '../support/errors.js';
 
 /** A parser of whole numbers from `least` to `most`. */
 export function integer(least = 0, most = Number.MAX_SAFE_INTEGER): (text: string) => number {
@@ -10,6 +12,31 @@ export function integer(least = 0, most = Number.MAX_SAFE_INTEGER): (text: strin
     const range = most === Number.MAX_SAFE_INTEGER ? `of at least ${least}` : `from ${least} to ${most}`;
     throw new InvalidArgumentError(`It must be a whole number ${range}.`);
   };
+}
+
+/** Refuses a flag that would replace the value of an earlier one. Call it once the command has all its flags. */
+export function refuseDroppedValues(command: Command): void {
+  const earlier = new Map<string, { value: unknown; words: string }>();
+  for (const option of command.options) {
+    command.on(`option:${option.name()}`, (text?: string) => {
+      const words = text === undefined ? `--${option.name()}` : `--${option.name()} ${text}`;
+      // All of them, since an alias sets the value of another flag.
+      for (const [name, value] of Object.entries(command.opts())) {
+        if (command.getOptionValueSource(name) === 'default') continue;
+        const first = earlier.get(name);
+        if (first && !keeps(value, first.value)) {
+          throw new UsageError(`${first.words} and ${words} are both given, and only one can hold. Leave one out.`);
+        }
+        earlier.set(name, { value, words: first?.words ?? words });
+      }
+    });
+  }
+}
+
+/** A repeatable flag adds to its list. */
+function keeps(value: unknown, earlier: unknown): boolean {
+  const isList = Array.isArray(value) && Array.isArray(earlier);
+  return isDeepStrictEqual(isList ? value.slice(0, earlier.length) : value, earlier);
 }
 
 export function addCacheOptions(command: Command): Command {

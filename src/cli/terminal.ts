@@ -1,7 +1,10 @@
 // Progress on stderr: a bar that redraws itself on a terminal, and a calm line now and then anywhere else.
+import { fstatSync, writeFileSync } from 'node:fs';
 import { relative } from 'node:path';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { styleText } from 'node:util';
 import type { Control } from '../pipeline/process/compute.js';
+import { codeOf, explainFileError, messageOf, PretrainError } from '../support/errors.js';
 import { type ProgressEvent, STOP_SIGNALS } from '../support/events.js';
 import { formatBytes, formatCount, formatDuration } from '../support/format.js';
 
@@ -12,6 +15,42 @@ const CALM_MS = 30_000;
 const BAR_WIDTH = 16;
 
 export const display = { debug: false };
+
+let outputFailure: unknown;
+
+/** Runs a command, which fails if its results could not be written to stdout. */
+export async function withCheckedOutput(command: () => Promise<unknown>): Promise<void> {
+  const { stdout, stderr } = process;
+  stderr.on('error', () => {});
+  stdout.on('error', (error) => {
+    // A reader that goes away, as `head` or a closed terminal does, is no failure.
+    if (codeOf(error) === 'EPIPE' || stdout.isTTY) return;
+    const explained = explainFileError(error, 'standard output');
+    outputFailure ??=
+      explained === error ? new PretrainError(`Cannot write to standard output (${messageOf(error)}).`) : explained;
+  });
+  // Node writes to a file once, and drops what a nearly full disk did not take.
+  if (fstatSync(stdout.fd).isFile()) stdout._write = writeWhole;
+  try {
+    await command();
+  } finally {
+    await nextTurn();
+    throwIfOutputFailed();
+  }
+}
+
+function writeWhole(chunk: Buffer, _: string, done: (error?: Error) => void): void {
+  try {
+    writeFileSync(process.stdout.fd, chunk);
+    done();
+  } catch (error) {
+    done(error as Error);
+  }
+}
+
+function throwIfOutputFailed(): void {
+  if (outputFailure) throw outputFailure;
+}
 
 /** Shows the work's progress, and turns signals into a request to save and stop. A second Ctrl-C ends it at once. */
 export async function withTerminal<T>(work: (control: Required<Control>) => Promise<T>): Promise<T> {
@@ -47,6 +86,8 @@ class Terminal {
   private task: { name: string; since: number; from: number; shown: number } | undefined;
 
   show(event: ProgressEvent): void {
+    // Hours of results must not go on into a full disk.
+    if (event.type === 'output') throwIfOutputFailed();
     if (event.type === 'progress') this.progress(event);
     else if (event.type === 'output') this.print(event.message, process.stdout);
     else if (event.type === 'warning') this.print(`${coloured('warning:', 'yellow')} ${event.message}`);

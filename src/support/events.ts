@@ -19,8 +19,8 @@ export type ProgressEvent =
       secondsLeft?: number;
     };
 
-/** Schedulers warn with SIGUSR1, which unhandled would open Node's debugger. */
-export const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGUSR1'] as const;
+/** Schedulers warn with SIGUSR1, which unhandled would open Node's debugger. A lost terminal sends SIGHUP. */
+export const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGUSR1'] as const;
 
 export interface Validation {
   /** The checkpoint of this step, already saved. */

@@ -1,15 +1,83 @@
 // Writing that survives a crash: under a temporary name, synced, then renamed.
-import { randomBytes } from 'node:crypto';
+import { createHash, randomBytes } from 'node:crypto';
 import fs from 'node:fs';
-import { basename, dirname, join } from 'node:path';
-import { explainFileError } from './errors.js';
+import { tmpdir } from 'node:os';
+import { basename, dirname, join, resolve } from 'node:path';
+import { codeOf, explainFileError, PretrainError } from './errors.js';
 
 export type Write = (data: string | Uint8Array) => void;
 
 const TEMPORARY = /\.tmp-[0-9a-f]{8}$/;
+/** A name may have 255 bytes, and 143 on an encrypted home folder. */
+const MAX_STEM_BYTES = 128;
 
 export function temporaryName(path: string): string {
-  return join(dirname(path), `.${basename(path)}.tmp-${randomBytes(4).toString('hex')}`);
+  return `${temporaryStem(path)}.tmp-${randomBytes(4).toString('hex')}`;
+}
+
+function temporaryStem(path: string): string {
+  const name = basename(path);
+  if (Buffer.byteLength(name) <= MAX_STEM_BYTES) return join(dirname(path), `.${name}`);
+  return join(dirname(path), `.${createHash('sha256').update(name).digest('hex')}`);
+}
+
+/** The path with its links followed, even to a file or through folders that do not exist yet. */
+export function followLinks(path: string): string {
+  try {
+    return fs.realpathSync.native(path);
+  } catch (error) {
+    if (codeOf(error) !== 'ENOENT' || dirname(path) === path) throw error;
+  }
+  const folder = followLinks(dirname(path));
+  return isLink(path) ? followLinks(resolve(folder, fs.readlinkSync(path))) : join(folder, basename(path));
+}
+
+function isLink(path: string): boolean {
+  return fs.lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink() ?? false;
+}
+
+/** What a rename must replace, so that a link at `path` stays. */
+function targetOf(path: string): string {
+  return explained(path, () => (isLink(path) ? followLinks(path) : path));
+}
+
+/** An open file of a process, as the shell's `>(gzip)` gives. */
+const DESCRIPTOR = /^\/(dev\/(stdout|stderr|fd\/\d+)|proc\/\w+\/fd\/\d+)$/;
+
+/** A pipe, a device or an open file: something to write into, which no file may replace. */
+export function isStream(path: string): boolean {
+  const found = fs.statSync(path, { throwIfNoEntry: false });
+  return found !== undefined && !found.isDirectory() && (!found.isFile() || DESCRIPTOR.test(path));
+}
+
+const foldersInUse = new Set<string>();
+
+/** Until the result is called, a write fails if it would create this folder again after a move or a removal. */
+export function keepInPlace(folder: string): () => void {
+  foldersInUse.add(resolve(folder));
+  return () => void foldersInUse.delete(resolve(folder));
+}
+
+export function movedAway(folder: string): PretrainError {
+  return new PretrainError(
+    `${folder} was moved or removed while this run was using it. To continue, give its new place as --exp-dir.`,
+  );
+}
+
+/** One level at a time, since Node's recursive mkdir reports a read-only or full disk as a missing path. */
+export function makeFolder(folder: string): void {
+  const make = (path: string): void => {
+    if (fs.statSync(path, { throwIfNoEntry: false })?.isDirectory()) return;
+    if (foldersInUse.has(resolve(path))) throw movedAway(path);
+    make(dirname(path));
+    try {
+      fs.mkdirSync(isLink(path) ? followLinks(path) : path);
+    } catch (error) {
+      // Another rank may have been quicker.
+      if (codeOf(error) !== 'EEXIST' || !fs.statSync(path).isDirectory()) throw error;
+    }
+  };
+  explained(folder, () => make(folder));
 }
 
 /** Replaces `path` whole or not at all. Large content comes as a function that writes it in parts. */
@@ -24,17 +92,24 @@ export function writeAtomically(path: string, content: string | Uint8Array | ((w
   }
 }
 
-/** A file that appears under its name only on `commit`. Call `discard` in a `finally`. */
+/**
+ * A file that appears under its name only on `commit`. Call `discard` in a `finally`.
+ * A link stays and its target is replaced; a pipe or a device is given the whole content on `commit`.
+ */
 export class AtomicFile {
   private readonly temporary: string;
+  /** Absent for a stream. */
+  private readonly target: string | undefined;
   private descriptor: number | undefined;
 
   constructor(private readonly path: string) {
-    this.temporary = temporaryName(path);
-    this.descriptor = explained(path, () => {
-      fs.mkdirSync(dirname(path), { recursive: true });
-      return fs.openSync(this.temporary, 'wx');
-    });
+    this.target = explained(path, () => isStream(path)) ? undefined : targetOf(path);
+    const earlier = this.target ? fs.statSync(this.target, { throwIfNoEntry: false }) : undefined;
+    // Now, and not when the work is done and the rename fails.
+    if (earlier?.isDirectory()) throw explainFileError(Object.assign(new Error(path), { code: 'EISDIR' }), path);
+    makeFolder(dirname(path));
+    this.temporary = temporaryName(this.target ?? join(tmpdir(), 'hubert-pretrain'));
+    this.descriptor = explained(path, () => fs.openSync(this.temporary, 'wx', earlier ? earlier.mode & 0o777 : 0o666));
   }
 
   write(data: string | NodeJS.ArrayBufferView): void {
@@ -54,8 +129,9 @@ export class AtomicFile {
     explained(this.path, () => {
       fs.fsyncSync(this.descriptor as number);
       this.close();
-      fs.renameSync(this.temporary, this.path);
-      syncFolder(dirname(this.path));
+      if (!this.target) return pour(this.temporary, this.path);
+      fs.renameSync(this.temporary, this.target);
+      syncFolder(dirname(this.target));
     });
   }
 
@@ -71,18 +147,34 @@ export class AtomicFile {
   }
 }
 
-/** Creates or replaces a folder, which appears under its name only once `fill` has ended. */
+function pour(file: string, stream: string): void {
+  const descriptors: number[] = [];
+  try {
+    descriptors.push(fs.openSync(file, 'r'));
+    descriptors.push(fs.openSync(stream, 'a'));
+    const block = Buffer.allocUnsafe(2 ** 20);
+    for (let size = fs.readSync(descriptors[0], block); size > 0; size = fs.readSync(descriptors[0], block)) {
+      fs.writeFileSync(descriptors[1], block.subarray(0, size));
+    }
+  } finally {
+    for (const descriptor of descriptors) fs.closeSync(descriptor);
+  }
+}
+
+/** Creates or replaces a folder, or a link's target, which appears under its name only once `fill` has ended. */
 export async function writeFolderAtomically(
   path: string,
   fill: (folder: string) => void | Promise<void>,
 ): Promise<void> {
-  const [temporary, replaced] = [temporaryName(path), temporaryName(path)];
+  makeFolder(dirname(path));
+  const target = targetOf(path);
+  const [temporary, replaced] = [temporaryName(target), temporaryName(target)];
   try {
-    fs.mkdirSync(temporary, { recursive: true });
+    fs.mkdirSync(temporary);
     await fill(temporary);
-    if (fs.existsSync(path)) fs.renameSync(path, replaced);
-    fs.renameSync(temporary, path);
-    syncFolder(dirname(path));
+    if (fs.existsSync(target)) fs.renameSync(target, replaced);
+    fs.renameSync(temporary, target);
+    syncFolder(dirname(target));
     fs.rmSync(replaced, { recursive: true, force: true });
   } catch (error) {
     fs.rmSync(temporary, { recursive: true, force: true });
@@ -114,6 +206,17 @@ export function removeLeftovers(folder: string, depth = 0): void {
     const path = join(folder, entry.name);
     if (TEMPORARY.test(entry.name)) fs.rmSync(path, { recursive: true, force: true });
     else if (depth > 0 && entry.isDirectory()) removeLeftovers(path, depth - 1);
+  }
+}
+
+/** Removes what killed writers left of just these files, in folders that others may be writing to. */
+export function removeLeftoversOf(paths: Iterable<string>): void {
+  const stems = new Set(Array.from(paths, temporaryStem));
+  for (const folder of new Set(Array.from(stems, (stem) => dirname(stem)))) {
+    for (const name of fs.existsSync(folder) ? explained(folder, () => fs.readdirSync(folder)) : []) {
+      const path = join(folder, name);
+      if (TEMPORARY.test(name) && stems.has(path.replace(TEMPORARY, ''))) fs.rmSync(path, { force: true });
+    }
   }
 }
 

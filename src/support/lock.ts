@@ -8,7 +8,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, explainFileError } from './errors.js';
 import { type Monitor, stopIfAsked } from './events.js';
-import { explained } from './files.js';
+import { explained, makeFolder } from './files.js';
 
 const BEAT_MS = 1000;
 const SILENT_BEATS = 15;
@@ -25,7 +25,7 @@ export interface Holder {
 export class Lock {
   private readonly timer: NodeJS.Timeout;
   private readonly loss = new AbortController();
-  /** Fires if another process took the lock while this one was suspended. */
+  /** Fires if another process took the lock while this one was suspended, or if the folder has gone. */
   readonly lost: AbortSignal = this.loss.signal;
 
   constructor(
@@ -42,7 +42,8 @@ export class Lock {
     explained(folder, beat);
     this.timer = setInterval(() => {
       try {
-        if (fs.fstatSync(descriptor).nlink === 0 || newest(folder) > number) this.loss.abort();
+        const named = fs.statSync(join(folder, String(number)), { throwIfNoEntry: false });
+        if (named?.ino !== fs.fstatSync(descriptor).ino || newest(folder) > number) this.loss.abort();
         else beat();
       } catch {
         // A disk that fails for a moment costs a beat. One that stays so is reported by the work itself.
@@ -59,7 +60,7 @@ export class Lock {
 
 /** The lock, or the living process that holds it. */
 export async function tryLock(folder: string, monitor: Monitor): Promise<Lock | Holder> {
-  explained(folder, () => fs.mkdirSync(folder, { recursive: true }));
+  makeFolder(folder);
   for (;;) {
     const last = newest(folder);
     const holder = last > 0 && (await livingHolder(join(folder, String(last)), monitor));

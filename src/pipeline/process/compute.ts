@@ -7,6 +7,7 @@ import { PretrainError, StoppedError, UsageError } from '../../support/errors.js
 import {
   type Monitor,
   type ProgressEvent,
+  STOP_SIGNALS,
   stopIfAsked,
   stopReason,
   type Validation,
@@ -32,8 +33,8 @@ export interface Job {
   options: object;
   choice: EngineChoice;
   meeting?: Meeting;
-  /** Where each rank keeps a log file. */
-  logFolder?: string;
+  /** The experiment, where each rank keeps a log file. */
+  expDir?: string;
 }
 
 export type ToRank = { job: Job; hasHook: boolean } | { stop: string } | { ownMetrics: Record<string, number> };
@@ -64,7 +65,17 @@ export async function compute<Result>(
   control: Control = {},
 ): Promise<Result> {
   const monitor = monitorOf(control);
-  return runJobs([{ module, name, options, choice: await chooseEngine(options, {}, monitor) }], monitor);
+  const choice = await chooseEngine(options, {}, monitor);
+  return runJobs([{ module, name, options: withSharedDescriptors(options), choice }], monitor);
+}
+
+/** /dev/stdout, or the /dev/fd/63 of a shell's `>(gzip)`, would mean something else in the computing process. */
+function withSharedDescriptors(options: object): object {
+  if (process.platform !== 'linux') return options;
+  return JSON.parse(JSON.stringify(options), (_, value) => {
+    const found = typeof value === 'string' && /^\/(?:dev\/std(in|out)|(?:dev|proc\/self)\/fd\/(\d+))$/.exec(value);
+    return found ? `/proc/${process.pid}/fd/${found[2] ?? Number(found[1] === 'out')}` : value;
+  });
 }
 
 /** The result of the first job. `kill` ends the processes at once, with nothing saved. */
@@ -150,7 +161,7 @@ function suddenEnd(who: string, child: ChildProcess, code: number | null, signal
   const again = 'the same command to continue from the last checkpoint.';
   if (child.killed) return new RankLostError(`${who} was ended because another failed. Run ${again}`);
   // These can only end it before it has begun to listen for them.
-  if (signal === 'SIGINT' || signal === 'SIGTERM') return new StoppedError(`Stopped (${signal}). Run ${again}`);
+  if (STOP_SIGNALS.some((stop) => stop === signal)) return new StoppedError(`Stopped (${signal}). Run ${again}`);
   const hint = signal === 'SIGKILL' ? ' If memory ran out, lower --seconds-per-piece or --workers.' : '';
   return new PretrainError(`${who} ${signal ? `was killed by ${signal}` : `exited with ${code}`}.${hint} Run ${again}`);
 }

@@ -1,5 +1,5 @@
 // The entry of a computing process: it takes one job from its parent, and sends back events and the outcome.
-import { appendFileSync, mkdirSync } from 'node:fs';
+import { appendFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Context } from '../../engine/context.js';
@@ -7,6 +7,8 @@ import { OutOfMemoryError } from '../../engine/engine.js';
 import { openChosen } from '../../engine/open.js';
 import { explainFileError, PretrainError } from '../../support/errors.js';
 import { type Monitor, type ProgressEvent, STOP_SIGNALS, stopIfAsked, type Validation } from '../../support/events.js';
+import { keepInPlace, makeFolder } from '../../support/files.js';
+import { layout } from '../../support/layout.js';
 import { packagePath } from '../../support/package.js';
 import type { FromRank, Job, ToRank } from './compute.js';
 
@@ -36,6 +38,8 @@ async function outcomeOf(job: Job, hasHook: boolean): Promise<FromRank> {
     const monitor = { signal: stop.signal, report: reporter(log), onValidation: hasHook ? askParent : undefined };
     const stage = (await import(pathToFileURL(packagePath(`dist/${job.module}.js`)).href))[job.name];
     const opened = await Promise.race([openChosen(job.choice, job.meeting, monitor), whenStopped(monitor)]);
+    // By now rank 0 has made it.
+    if (job.expDir !== undefined) keepInPlace(job.expDir);
     const context: Context = { ...monitor, ...opened };
     return { result: (await stage(job.options, context)) ?? null };
   } catch (thrown) {
@@ -73,12 +77,15 @@ function reporter(log: (text: string) => void): (event: ProgressEvent) => void {
   };
 }
 
-function logger({ logFolder, meeting }: Job): (text: string) => void {
+function logger({ expDir, meeting }: Job): (text: string) => void {
   return (text) => {
-    if (!logFolder) return;
+    if (expDir === undefined) return;
     try {
-      mkdirSync(logFolder, { recursive: true });
-      appendFileSync(join(logFolder, `rank-${meeting?.rank ?? 0}.log`), `${new Date().toISOString()} ${text}\n`);
+      makeFolder(layout.logs(expDir));
+      appendFileSync(
+        join(layout.logs(expDir), `rank-${meeting?.rank ?? 0}.log`),
+        `${new Date().toISOString()} ${text}\n`,
+      );
     } catch {
       // A full disk must be reported by the write that matters, not by its log line.
     }

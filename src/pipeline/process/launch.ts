@@ -1,12 +1,11 @@
-// What every command that writes to an experiment shares: the folder's lock, the time limit, and its ranks.
+// What the commands that work for long share: the lock on what they write, the time limit, and their ranks.
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { chooseEngine, type EngineOptions } from '../../engine/choose.js';
 import type { MachineSettings } from '../../settings/common.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
-import { removeIfEmpty } from '../../support/files.js';
-import { layout } from '../../support/layout.js';
+import { keepInPlace, makeFolder, movedAway, removeIfEmpty } from '../../support/files.js';
 import { Lock, tryLock } from '../../support/lock.js';
 import { monitorOf, runJobs, type TrainingControl } from './compute.js';
 import { placeRanks } from './placement.js';
@@ -25,7 +24,10 @@ export interface Launch extends Monitor {
 }
 
 export interface LaunchSettings extends MachineSettings {
-  expDir: string;
+  /** An experiment is locked, and gets each rank's log. */
+  expDir?: string;
+  /** Another folder to lock, and the flag that chose it. */
+  lock?: { folder: string; flag: string };
   maxTime?: number;
 }
 
@@ -39,7 +41,7 @@ export async function launch<Result>(
   const { meetings, size, launcher } = await placeRanks(settings);
   const leads = (meetings[0]?.rank ?? 0) === 0;
   const timeUp = new AbortController();
-  const timer = maxTime ? setTimeout(() => timeUp.abort('--max-time'), 1000 * maxTime) : undefined;
+  const timer = maxTime ? setTimeout(() => timeUp.abort('--max-time'), 1000 * maxTime).unref() : undefined;
   const signal = AbortSignal.any([timeUp.signal, ...(control.signal ? [control.signal] : [])]);
   // Under a launcher every rank has a parent of its own, and they would all say the same.
   const monitor = monitorOf({ ...control, signal, onProgress: leads || !launcher ? control.onProgress : undefined });
@@ -49,33 +51,39 @@ export async function launch<Result>(
     monitor.report({ type: 'warning', message });
   }
 
-  const existed = existsSync(expDir);
-  let lock: Lock | undefined;
+  const guarded = settings.lock ?? (expDir === undefined ? undefined : { folder: expDir, flag: '--exp-dir' });
+  const existed = guarded && existsSync(guarded.folder);
+  const lock = guarded && leads ? await lockFolder(guarded, monitor) : undefined;
+  const letGo = lock && expDir !== undefined ? keepInPlace(expDir) : undefined;
   try {
-    lock = leads ? await lockExperiment(expDir, monitor) : undefined;
-    const logFolder = layout.logs(expDir);
     return await work({
       ...{ ...monitor, size, leads },
       alone: meetings.length === size || size === 1,
       onRanks: async (module, name, options, trainedParameters) => {
         const choice = await chooseEngine(engine, { ranks: size, trainedParameters }, monitor);
         engine.engine = choice.engine;
-        const job = { module, name, options, choice, logFolder };
+        const job = { module, name, options, choice, expDir };
         return runJobs(size > 1 ? meetings.map((meeting) => ({ ...job, meeting })) : [job], monitor, lock?.lost);
       },
       onOne: async (module, name, options) => {
         const choice = await chooseEngine({ ...engine, precision: 'fp32' }, {}, monitor);
-        return runJobs([{ module, name, options, choice, logFolder }], monitor, lock?.lost);
+        return runJobs([{ module, name, options, choice, expDir }], monitor, lock?.lost);
       },
     });
   } catch (error) {
-    if (!lock?.lost.aborted) throw error;
-    throw new PretrainError(`This run has ended, since its lock on ${expDir} was removed or taken by another run.`);
+    if (!lock || !guarded) throw error;
+    // Whichever step noticed it first, this is the cause.
+    if (expDir !== undefined && !existsSync(expDir)) throw movedAway(expDir);
+    if (!lock.lost.aborted) throw error;
+    throw new PretrainError(
+      `This run has ended, since its lock on ${guarded.folder} was removed or taken by another run.`,
+    );
   } finally {
     clearTimeout(timer);
+    letGo?.();
     lock?.release();
     // A call that was refused leaves nothing behind.
-    if (lock) removeIfEmpty([join(expDir, '.lock'), ...(existed ? [] : [expDir])]);
+    if (lock && guarded) removeIfEmpty([join(guarded.folder, '.lock'), ...(existed ? [] : [guarded.folder])]);
   }
 }
 
@@ -90,10 +98,11 @@ function engineOptions(settings: MachineSettings): EngineOptions {
   return { engine, device: implied, precision, activationCheckpointing, threads, cacheDir, libtorch };
 }
 
-async function lockExperiment(expDir: string, monitor: Monitor): Promise<Lock> {
-  const found = await tryLock(join(expDir, '.lock'), monitor);
+async function lockFolder({ folder, flag }: { folder: string; flag: string }, monitor: Monitor): Promise<Lock> {
+  makeFolder(folder);
+  const found = await tryLock(join(folder, '.lock'), monitor);
   if (found instanceof Lock) return found;
   throw new PretrainError(
-    `${expDir} is in use by another run (process ${found.pid} on ${found.host}). Stop that one, or use another --exp-dir.`,
+    `${folder} is in use by another run (process ${found.pid} on ${found.host}). Stop that one, or use another ${flag}.`,
   );
 }
