@@ -1,5 +1,5 @@
 // Word and character error rates, counted as jiwer counts them.
-import { editDistance } from '../support/edit-distance.js';
+import { countEdits, type Edits, totalEdits } from './edits.js';
 
 /** Sums over utterances, so that batches and ranks add up. */
 export interface ErrorCounts {
@@ -9,18 +9,41 @@ export interface ErrorCounts {
   characters: number;
 }
 
+export interface TextPair {
+  reference: string;
+  hypothesis: string;
+}
+
+interface TextEdits extends Pick<ErrorCounts, 'words' | 'characters'> {
+  wordEdits: Edits;
+  characterEdits: Edits;
+}
+
 /** Words are parted by white space. Characters are code points, with one space between words. Case is kept. */
-export function countErrors(pairs: Iterable<{ reference: string; hypothesis: string }>): ErrorCounts {
+export function textEdits({ reference, hypothesis }: TextPair): TextEdits {
+  const [words, heardWords] = [reference, hypothesis].map((text) => text.match(/\S+/g) ?? []);
+  const [characters, heardCharacters] = [words, heardWords].map((list) => [...list.join(' ')]);
+  return {
+    wordEdits: countEdits(words, heardWords),
+    words: words.length,
+    characterEdits: countEdits(characters, heardCharacters),
+    characters: characters.length,
+  };
+}
+
+export function countsOf(utterances: readonly TextEdits[]): ErrorCounts {
   const counts = { wordErrors: 0, words: 0, characterErrors: 0, characters: 0 };
-  for (const { reference, hypothesis } of pairs) {
-    const [words, heardWords] = [reference, hypothesis].map((text) => text.match(/\S+/g) ?? []);
-    const [characters, heardCharacters] = [words, heardWords].map((list) => [...list.join(' ')]);
-    counts.wordErrors += editDistance(words, heardWords);
-    counts.words += words.length;
-    counts.characterErrors += editDistance(characters, heardCharacters);
-    counts.characters += characters.length;
+  for (const { wordEdits, words, characterEdits, characters } of utterances) {
+    counts.wordErrors += totalEdits(wordEdits);
+    counts.words += words;
+    counts.characterErrors += totalEdits(characterEdits);
+    counts.characters += characters;
   }
   return counts;
+}
+
+export function countErrors(pairs: Iterable<TextPair>): ErrorCounts {
+  return countsOf(Array.from(pairs, textEdits));
 }
 
 /** As shares, which insertions can take above 1. Against an empty reference, each insertion counts as 1. */
