@@ -6,6 +6,8 @@ export interface UtteranceLine {
   line: number;
   name: string;
   items: unknown[];
+  /** The whole line, for its other fields. */
+  row: Record<string, unknown>;
 }
 
 export function* readUtteranceLines(path: string, field: string): Generator<UtteranceLine> {
@@ -26,7 +28,7 @@ export function* readUtteranceLines(path: string, field: string): Generator<Utte
     const key = name.trim().normalize('NFC');
     if (seen.has(key)) throw lineError(path, number, `"${key}" is on line ${seen.get(key)} too. Keep one of them.`);
     seen.set(key, number);
-    yield { line: number, name: key, items };
+    yield { line: number, name: key, items, row: row as UtteranceLine['row'] };
   }
   if (seen.size === 0) throw new PretrainError(`${path} is empty. ${expected}`);
 }

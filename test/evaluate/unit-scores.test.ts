@@ -37,9 +37,9 @@ test('without phones there is only cluster use', () => {
   expect(Object.keys(scores(2, [0, 1], []))).toEqual(['clusters', 'used', 'perplexity']);
 });
 
-test('the scores are those that the authors of SpidR published', (context) => {
+test('the scores are those that the authors of SpidR published', async (context) => {
   const folder = realSpeech(context, 'phones/known-answer');
-  const result = scoreUnitsFile(join(folder, 'units.jsonl.gz'), readAlignments(join(folder, 'phones.jsonl.gz')));
+  const result = await scoreUnitsFile(join(folder, 'units.jsonl.gz'), readAlignments(join(folder, 'phones.jsonl.gz')));
   expect(result).toMatchObject({
     utterances: 5567,
     pnmi: expect.closeTo(0.636159, 5),
@@ -52,10 +52,10 @@ test.each([
   ['a unit that is no cluster', { name: 'a', units: [0, -1] }, /units.jsonl, line 1: unit 2 is not a whole number/],
   ['names that do not match', { name: 'b', units: [0] }, /No name in .*"b".*"a"/],
   ['units at 100 Hz', { name: 'a', units: Array(300).fill(0) }, /last 3.00 s, and its recording 6.00 s/],
-])('a units file is refused for %s', (_, row, message) => {
+])('a units file is refused for %s', async (_, row, message) => {
   const folder = scratch();
   fs.writeFileSync(join(folder, 'phones.jsonl'), JSON.stringify({ name: 'a', phones: Array(300).fill('A') }));
   fs.writeFileSync(join(folder, 'units.jsonl'), JSON.stringify(row));
   const alignments = readAlignments(join(folder, 'phones.jsonl'));
-  expect(() => scoreUnitsFile(join(folder, 'units.jsonl'), alignments)).toThrow(message);
+  await expect(async () => scoreUnitsFile(join(folder, 'units.jsonl'), alignments)).rejects.toThrow(message);
 });

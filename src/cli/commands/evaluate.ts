@@ -108,9 +108,9 @@ async function ofExperiment(flags: Flags): Promise<{ scores: object; text: strin
   return { scores, text: formatEvaluation(scores) };
 }
 
-function ofUnits(units: string, { phones }: Flags): { scores: object; text: string } {
+async function ofUnits(units: string, { phones }: Flags): Promise<{ scores: object; text: string }> {
   if (phones === undefined) throw new UsageError('--units are scored against alignments. Give them with --phones.');
-  const scores = scoreUnitsFile(units, readAlignments(phones));
+  const scores = await scoreUnitsFile(units, readAlignments(phones));
   const rest = scores.unaligned > 0 ? `, without ${formatCount(scores.unaligned)} that have no alignment` : '';
   const table = formatScores({ labels: scores, layers: [] });
   return { scores, text: `On ${formatCount(scores.utterances, 'utterance')}${rest}:\n${table}` };
