@@ -16,6 +16,8 @@ export interface History {
   loss: string;
   /** The validation metric that ranks checkpoints, lower being better, and the rise in it that is more than noise. */
   score: { metric: string; name: string; margin: number; format(value: number): string };
+  /** Whether a validation shows more than a model that hears nothing would reach. */
+  isLearning(record: MetricsRecord | undefined): boolean;
   /** Whether the run is still within the plateau that healthy runs start with. */
   early: boolean;
 }
@@ -89,7 +91,9 @@ export function divergence({ train, valid, loss }: History): Alarm | undefined {
     }
   }
   const [first, now] = [metric(train[0], 'loss'), recentMean(train, 'loss', 3)];
-  if (now > 2 * first) return alarm(`The training loss has risen from ${first.toFixed(2)} to ${now.toFixed(2)}.`);
+  // A head that is kept starts near 0, where one hard batch doubles the loss.
+  if (now > first + Math.max(first, 1))
+    return alarm(`The training loss has risen from ${first.toFixed(2)} to ${now.toFixed(2)}.`);
   return undefined;
 }
 
@@ -116,7 +120,9 @@ export function overfitting({ train, valid, loss, early, ...history }: History):
   const [lowest, last, training] = [metric(best, score), valid.at(-1), recentMean(train, loss, 3)];
   const since = valid.filter((record) => record.step > best.step).slice(-2);
   const worse = since.length === 2 && since.every((record) => metric(record, score) > lowest + margin);
-  if (worse && training < recentMean(upTo(train, best.step), loss, 3)) {
+  // A new CTC head writes noise and then only blanks, so on the plateau its errors dip and climb back.
+  const hasLost = history.isLearning(best) || (!early && metric(last, loss) > metric(best, loss));
+  if (worse && hasLost && training < recentMean(upTo(train, best.step), loss, 3)) {
     const [from, to] = [lowest, metric(last, score)].map(format);
     return alarm(
       `The validation ${name} has risen from ${from} at update ${formatCount(best.step)} to ${to}, while the training loss fell.`,

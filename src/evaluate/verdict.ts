@@ -23,12 +23,11 @@ export interface Schedule {
 export const PLATEAU_UPDATES = 1000;
 
 /** What a task says of its own metrics. */
-export interface Meaning extends Pick<History, 'loss' | 'score'> {
+export interface Meaning extends Pick<History, 'loss' | 'score' | 'isLearning'> {
   /** A few words for the progress bar. */
   status(metrics: Record<string, number>): string;
   /** The updates in which a healthy run may show no progress. */
   plateau(warmupUpdates: number): number;
-  isLearning(last: MetricsRecord | undefined): boolean;
   noProgress: { symptom: string; advice: string };
   /** Sentences on the validations so far. */
   figures(valid: readonly MetricsRecord[]): string[];
@@ -40,7 +39,7 @@ export function judge(records: readonly MetricsRecord[], schedule: Schedule, mea
   const { warmupUpdates, emaDecay = 0 } = schedule;
   const patience = meaning.plateau(warmupUpdates) + Math.round((3 * emaDecay) / (1 - emaDecay));
   const step = last?.step ?? 0;
-  const history: History = { train, valid, loss: meaning.loss, score: meaning.score, early: step < patience };
+  const history: History = { ...meaning, train, valid, early: step < patience };
   const learning = meaning.isLearning(last);
   const { symptom, advice } = meaning.noProgress;
   const stalled: Alarm = { name: 'no-progress', message: `After ${formatCount(step, 'update')} ${symptom}.`, advice };
