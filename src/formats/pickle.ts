@@ -37,8 +37,11 @@ export interface Unpickled {
 
 const STOP = 0x2e;
 
-export function unpickle(bytes: Buffer, start = 0): Unpickled {
-  const machine = new Machine(bytes, start);
+/** Sees each object once it has its state, and says how many of the following bytes are its data, not opcodes. */
+export type AfterState = (object: Call, following: Buffer) => number;
+
+export function unpickle(bytes: Buffer, start = 0, afterState?: AfterState): Unpickled {
+  const machine = new Machine(bytes, start, afterState);
   for (let opcode = machine.uint(1); opcode !== STOP; opcode = machine.uint(1)) {
     const operation = OPERATIONS.get(opcode);
     if (!operation) throw new PickleError(`has the unknown opcode ${opcode} at byte ${machine.position - 1}`);
@@ -57,6 +60,7 @@ class Machine {
   constructor(
     private readonly bytes: Buffer,
     public position: number,
+    private readonly afterState?: AfterState,
   ) {}
 
   take(length: number): Buffer {
@@ -152,6 +156,7 @@ class Machine {
     const target = this.top();
     if (!(target instanceof Call)) throw new PickleError('gives state to something that is not an object');
     target.state = state;
+    this.position += this.afterState?.(target, this.bytes.subarray(this.position)) ?? 0;
   }
 }
 
