@@ -1,7 +1,11 @@
 // A codebook is of use only with the very model and layer whose features it was fitted on.
+import { statSync } from 'node:fs';
 import type { StoredModel } from '../checkpoints/stored-model.js';
+import { openSafetensors } from '../formats/safetensors.js';
 import { UsageError } from '../support/errors.js';
+import { explained } from '../support/files.js';
 import { type Codebook, readCodebook, type StoredCodebook } from './codebook.js';
+import { bytesOfFile, isSafetensors, readForeignCodebook } from './foreign-codebook.js';
 
 export interface LayerCodebook extends Codebook {
   layer: number;
@@ -27,4 +31,48 @@ export function fittedTo(model: StoredModel, codebook: StoredCodebook): LayerCod
     return `was fitted with waveform normalisation ${state}. Pass ${flag}.`;
   }
   return { ...codebook, layer: origin.layer };
+}
+
+/**
+ * One of ours, which says what it was fitted on, or anyone's centroids, which are taken to be of `layer`. `assumption`
+ * is then what the user should be told.
+ */
+export async function openCodebookFor(
+  model: StoredModel,
+  path: string,
+  layer: number | undefined,
+): Promise<LayerCodebook & { assumption?: string }> {
+  if (isOwnCodebook(path)) {
+    const codebook = readCodebookFor(model, path);
+    if ((layer ?? codebook.layer) === codebook.layer) return codebook;
+    throw new UsageError(`--layer-index is ${layer}, and ${path} quantises layer ${codebook.layer}. Leave it out.`);
+  }
+  const codebook = await readForeignCodebook(path);
+  const { classes, dim } = codebook;
+  const { width, normalize } = model.encoder;
+  if (dim !== width) {
+    const remedy =
+      classes === width ? 'Transpose it, to a row for each unit.' : 'Name the model that it was fitted on.';
+    throw new UsageError(
+      `${path} has ${classes} centroids of width ${dim}, and the features of ${model.source} have width ${width}. ${remedy}`,
+    );
+  }
+  if (layer === undefined) {
+    throw new UsageError(`${path} does not say which layer it was fitted on. Give that with --layer-index.`);
+  }
+  const tap =
+    layer === 0
+      ? 'the input of the first layer'
+      : `the output of layer ${layer}, counted from 1 and before any final norm (fairseq's output_layer=${layer})`;
+  const waveforms = `waveforms ${normalize ? '' : 'not '}normalised`;
+  const assumption = `${path} does not say what it was fitted on. Assuming this model, with ${waveforms}, at ${tap}.`;
+  return { ...codebook, layer, assumption };
+}
+
+function isOwnCodebook(path: string): boolean {
+  if (explained(path, () => statSync(path)).isDirectory()) return true;
+  if (!isSafetensors(bytesOfFile(path, 32))) return false;
+  const file = openSafetensors(path);
+  file.close();
+  return 'hubert-pretrain/codebook' in file.metadata;
 }

@@ -23,7 +23,15 @@ const LAYER_KINDS = { layerIndex: is.whole(0), codebook: PATH };
 /** Writes a model as ONNX, as a Hugging Face folder, or for torchaudio. */
 export async function exportModel(options: ExportOptions & ComputeOptions, control?: Control): Promise<ExportResult> {
   const kinds = { format: is.choice(EXPORT_FORMATS), output: PATH, head: is.toggle, mask: is.toggle };
-  checkCall('exportModel', options, { ...kinds, ...LAYER_KINDS, ...INFERENCE_KINDS }, 'checkpoint', 'format', 'output');
+  const smaller = { quantize: is.choice(['int8', 'fp16']), layers: is.whole(1) };
+  checkCall(
+    'exportModel',
+    options,
+    { ...kinds, ...smaller, ...LAYER_KINDS, ...INFERENCE_KINDS },
+    'checkpoint',
+    'format',
+    'output',
+  );
   checkExportOptions(options);
   return compute('pipeline/export', 'exportModel', options, control);
 }
