@@ -1,5 +1,6 @@
 // What an export may be asked for. It loads no model code, so the command line can use it.
 import type { OpenOptions } from '../checkpoints/open.js';
+import type { Quantization } from '../runtime/model-info.js';
 import { UsageError } from '../support/errors.js';
 
 export const EXPORT_FORMATS = ['onnx', 'huggingface', 'torchaudio'] as const;
@@ -19,6 +20,10 @@ export interface ExportOptions extends OpenOptions {
   output: string;
   /** False leaves out the CTC or unit head. */
   head?: boolean;
+  /** Keep only this many of the transformer's layers, the first. Any final norm and the head stay. */
+  layers?: number;
+  /** ONNX: store the weights in 8 or 16 bits. 'int8' computes in integers too. */
+  quantize?: Quantization;
   /** ONNX: stop after this layer, counted from 1, before any final norm. This leaves out the head. */
   layerIndex?: number;
   /** ONNX: a codebook, or its labels folder, for a `units` output. */
@@ -38,12 +43,17 @@ export interface ExportResult {
   builder?: string;
 }
 
-export function checkExportOptions({ format, output, layerIndex, codebook, mask }: ExportOptions): void {
+export function checkExportOptions(options: ExportOptions): void {
+  const { format, output, layers, layerIndex, quantize, codebook, mask } = options;
   if (!EXPORT_FORMATS.includes(format)) {
     throw new UsageError(`--format is ${format}. Choose one of ${EXPORT_FORMATS.join(', ')}.`);
   }
   if (!output) throw new UsageError('--output is empty. Name the file or the folder to write.');
+  if (layers !== undefined && layerIndex !== undefined) {
+    throw new UsageError('--layers and --layer-index both say where the model ends. Give one of them.');
+  }
   const misplaced = [
+    format !== 'onnx' && quantize !== undefined && '--quantize',
     format !== 'onnx' && layerIndex !== undefined && '--layer-index',
     format === 'torchaudio' && codebook !== undefined && '--codebook',
     format === 'torchaudio' && mask === false && '--no-mask',

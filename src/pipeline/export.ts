@@ -1,6 +1,7 @@
 // The export stage: any model that can be opened, as ONNX, as a Hugging Face folder, or for torchaudio.
 import fs from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { firstLayers } from '../checkpoints/first-layers.js';
 import { EXPORT_MARK, readJsonObject, SETTINGS_FILES } from '../checkpoints/huggingface.js';
 import { openModel } from '../checkpoints/open.js';
 import { checkLayer, type StoredModel, withoutHead } from '../checkpoints/stored-model.js';
@@ -14,6 +15,7 @@ import { torchaudioBuilder, writeTorchaudio } from '../export/torchaudio.js';
 import { externalDataPath } from '../formats/onnx-file.js';
 import { WEIGHT_FILES } from '../formats/weight-names.js';
 import { readCodebookFor } from '../labels/layer-codebook.js';
+import { headOf } from '../model/heads/index.js';
 import { MissingRuntimeError } from '../runtime/onnxruntime.js';
 import { UsageError } from '../support/errors.js';
 import { type Monitor, stopIfAsked } from '../support/events.js';
@@ -24,15 +26,12 @@ const ONNX_IN_FOLDER = join('onnx', EXPORT_NAMES.onnx);
 /** With several ranks, one of them calls this. */
 export async function exportModel(options: ExportOptions, context: Context): Promise<ExportResult> {
   checkExportOptions(options);
-  const { format, layerIndex } = options;
+  const { format } = options;
   const destination = format === 'huggingface' ? folderDestination(options.output) : fileDestination(options);
   const path = format === 'huggingface' ? destination.folder : join(destination.folder, destination.main);
   const opened = await openModel(options.checkpoint, options, context);
   try {
-    checkLayer(opened, layerIndex);
-    const model = options.head === false || layerIndex !== undefined ? withoutHead(opened) : opened;
-    const codebook = options.codebook === undefined ? undefined : readCodebookFor(model, options.codebook);
-    const onnx = { layer: layerIndex, codebook, mask: options.mask };
+    const { model, onnx } = partToExport(opened, options, context);
     context.report({ type: 'note', message: `Exporting ${model.source}` });
 
     let difference: number | undefined;
@@ -45,11 +44,31 @@ export async function exportModel(options: ExportOptions, context: Context): Pro
 
     const builder = format === 'torchaudio' ? torchaudioBuilder(model) : undefined;
     const result = { path, format, bytes, difference, builder };
-    describe(result, model, context);
+    describe(result, model, onnx, context);
     return result;
   } finally {
     opened.close();
   }
+}
+
+function partToExport(
+  whole: StoredModel,
+  { head, layers, layerIndex, codebook: codebookPath, mask, quantize }: ExportOptions,
+  monitor: Monitor,
+): { model: StoredModel; onnx: OnnxOptions } {
+  checkLayer(whole, layerIndex);
+  const model = firstLayers(head === false || layerIndex !== undefined ? withoutHead(whole) : whole, layers);
+  const codebook = codebookPath === undefined ? undefined : readCodebookFor(whole, codebookPath);
+  if (codebook && codebook.layer > model.encoder.layers) {
+    throw new UsageError(`${codebookPath} quantises layer ${codebook.layer}, and --layers is ${layers}. Keep more.`);
+  }
+  if (headOf(model).vocabulary && model.encoder.layers < whole.encoder.layers) {
+    const message =
+      `The head was trained on layer ${whole.encoder.layers}, and will write nonsense from layer ${layers}. ` +
+      `Train a new one with \`hubert-pretrain finetune --layers ${layers}\`, or pass --no-head.`;
+    monitor.report({ type: 'warning', message });
+  }
+  return { model, onnx: { layer: layerIndex, codebook, mask, quantize } };
 }
 
 async function writeCheckedOnnx(
@@ -101,12 +120,11 @@ function folderDestination(folder: string): Destination {
 function describe(
   { path, format, bytes, difference, builder }: ExportResult,
   model: StoredModel,
+  onnx: OnnxOptions,
   monitor: Monitor,
 ): void {
   const note = (message: string): void => monitor.report({ type: 'note', message });
-  const checked =
-    difference === undefined ? '' : ` ONNX Runtime agrees with the engine to ${difference.toExponential(0)}.`;
-  note(`Wrote ${path} (${formatBytes(bytes)}).${checked}`);
+  note(`Wrote ${path} (${formatBytes(bytes)}).${difference === undefined ? '' : ` ${agreement(difference, onnx)}`}`);
   if (format === 'onnx' && fs.existsSync(externalDataPath(path))) {
     note(`Its weights are in ${externalDataPath(path)}: keep the two files together.`);
   }
@@ -114,4 +132,12 @@ function describe(
     note(`Load it into torchaudio.models.${builder}.`);
     if (model.encoder.normalize) note('Bring each waveform to mean 0 and variance 1 first: torchaudio does not.');
   }
+}
+
+function agreement(difference: number, { quantize }: OnnxOptions): string {
+  if (quantize !== 'int8') return `ONNX Runtime agrees with the engine to ${difference.toExponential(0)}.`;
+  return (
+    `On a test tone, rounding moves its outputs by ${Math.round(100 * difference)}%. ` +
+    'For the cost on speech, give the file to `hubert-pretrain evaluate --checkpoint`.'
+  );
 }

@@ -1,6 +1,7 @@
 import { Command, Option } from 'commander';
 import { EXPORT_FORMATS, type ExportOptions } from '../../export/options.js';
 import { exportModel } from '../../library/inference.js';
+import { QUANTIZATIONS } from '../../runtime/model-info.js';
 import { addModelOptions } from '../model-options.js';
 import { addEngineOptions, examples, integer } from '../options.js';
 import { withTerminal } from '../terminal.js';
@@ -11,7 +12,13 @@ export function command(): Command {
     .addOption(new Option('--format <name>', 'what to write').choices(EXPORT_FORMATS).default('onnx'))
     .requiredOption('--output <path>', 'the file to write, or the folder for huggingface')
     .option('--no-head', 'write the encoder alone, without its CTC or unit head')
+    .option('--layers <n>', "keep only the transformer's first layers", integer(1))
     .optionsGroup('ONNX:')
+    .addOption(
+      new Option('--quantize <type>', 'int8: a quarter of the size, and faster; fp16: half the size').choices(
+        QUANTIZATIONS,
+      ),
+    )
     .option('--layer-index <n>', 'stop after this layer, counted from 1', integer())
     .option('--codebook <path>', "add a `units` output from this codebook, or this labels folder's")
     .option('--no-mask', 'leave out the attention_mask input');
@@ -20,6 +27,7 @@ export function command(): Command {
       'after',
       examples(
         'hubert-pretrain export --checkpoint exp --format onnx --output hubert.onnx',
+        'hubert-pretrain export --checkpoint exp --quantize int8 --output small.onnx',
         'hubert-pretrain export --checkpoint exp --format huggingface --output my-hubert',
         'hubert-pretrain export --checkpoint exp/iteration-1 --codebook exp/iteration-2/labels --output units.onnx',
       ),
