@@ -1,15 +1,8 @@
 // An export is built and checked in a hidden folder, and only then moved to where it was asked for.
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';
-import { explained } from '../support/files.js';
-
-export interface Destination {
-  folder: string;
-  /** The file, below `folder`, without which nothing loads. It goes last, so a mix of two exports never has one. */
-  main: string;
-  /** What an earlier export may have left, and must not outlast it. */
-  stale: readonly string[];
-}
+import { explained, makeFolder } from '../support/files.js';
+import type { Destination } from './destination.js';
 
 /** Gives the bytes written. Other files in the folder are left alone. */
 export async function staged(
@@ -18,9 +11,11 @@ export async function staged(
 ): Promise<number> {
   // The name is fixed, so that the same command clears what a killed one left.
   const staging = join(folder, `.${main}.partial`);
-  const created = explained(folder, () => {
+  const isNew = !fs.existsSync(folder);
+  makeFolder(folder);
+  explained(folder, () => {
     fs.rmSync(staging, { recursive: true, force: true });
-    return fs.mkdirSync(staging, { recursive: true });
+    fs.mkdirSync(staging);
   });
   try {
     await fill(staging);
@@ -32,13 +27,13 @@ export async function staged(
       for (const name of [...(others.length > 0 ? [main] : []), ...stale])
         fs.rmSync(join(folder, name), { force: true });
       for (const name of [...others, main]) {
-        fs.mkdirSync(dirname(join(folder, name)), { recursive: true });
+        makeFolder(dirname(join(folder, name)));
         fs.renameSync(join(staging, name), join(folder, name));
       }
     });
     return bytes;
   } finally {
     fs.rmSync(staging, { recursive: true, force: true });
-    if (created && !created.endsWith('.partial') && fs.readdirSync(folder).length === 0) fs.rmdirSync(folder);
+    if (isNew && fs.readdirSync(folder).length === 0) fs.rmdirSync(folder);
   }
 }

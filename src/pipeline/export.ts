@@ -1,34 +1,31 @@
 // The export stage: any model that can be opened, as ONNX, as a Hugging Face folder, or for torchaudio.
 import fs from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { firstLayers } from '../checkpoints/first-layers.js';
-import { EXPORT_MARK, readJsonObject, SETTINGS_FILES } from '../checkpoints/huggingface.js';
 import { openModel } from '../checkpoints/open.js';
 import { checkLayer, type StoredModel, withoutHead } from '../checkpoints/stored-model.js';
 import type { Context } from '../engine/context.js';
-import { TOKENIZER_FILES, writeHuggingFace } from '../export/huggingface.js';
+import { destinationOf, ONNX_IN_FOLDER } from '../export/destination.js';
+import { writeHuggingFace } from '../export/huggingface.js';
 import { type OnnxOptions, writeOnnxModel } from '../export/onnx.js';
 import { checkOnnx } from '../export/onnx-check.js';
-import { checkExportOptions, EXPORT_NAMES, type ExportOptions, type ExportResult } from '../export/options.js';
-import { type Destination, staged } from '../export/staging.js';
+import { checkExportOptions, type ExportOptions, type ExportResult } from '../export/options.js';
+import { staged } from '../export/staging.js';
 import { torchaudioBuilder, writeTorchaudio } from '../export/torchaudio.js';
 import { externalDataPath } from '../formats/onnx-file.js';
-import { WEIGHT_FILES } from '../formats/weight-names.js';
 import { readCodebookFor } from '../labels/layer-codebook.js';
 import { headOf } from '../model/heads/index.js';
 import { MissingRuntimeError } from '../runtime/onnxruntime.js';
 import { UsageError } from '../support/errors.js';
 import { type Monitor, stopIfAsked } from '../support/events.js';
+import { followLinks } from '../support/files.js';
 import { formatBytes } from '../support/format.js';
-
-const ONNX_IN_FOLDER = join('onnx', EXPORT_NAMES.onnx);
 
 /** With several ranks, one of them calls this. */
 export async function exportModel(options: ExportOptions, context: Context): Promise<ExportResult> {
   checkExportOptions(options);
   const { format } = options;
-  const destination = format === 'huggingface' ? folderDestination(options.output) : fileDestination(options);
-  const path = format === 'huggingface' ? destination.folder : join(destination.folder, destination.main);
+  const destination = destinationOf(options);
   const opened = await openModel(options.checkpoint, options, context);
   try {
     const { model, onnx } = partToExport(opened, options, context);
@@ -43,7 +40,7 @@ export async function exportModel(options: ExportOptions, context: Context): Pro
     });
 
     const builder = format === 'torchaudio' ? torchaudioBuilder(model) : undefined;
-    const result = { path, format, bytes, difference, builder };
+    const result = { path: destination.path, format, bytes, difference, builder };
     describe(result, model, onnx, context);
     return result;
   } finally {
@@ -88,35 +85,6 @@ async function writeCheckedOnnx(
   }
 }
 
-function fileDestination({ output, format, checkpoint }: ExportOptions): Destination {
-  const isFolder = /[/\\]$/.test(output) || (fs.existsSync(output) && fs.statSync(output).isDirectory());
-  const path = isFolder ? join(output, EXPORT_NAMES[format]) : output;
-  const [folder, main] = [dirname(path), basename(path)];
-  if (/\.(safetensors|json)$/.test(main) || (format === 'onnx' && /\.(pt|pth|ckpt|bin)$/.test(main))) {
-    throw new UsageError(
-      `--output ${output} has the ending of another format. Use a name like ${EXPORT_NAMES[format]}.`,
-    );
-  }
-  if (fs.existsSync(path) && fs.existsSync(checkpoint) && fs.realpathSync(path) === fs.realpathSync(checkpoint)) {
-    throw new UsageError(`--output ${output} is the checkpoint itself. Choose another name.`);
-  }
-  return { folder, main, stale: format === 'onnx' ? [externalDataPath(main)] : [] };
-}
-
-/** A folder may hold anything but a model or settings that are not an earlier export of ours. */
-function folderDestination(folder: string): Destination {
-  const main = 'config.json';
-  const exists = (name: string): boolean => fs.existsSync(join(folder, name));
-  // transformers keeps our mark when it saves a model that was trained on from an export, and adds its own.
-  const config = readJsonObject(folder, main);
-  const isOurs = config ? EXPORT_MARK in config && !('transformers_version' in config) : exists(`.${main}.partial`);
-  const taken = [...SETTINGS_FILES, ...WEIGHT_FILES, ...TOKENIZER_FILES, ONNX_IN_FOLDER].find(exists);
-  if (taken && !isOurs) {
-    throw new UsageError(`${folder} already has a ${taken} that is not an earlier export. Choose another --output.`);
-  }
-  return { folder, main, stale: isOurs ? [...TOKENIZER_FILES, externalDataPath(ONNX_IN_FOLDER)] : [] };
-}
-
 function describe(
   { path, format, bytes, difference, builder }: ExportResult,
   model: StoredModel,
@@ -125,9 +93,8 @@ function describe(
 ): void {
   const note = (message: string): void => monitor.report({ type: 'note', message });
   note(`Wrote ${path} (${formatBytes(bytes)}).${difference === undefined ? '' : ` ${agreement(difference, onnx)}`}`);
-  if (format === 'onnx' && fs.existsSync(externalDataPath(path))) {
-    note(`Its weights are in ${externalDataPath(path)}: keep the two files together.`);
-  }
+  const weights = externalDataPath(followLinks(path));
+  if (format === 'onnx' && fs.existsSync(weights)) note(`Its weights are in ${weights}: keep the two files together.`);
   if (builder) {
     note(`Load it into torchaudio.models.${builder}.`);
     if (model.encoder.normalize) note('Bring each waveform to mean 0 and variance 1 first: torchaudio does not.');

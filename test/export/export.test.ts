@@ -117,7 +117,22 @@ test('only an earlier export is overwritten', async () => {
   await expect(exported({ format: 'huggingface', output: pretrained })).rejects.toThrow(/not an earlier export/);
   await expect(exported({ output: join(pretrained, 'model.safetensors') })).rejects.toThrow(/ending of another format/);
   const { path } = await exported({ format: 'torchaudio' });
-  await expect(exported({ format: 'torchaudio', checkpoint: path, output: path })).rejects.toThrow(/checkpoint itself/);
+  await expect(exported({ format: 'torchaudio', checkpoint: path, output: path })).rejects.toThrow(/would replace/);
+  const { path: folder } = await exported({ format: 'huggingface' });
+  const inPlace = { format: 'huggingface', checkpoint: folder, output: folder, layers: 1 };
+  await expect(exported(inPlace)).rejects.toThrow(/would replace/);
+  await exported({ checkpoint: folder, output: join(folder, 'onnx') });
+});
+
+test('a link is written through, and a pipe or too long a name is refused', async () => {
+  const [link, pipe, target] = ['link.onnx', 'pipe', 'target.onnx'].map((name) => join(scratch(), name));
+  fs.symlinkSync(target, link);
+  const { path, bytes } = await exported({ output: link });
+  expect([path, fs.readlinkSync(link), fs.statSync(target).size]).toEqual([link, target, bytes]);
+  execFileSync('mkfifo', [pipe]);
+  await expect(exported({ output: pipe })).rejects.toThrow(/is a pipe/);
+  await exported({ output: join(scratch(), 'a'.repeat(240)) });
+  await expect(exported({ output: join(scratch(), 'a'.repeat(241)) })).rejects.toThrow(/more than 240 bytes/);
 });
 
 test('scripts/export-onnx prints the path alone, and a wrong call exits with 2', () => {

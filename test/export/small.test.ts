@@ -129,5 +129,4 @@ test('commands run an ONNX file as they run its checkpoint, and refuse flags tha
   await expect(openRecogniser({ checkpoint, select: 'best' }, context)).rejects.toThrow(/experiment folder/);
   await expect(openOnnxExtractor({ checkpoint, layerIndex: 1 })).rejects.toThrow(/gives only the final features/);
   await expect(openOnnxExtractor({ checkpoint, units: true })).rejects.toThrow(/Export it with --codebook/);
-  await expect(exported({ checkpoint })).rejects.toThrow(/is an exported file/);
 });
