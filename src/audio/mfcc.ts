@@ -143,3 +143,14 @@ function subtractMeans(features: Float32Array): void {
     for (let i = k; i < features.length; i += MFCC_DIM) features[i] -= mean;
   }
 }
+
+/** Brings each feature of mean 0 to variance 1, in place. One that never changes stays 0. */
+export function divideByDeviations(features: Float32Array): Float32Array {
+  for (let k = 0; k < MFCC_DIM; k++) {
+    let squares = 0;
+    for (let i = k; i < features.length; i += MFCC_DIM) squares += features[i] * features[i];
+    const scale = 1 / Math.sqrt((squares * MFCC_DIM) / features.length + 1e-5);
+    for (let i = k; i < features.length; i += MFCC_DIM) features[i] *= scale;
+  }
+  return features;
+}

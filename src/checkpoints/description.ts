@@ -1,5 +1,7 @@
 // The check that a description read from a file can be built, before anything is allocated for it.
+
 import type { EncoderConfig } from '../model/config.js';
+import { FRONT_END_NAMES } from '../model/front-ends/index.js';
 import { headOf } from '../model/heads/index.js';
 import { isCount, isObject } from '../support/json.js';
 import type { ModelDescription } from './stored-model.js';
@@ -19,6 +21,7 @@ function encoderProblem(encoder: EncoderConfig): string | undefined {
   const wrong =
     SIZES.find((key) => !isSize(encoder[key])) ??
     SWITCHES.find((key) => typeof encoder[key] !== 'boolean') ??
+    (FRONT_END_NAMES.includes(encoder.frontEnd ?? 'conv') ? undefined : 'frontEnd') ??
     (['group', 'layer'].includes(encoder.convNorm) ? undefined : 'convNorm') ??
     (Number.isFinite(encoder.normalizeEpsilon) && encoder.normalizeEpsilon > 0 ? undefined : 'normalizeEpsilon');
   if (wrong) return `the encoder's ${wrong} is ${JSON.stringify(encoder[wrong]) ?? 'missing'}`;

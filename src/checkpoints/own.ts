@@ -8,7 +8,8 @@ import { type Format, readStored, writeStored } from '../support/stored-json.js'
 import { descriptionProblem } from './description.js';
 import { type ModelDescription, type StoredModel, storedModel } from './stored-model.js';
 
-const MODEL: Format = { name: 'model', version: 1 };
+/** Version 2 may have a `frontEnd` and a linear head. */
+const MODEL: Format = { name: 'model', version: 2 };
 export const TRAINING_STATE: Format = { name: 'training-state', version: 1 };
 
 export const CHECKPOINT_FILES = {

@@ -65,6 +65,12 @@ export interface Layers {
   /** [B, N] → [B, N], each row at mean 0 and variance 1 over its length. Padding comes out as 0. No gradient. */
   standardize(waveforms: Tensor, lengths: Lengths | undefined, epsilon: number): Tensor;
 
+  /**
+   * Waveforms [B, N] → [B, T, 160] on the model's grid: two log-mel spectra for each frame, as filterbank.ts defines
+   * them, less each channel's mean over the row's own frames. Padding comes out as 0. No gradient.
+   */
+  logMel(waveforms: Tensor, lengths: Lengths | undefined): Tensor;
+
   /** GELU(norm(unpadded convolution)): [B, T, C] or waveforms [B, N] → [B, T′, C′]. `lengths` are the input's. */
   convBlock(x: Tensor, block: ConvBlock, lengths: Lengths | undefined): Tensor;
 

@@ -24,6 +24,15 @@ export interface AdamStep {
   gradientScale: number;
 }
 
+/** X ← a·X + b·(XXᵀ)X + c·(XXᵀ)²X, `steps` times, from X over its Frobenius norm, which is floored at `epsilon`. */
+export interface NewtonSchulz {
+  coefficients: readonly [a: number, b: number, c: number];
+  steps: number;
+  epsilon: number;
+}
+
+export type Term = readonly [factor: number, slot: Slot];
+
 export interface Parameters {
   readonly shapes: readonly ParameterShape[];
 
@@ -46,6 +55,12 @@ export interface Parameters {
 
   /** slot ← keep · slot + (1 − keep) · toward. A `keep` of 0 copies. */
   blend(slot: Slot, toward: Slot, keep: number): void;
+
+  /** For these parameters, the sum of the two terms replaces the slot of the first. */
+  combine(names: readonly string[], into: Term, added: Term): void;
+
+  /** Brings the singular values of these matrices, which have one shape, near 1. */
+  orthogonalize(names: readonly string[], slot: Slot, method: NewtonSchulz): void;
 
   /** Exchanges two slots, exactly. */
   swap(a: Slot, b: Slot): void;

@@ -1,5 +1,5 @@
 // The features that are clustered, computed a window at a time so that memory does not grow with a recording.
-import { MFCC_DIM } from '../audio/mfcc.js';
+import { divideByDeviations, MFCC_DIM } from '../audio/mfcc.js';
 import { loadEncoder } from '../checkpoints/load.js';
 import type { StoredModel } from '../checkpoints/stored-model.js';
 import type { DecodePool, DecodeRequest } from '../data/decode-pool.js';
@@ -25,9 +25,10 @@ export interface Features {
   close(): void;
 }
 
-export function mfccFeatures(meanNorm: boolean): Features {
+/** `varianceNorm` needs `meanNorm`. */
+export function mfccFeatures(meanNorm: boolean, varianceNorm = false): Features {
   return {
-    origin: { featureType: 'mfcc', meanNorm },
+    origin: { featureType: 'mfcc', meanNorm, ...(varianceNorm && { varianceNorm }) },
     dim: MFCC_DIM,
     rate: 100,
     windows: (total) =>
@@ -38,7 +39,7 @@ export function mfccFeatures(meanNorm: boolean): Features {
           : { offset, samples: total - offset, keepFrom: 2 * keepFrom, keepTo: labelCount(total - offset, 100) },
       ),
     inThreads: { mfcc: { meanNorm } },
-    finish: (decoded) => decoded,
+    finish: (decoded) => (varianceNorm ? divideByDeviations(decoded) : decoded),
     close: () => {},
   };
 }

@@ -7,6 +7,8 @@ export interface MfccOrigin {
   featureType: 'mfcc';
   /** Whether each utterance's mean was subtracted. */
   meanNorm: boolean;
+  /** Present if each utterance was then brought to variance 1. */
+  varianceNorm?: true;
 }
 
 export interface LayerOrigin {
@@ -20,3 +22,7 @@ export interface LayerOrigin {
 }
 
 export type FeatureOrigin = MfccOrigin | LayerOrigin;
+
+export function describeMfcc({ meanNorm, varianceNorm }: { meanNorm: boolean; varianceNorm?: boolean }): string {
+  return `${varianceNorm ? 'mean- and variance-normalised ' : meanNorm ? 'mean-normalised ' : ''}MFCC`;
+}

@@ -1,7 +1,10 @@
 // The sizes of HuBERT (Hsu et al., 2021, table I), as torchaudio builds them.
+import type { FrontEndName } from './front-ends/index.js';
 
 /** What a checkpoint must say of its encoder for the weights to mean the same function. */
 export interface EncoderConfig {
+  /** 'conv' where absent. Only that one reads the next three. */
+  frontEnd?: FrontEndName;
   convChannels: number;
   /** 'group' normalises the first convolution only; 'layer' normalises all seven. */
   convNorm: 'group' | 'layer';
@@ -75,7 +78,7 @@ const large: EncoderConfig = {
   normalize: true,
 };
 
-export const MODEL_NAMES = ['tiny', 'base', 'large', 'xlarge'] as const;
+export const MODEL_NAMES = ['tiny', 'small', 'base', 'large', 'xlarge'] as const;
 export type ModelName = (typeof MODEL_NAMES)[number];
 
 export const MODEL_SIZES: Record<ModelName, ModelSize> = {
@@ -92,6 +95,19 @@ export const MODEL_SIZES: Record<ModelName, ModelSize> = {
     },
     finalDim: 128,
   },
+  small: {
+    encoder: {
+      ...base,
+      convChannels: 128,
+      width: 512,
+      layers: 8,
+      heads: 8,
+      feedForward: 2048,
+      normFirst: true,
+      positionKernel: 32,
+    },
+    finalDim: 256,
+  },
   base: { encoder: base, finalDim: 256 },
   large: { encoder: large, finalDim: 768 },
   xlarge: {
@@ -106,4 +122,14 @@ export function sizeOf({ width, layers }: EncoderConfig): ModelName | undefined 
     const size = MODEL_SIZES[name].encoder;
     return size.width >= base.width ? size.width <= width : size.width === width && size.layers === layers;
   });
+}
+
+/** Widths are multiples of this, which divides into heads and into the groups of the positional convolution. */
+export const WIDTH_STEP = 32;
+
+/** The same design at another size. It is pre-norm, which trains at any depth with little tuning. */
+export function resized(encoder: EncoderConfig, width = encoder.width, layers = encoder.layers): EncoderConfig {
+  if (width === encoder.width && layers === encoder.layers) return encoder;
+  const heads = width === encoder.width ? encoder.heads : width / (width > 256 && width % 64 === 0 ? 64 : WIDTH_STEP);
+  return { ...encoder, width, layers, heads, feedForward: 4 * width, normFirst: true };
 }

@@ -1,17 +1,19 @@
 // What pretraining is for: waveforms in, contextual features out. torchaudio calls it `wav2vec2`.
 import type { Affine, Layers, Lengths, Norm, Tensor } from '../engine/layers.js';
 import type { EncoderConfig } from './config.js';
-import { type ExtractedFrames, FeatureExtractor } from './feature-extractor.js';
+import type { ExtractedFrames, Extractor } from './front-ends/front-end.js';
+import { frontEndOf } from './front-ends/index.js';
 import type { Noise } from './noise.js';
 import { Transformer, type TransformerOptions } from './transformer.js';
 import type { Weights } from './weights.js';
 
 export const ENCODER_PREFIX = 'wav2vec2.';
 export const EXTRACTOR_PREFIX = `${ENCODER_PREFIX}feature_extractor.`;
+export const LAYERS_PREFIX = `${ENCODER_PREFIX}encoder.transformer.layers.`;
 
 export class Encoder {
-  readonly extractor: FeatureExtractor;
-  private readonly projectionNorm: Norm;
+  readonly extractor: Extractor;
+  private readonly projectionNorm: Norm | undefined;
   private readonly projection: Affine;
   readonly transformer: Transformer;
 
@@ -20,17 +22,18 @@ export class Encoder {
     root: Weights,
   ) {
     const weights = root.at('wav2vec2');
-    this.extractor = new FeatureExtractor(config, weights.at('feature_extractor'));
+    const { channels, isLearnt, declare } = frontEndOf(config);
+    this.extractor = declare(weights.at('feature_extractor'));
     const projection = weights.at('encoder.feature_projection');
-    this.projectionNorm = projection.norm('layer_norm', config.convChannels);
-    this.projection = projection.linear('projection', config.convChannels, config.width);
+    this.projectionNorm = isLearnt ? projection.norm('layer_norm', channels) : undefined;
+    this.projection = projection.linear('projection', channels, config.width);
     this.transformer = new Transformer(config, weights.at('encoder.transformer'));
   }
 
   /** The extractor's frames → the transformer's width, [B, T, D]. Masking comes after this. */
   project(ops: Layers, { x, lengths }: ExtractedFrames, noise?: Noise): Tensor {
     return ops.scope(() => {
-      const projected = ops.linear(ops.layerNorm(x, this.projectionNorm), this.projection);
+      const projected = ops.linear(this.projectionNorm ? ops.layerNorm(x, this.projectionNorm) : x, this.projection);
       return ops.zeroPadding(ops.dropout(projected, noise?.projection), lengths);
     });
   }

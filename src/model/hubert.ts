@@ -3,7 +3,7 @@ import type { Engine } from '../engine/engine.js';
 import type { Tensor } from '../engine/layers.js';
 import type { EncoderConfig } from './config.js';
 import { Encoder } from './encoder.js';
-import type { ExtractedFrames } from './feature-extractor.js';
+import type { ExtractedFrames } from './front-ends/front-end.js';
 import type { HeadLayer } from './heads/head.js';
 import { type HeadDescription, headOf } from './heads/index.js';
 import type { Noise } from './noise.js';

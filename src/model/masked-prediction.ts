@@ -1,8 +1,10 @@
 // Predicting the cluster labels of masked frames (Hsu et al., 2021, §II-B).
+
 import type { Engine } from '../engine/engine.js';
 import type { Tensor } from '../engine/layers.js';
 import { frameCount } from '../support/frames.js';
 import { elementCount } from '../support/shapes.js';
+import { frontEndOf } from './front-ends/index.js';
 import type { Hubert, MaskedAudio } from './hubert.js';
 import type { Noise } from './noise.js';
 
@@ -50,7 +52,11 @@ export function predictMasked(
     return {
       masked: predict(framesWhere(batch, frames, 1)),
       unmasked: predict(framesWhere(batch, frames, 0)),
-      featurePenalty: ops.weightedSum([[1 / elementCount(x.shape), ops.sumOfSquares(ops.zeroPadding(x, lengths))]]),
+      featurePenalty: ops.weightedSum(
+        frontEndOf(model.encoder.config).isLearnt
+          ? [[1 / elementCount(x.shape), ops.sumOfSquares(ops.zeroPadding(x, lengths))]]
+          : [],
+      ),
     };
   });
 }

@@ -3,7 +3,6 @@
 import { DEVICES, ENGINE_NAMES } from '../engine/choose.js';
 import { PRECISIONS } from '../engine/engine.js';
 import { EXPORT_FORMATS } from '../export/options.js';
-import { type EncoderConfig, MODEL_SIZES, type ModelName, sizeOf } from '../model/config.js';
 import { UsageError } from '../support/errors.js';
 import { OPTIMIZERS } from '../train/optimizers/optimizer.js';
 import { SCHEDULES } from '../train/schedule.js';
@@ -113,22 +112,6 @@ type UnsetMachine =
 export type Unset = 'config' | 'maxTime' | UnsetMachine;
 export type MachineSettings = Resolved<typeof MACHINE_SETTINGS, UnsetMachine>;
 export type LoopSettings = Resolved<typeof UPDATE_SETTINGS & typeof WATCH_SETTINGS, never>;
-
-/** The encoder of `source`, which `reference` names, or else a new one. A --model-name that contradicts it is refused. */
-export function resolveSize(
-  { modelName, normalize }: { modelName?: ModelName; normalize?: boolean },
-  source: { encoder: EncoderConfig } | undefined,
-  reference: string | null,
-  defaultName: ModelName,
-): { modelName?: ModelName; encoder: EncoderConfig } {
-  const encoder = source?.encoder ?? MODEL_SIZES[modelName ?? defaultName].encoder;
-  const size = sizeOf(encoder);
-  // Any narrow model may be trained as tiny is, if that is asked for.
-  if (modelName && modelName !== (size ?? 'tiny')) {
-    throw new UsageError(`--model-name ${modelName} is not the size of ${reference}. Leave it out.`);
-  }
-  return { modelName: modelName ?? size, encoder: { ...encoder, normalize: normalize ?? encoder.normalize } };
-}
 
 type Derived = 'holdUpdates' | 'validInterval' | 'logInterval' | 'secondsPerBatch' | 'secondsPerUpdate';
 

@@ -3,7 +3,7 @@ import { SELECTIONS } from '../checkpoints/find.js';
 import { SUBSETS } from '../data/transcripts/source.js';
 import { LETTER_CASES, PUNCTUATION_RULES } from '../model/vocabulary.js';
 import { MACHINE_SETTINGS, RUN_SETTINGS, type Unset, UPDATE_SETTINGS, WATCH_SETTINGS } from './common.js';
-import { PRETRAIN_SETTINGS } from './pretrain.js';
+import { SIZE_TYPES } from './size.js';
 import { type Known, type Resolved, section, type Table, type Values } from './table.js';
 import * as is from './values.js';
 
@@ -44,7 +44,16 @@ export const FINETUNE_SETTINGS = single({
     "an experiment, a checkpoint or a Hugging Face name; none for new weights (default: the experiment's own)",
   ),
   select: model(is.choice(SELECTIONS), 'which checkpoint of an experiment folder is meant', { default: 'latest' }),
-  modelName: model(PRETRAIN_SETTINGS.modelName.type, "the size, with --checkpoint none (default: the checkpoint's)"),
+  modelName: model(SIZE_TYPES.modelName, "the size, with --checkpoint none (default: the checkpoint's)"),
+  width: model(SIZE_TYPES.width, 'a width of your own, with --checkpoint none', { default: null }),
+  layers: model(SIZE_TYPES.layers, "keep only the checkpoint's first layers; with --checkpoint none, the depth", {
+    default: null,
+  }),
+  frontEnd: model(
+    SIZE_TYPES.frontEnd,
+    "with --checkpoint none, what the model hears through (default: the checkpoint's)",
+    { before: 'conv' },
+  ),
   normalize: model(is.toggle, 'bring each waveform to mean 0 and variance 1 (default: as the checkpoint says)'),
   keepHead: model(is.toggle, "go on with the checkpoint's CTC head and vocabulary", { default: false }),
   freezeExtractor: model(is.toggle, 'never train the convolutions (default: on, unless the weights are new)'),

@@ -4,13 +4,14 @@ import { DATASETS } from '../data/manifest-snapshot.js';
 import { FEATURE_TYPES } from '../labels/origin.js';
 import { MAX_CLASSES } from '../labels/record.js';
 import { RECIPE_LOSS_WEIGHTS } from '../loss/hubert-loss.js';
-import { MODEL_NAMES } from '../model/config.js';
+import { UNIT_HEADS } from '../model/heads/index.js';
 import { PRETRAINING_MASK } from '../model/masking.js';
 import { MACHINE_SETTINGS, RUN_SETTINGS, type Unset, UPDATE_SETTINGS, WATCH_SETTINGS } from './common.js';
+import { SIZE_TYPES } from './size.js';
 import { type Known, type Options, type Resolved, section, withDefaults } from './table.js';
 import * as is from './values.js';
 
-const RECIPES = ['base', 'large', 'xlarge', 'continue'] as const;
+const RECIPES = ['fast', 'base', 'large', 'xlarge', 'continue'] as const;
 const STAGES = ['manifest', 'label', 'train'] as const;
 
 // The manifests know what they were made from, and refuse a change by themselves.
@@ -42,6 +43,7 @@ export const LABEL_SETTINGS = {
     'that layer, from 1, or auto for the best by --phones (default: 6, then 9, of 12)',
   ),
   mfccMeanNorm: labels(is.toggle, "subtract each utterance's mean from its MFCCs (default: only for the demo)"),
+  mfccVarianceNorm: labels(is.toggle, 'also bring them to variance 1', { default: false }),
 };
 
 const method = section({ group: 'The run:', change: 'free' });
@@ -53,25 +55,42 @@ export const PRETRAIN_SETTINGS = {
   ...CORPUS_SETTINGS,
   ...RUN_SETTINGS,
   iterations: method(is.whole(1, 100), 'rounds of labelling and training', { default: 1 }),
-  recipe: method(is.optional(is.choice(RECIPES)), "the paper's settings, or those for continuing a released model", {
-    change: 'fixed',
-    default: null,
-  }),
+  recipe: method(
+    is.optional(is.choice(RECIPES)),
+    "fast for one GPU, the paper's settings, or those for continuing a released model",
+    {
+      change: 'fixed',
+      default: null,
+    },
+  ),
+  budget: method(
+    is.optional(is.duration),
+    'choose the size, batch, updates and iterations to end in this time, such as 24h',
+    {
+      change: 'fixed',
+      default: null,
+    },
+  ),
   stopAfter: method(is.choice(STAGES), 'do no more than this stage', { change: 'call' }),
   dryRun: method(is.toggle, 'time a few updates, and forecast time, memory and disk', { change: 'call' }),
   ...LABEL_SETTINGS,
 
-  modelName: model(
-    is.choice(MODEL_NAMES, (given) => given.replace(/^hubert_pretrain_/, '')),
-    'the size, with or without hubert_pretrain_ (default: base)',
-  ),
+  modelName: model(SIZE_TYPES.modelName, 'the size, with or without hubert_pretrain_ (default: base)'),
+  width: model(SIZE_TYPES.width, 'a width of your own; the layers are then pre-norm', { default: null }),
+  layers: model(SIZE_TYPES.layers, 'a depth of your own, likewise', { default: null }),
+  frontEnd: model(SIZE_TYPES.frontEnd, 'convolutions, or log-mel spectra (default: conv)', { before: 'conv' }),
+  head: model(is.choice(UNIT_HEADS), 'what predicts the labels', { default: 'cosine' }),
+  warmStart: model(is.toggle, 'start each later iteration from the weights of the one before', { default: false }),
   initFrom: model(
     is.optional(is.text('model', 'model')),
     'continue from this model: an experiment, a checkpoint or a Hugging Face name',
     { default: null },
   ),
-  headOnlyUpdates: model(is.whole(0), 'with --init-from, updates of a new head alone (default: 10%, at most 2000)'),
-  headLearningRate: model(is.positive, 'with --init-from, the peak rate of a new head (default: 5e-4; 1e-3 for tiny)'),
+  headOnlyUpdates: model(is.whole(0), 'from earlier weights, updates of a new head alone (default: 10%, at most 2000)'),
+  headLearningRate: model(
+    is.positive,
+    'from earlier weights, the peak rate of a new head (default: 5e-4; 1e-3 for tiny)',
+  ),
   normalize: model(is.toggle, 'bring each waveform to mean 0 and variance 1 (default: for large and xlarge)'),
   dropout: model(is.belowOne, 'projection, attention and hidden dropout (default: 0.1 for base, else 0)'),
   layerDrop: model(is.belowOne, 'the chance that a batch skips a layer (default: 0.05 for base, else 0)'),
@@ -87,6 +106,10 @@ export const PRETRAIN_SETTINGS = {
   ...UPDATE_SETTINGS,
   windowSeconds: audio(is.between(0.025, 120), 'longer files are read in windows (default: 15.625; 4 for tiny)'),
   minSeconds: audio(is.nonNegative, 'shorter files are left out', { default: 2 }),
+  warp: audio(is.between(0, 0.5), "scale each row's frequencies and pace by up to this share, such as 0.18", {
+    default: 0,
+  }),
+  mixProb: audio(is.between(0, 1), 'the share of rows with another voice mixed in, 5 to 20 dB down', { default: 0 }),
   pad: audio(is.toggle, "pad a batch's rows to the longest, instead of cropping to the shortest", { default: false }),
 
   ...WATCH_SETTINGS,

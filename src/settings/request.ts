@@ -91,7 +91,8 @@ export async function settle(
 ): Promise<{ known: Record<string, unknown>; changes: string[] }> {
   const folder = layout.run(request.expDir, run);
   const iteration = run === 'finetune' ? 1 : run;
-  const stored = readRunSettings(folder)?.settings ?? {};
+  const found = readRunSettings(folder)?.settings;
+  const stored = found ? { ...asOlderRunsHad(table), ...found } : {};
   const [explicit, now] = [valuesFor(request.explicit, iteration), valuesFor(request.now, iteration)];
   const known = { ...valuesFor(request.recipe, iteration), ...explicit };
   const trained = checkpointSteps(folder).length > 0;
@@ -116,4 +117,10 @@ export async function settle(
     `${folder} already has ${trained ? 'checkpoints' : 'labels'}, so these cannot change: ${refused.join('; ')}. ` +
       `Leave them out to continue it, or use a new --exp-dir${longer ? `, with --init-from ${request.expDir} to train longer` : ''}.`,
   );
+}
+
+/** For the settings that a run stored by an earlier release lacks. */
+function asOlderRunsHad(table: Table): Record<string, unknown> {
+  const values = Object.entries(table).map(([name, setting]) => [name, setting.before ?? setting.default]);
+  return Object.fromEntries(values.filter(([, value]) => value !== undefined));
 }

@@ -1,10 +1,12 @@
 // From what was given, and the facts that bear on it, to every setting of fine-tuning. It reads and writes nothing.
+import { refuseUnfitFormats } from '../export/fit.js';
 import type { CtcHead } from '../model/heads/ctc.js';
 import type { ModelDescription } from '../model/hubert.js';
 import type { Vocabulary } from '../model/vocabulary.js';
-import { resolveLoop, resolveSize } from './common.js';
+import { resolveLoop } from './common.js';
 import { defaultRecipe } from './defaults.js';
 import type { FinetuneSettings, GivenFinetuning } from './finetune.js';
+import { newSize, type Size, sizeOfStart } from './size.js';
 import type { StartingModel } from './stored.js';
 
 export interface Facts {
@@ -38,8 +40,8 @@ export function resolve(
   given: GivenFinetuning & Pick<FinetuneSettings, 'train' | 'checkpoint'>,
   { ranks, hours, vocabulary, source }: Facts,
 ): FinetunePlan {
-  const { modelName, encoder } = resolveSize(given, source, given.checkpoint, 'base');
-  const recipe = defaultRecipe(modelName).finetuning;
+  const { encoder, settings: size } = resolveSize(given, source);
+  const recipe = defaultRecipe(size.modelName).finetuning;
   const freezes = given.checkpoint !== null && !given.keepHead && hours < MOST_HOURS_FROZEN;
   const { maxUpdates = updatesFor(hours) } = given;
   const frozen = maxUpdates >= LENGTHS[0].updates ? RECIPE.frozenUpdates : Math.floor(maxUpdates / 2);
@@ -58,7 +60,7 @@ export function resolve(
   const settings = Object.freeze({
     ...given,
     ...{ letterCase: vocabulary.letterCase, punctuation: vocabulary.punctuation },
-    ...{ modelName, normalize: encoder.normalize, freezeExtractor, freezeEncoderUpdates, maskChannelLength },
+    ...{ ...size, freezeExtractor, freezeEncoderUpdates, maskChannelLength },
     ...{ maxUpdates, warmupUpdates, learningRate, ...loop, decayUpdates: rest(warmupUpdates, loop.holdUpdates) },
     ...{ headWarmupUpdates, headHoldUpdates },
     headDecayUpdates: given.headDecayUpdates ?? rest(headWarmupUpdates, headHoldUpdates),
@@ -70,6 +72,13 @@ export function resolve(
     headWeightDecay: given.headWeightDecay ?? given.weightDecay,
   });
   return Object.freeze({ settings, description: { encoder, head: { kind: 'ctc', vocabulary } as const }, source });
+}
+
+/** It needs nothing of the data, and so can refuse before that is read. */
+export function resolveSize(given: GivenFinetuning, source?: StartingModel): Size {
+  const size = source ? sizeOfStart(given, source.encoder, given.checkpoint as string) : newSize(given, 'base');
+  refuseUnfitFormats(given.export, size.encoder);
+  return size;
 }
 
 /** Linear between fairseq's lengths, with both axes logarithmic, and to the nearest thousand. */

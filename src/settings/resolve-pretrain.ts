@@ -1,10 +1,13 @@
 // From what was given, and the facts that bear on it, to every setting of one iteration. It reads and writes nothing.
+import { refuseUnfitFormats } from '../export/fit.js';
 import type { LabelRecord } from '../labels/record.js';
 import type { EncoderConfig } from '../model/config.js';
 import { UsageError } from '../support/errors.js';
-import { resolveLoop, resolveSize } from './common.js';
+import { layout } from '../support/layout.js';
+import { resolveLoop } from './common.js';
 import { defaultRecipe } from './defaults.js';
 import type { GivenSettings, PretrainSettings } from './pretrain.js';
+import { newSize, sizeOfStart } from './size.js';
 import type { StartingModel } from './stored.js';
 
 export interface Facts {
@@ -24,28 +27,43 @@ export interface IterationPlan extends Readonly<Pick<Facts, 'source' | 'askedNor
   readonly iteration: number;
   readonly settings: PretrainSettings;
   readonly encoder: EncoderConfig;
+  /** The model that it starts from: the iteration before, or --init-from. */
+  readonly start?: string;
 }
 
 const DEMO = { maxUpdates: 300, numClasses: 100 };
 const WARMUP_UPDATES = 32_000;
+/** The recipe's shorter run. Below it the warm-up falls by one update in five, until it meets the 8%. */
+const FULL_WARMUP_FROM = 250_000;
 
 type Part<Names extends keyof PretrainSettings> = Pick<PretrainSettings, Names>;
 
 export function resolve(given: GivenSettings, facts: Facts): IterationPlan {
-  const { previous, source, askedNormalize } = facts;
-  const { modelName, encoder } = resolveSize(given, source, given.initFrom, given.dataset === 'demo' ? 'tiny' : 'base');
-  const recipe = defaultRecipe(modelName);
+  const { previous, askedNormalize } = facts;
+  const iteration = (previous?.iteration ?? 0) + 1;
+  const before = given.warmStart ? previous : undefined;
+  const [start, source] = before
+    ? [layout.run(given.expDir, before.iteration), undefined]
+    : [given.initFrom ?? undefined, facts.source];
+  const started = before ?? source;
+  const size =
+    start && started
+      ? sizeOfStart(given, started.encoder, start)
+      : newSize(given, given.dataset === 'demo' ? 'tiny' : 'base');
+  const recipe = defaultRecipe(size.settings.modelName);
   const { dropout = recipe.dropout, layerDrop = recipe.layerDrop, featureGradMult = recipe.featureGradMult } = given;
   const labels = resolveLabels(given, facts);
-  const updates = resolveUpdates(given, labels, recipe);
+  const updates = resolveUpdates(given, labels, recipe, start !== undefined);
   const settings = Object.freeze({
     ...given,
-    ...{ modelName, normalize: encoder.normalize, dropout, layerDrop, featureGradMult },
+    ...{ ...size.settings, dropout, layerDrop, featureGradMult },
     ...{ windowSeconds: given.windowSeconds ?? recipe.windowSeconds, ...labels, ...updates },
     ...resolveLoop({ ...given, ...updates }, recipe.secondsPerBatch, facts.ranks),
   });
   check(settings, facts);
-  return Object.freeze({ iteration: (previous?.iteration ?? 0) + 1, settings, encoder, source, askedNormalize });
+  const { encoder } = size;
+  if (iteration === given.iterations) refuseUnfitFormats(given.export, encoder);
+  return Object.freeze({ iteration, settings, encoder, start, source, askedNormalize });
 }
 
 function resolveLabels(
@@ -55,7 +73,8 @@ function resolveLabels(
   const isDemo = given.dataset === 'demo';
   const imported = labels?.origin.featureType === 'imported' ? labels : undefined;
   const isFromModel = imported ? imported.rate !== 100 : previous || given.checkpoint || given.initFrom;
-  const { featureType = isFromModel ? 'hubert' : 'mfcc', mfccMeanNorm = isDemo } = given;
+  const { featureType = isFromModel ? 'hubert' : 'mfcc' } = given;
+  const mfccMeanNorm = given.mfccVarianceNorm || (given.mfccMeanNorm ?? isDemo);
   const { numClasses = imported?.classes ?? (isDemo ? DEMO.numClasses : featureType === 'mfcc' ? 100 : 500) } = given;
   const layers = featureType === 'hubert' ? teacher?.encoder.layers : undefined;
   // Layer 6 of 12 from a model that learnt MFCC labels, and layer 9 from a later one or a released one.
@@ -71,14 +90,18 @@ function resolveUpdates(
   given: GivenSettings,
   { featureType }: Part<'featureType'>,
   recipe: { learningRate: number },
+  hasStart: boolean,
 ): Part<'maxUpdates' | 'headOnlyUpdates' | 'warmupUpdates' | 'learningRate' | 'headLearningRate'> {
   const continues = given.initFrom !== null;
   const recipeLength = continues ? 50_000 : featureType === 'mfcc' ? 250_000 : 400_000;
   const { maxUpdates = given.dataset === 'demo' ? DEMO.maxUpdates : recipeLength } = given;
-  // The paper's 8% where the recipe's would take over half the run. A continued encoder gets its own, once unfrozen.
-  const warmup = maxUpdates >= 2 * WARMUP_UPDATES ? WARMUP_UPDATES : Math.round(0.08 * maxUpdates);
+  // The paper's 8%, up to its 32,000. A continued encoder gets its own, once unfrozen.
+  const warmup =
+    maxUpdates >= FULL_WARMUP_FROM
+      ? WARMUP_UPDATES
+      : Math.round(Math.max(0.08 * maxUpdates, WARMUP_UPDATES - 0.2 * (FULL_WARMUP_FROM - maxUpdates)));
   const {
-    headOnlyUpdates = continues ? Math.min(2000, Math.floor(maxUpdates / 10)) : 0,
+    headOnlyUpdates = hasStart ? Math.min(2000, Math.floor(maxUpdates / 10)) : 0,
     warmupUpdates = warmup + headOnlyUpdates,
     learningRate = recipe.learningRate / (continues ? 10 : 1),
     headLearningRate = recipe.learningRate,

@@ -8,7 +8,8 @@ import { readStored, writeStored } from '../support/stored-json.js';
 import type { Given } from './given.js';
 import { keyOf, nameOf, type Table } from './table.js';
 
-const FORMAT = { name: 'settings', version: 1 };
+/** Version 2 has settings that a reader of version 1 would train without. */
+const FORMAT = { name: 'settings', version: 2 };
 
 /** What the user gave, as against what followed from it. Later calls start from this. */
 export interface Remembered {

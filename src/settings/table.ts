@@ -7,6 +7,8 @@ export interface Setting<T> {
   help: string;
   /** Absent where it follows from other settings; `help` then says how. */
   default?: T;
+  /** What runs had that were stored before it was a setting, where that is not `default`. */
+  before?: T;
   /**
    * What a later call may do. 'fixed' may not change once the run has a checkpoint, and 'labels' once it has labels.
    * 'free' may change, and is remembered. 'call' holds for one call only.
@@ -39,7 +41,7 @@ type Traits = Pick<Setting<unknown>, 'group' | 'change' | 'each'>;
 
 interface Maker {
   <T>(type: ValueType<T>, help: string, more: Partial<Traits> & { default: NoInfer<T> }): Setting<T> & { default: T };
-  <T>(type: ValueType<T>, help: string, more?: Partial<Traits>): Setting<T>;
+  <T>(type: ValueType<T>, help: string, more?: Partial<Traits> & { before?: NoInfer<T> }): Setting<T>;
 }
 
 /** A maker of settings that share a heading and traits. */

@@ -28,6 +28,11 @@ export function whole(least: number, most = 1e9): ValueType<number> {
   return numeric('n', expected, (value) => Number.isInteger(value) && value >= least && value <= most);
 }
 
+export function multipleOf(step: number, most: number): ValueType<number> {
+  const expected = `a multiple of ${step} up to ${most.toLocaleString('en-US')}`;
+  return numeric('n', expected, (value) => value % step === 0 && value > 0 && value <= most);
+}
+
 export function between(least: number, most: number): ValueType<number> {
   const expected = `a number from ${least} to ${most.toLocaleString('en-US')}`;
   return numeric('x', expected, (value) => value >= least && value <= most);

@@ -1,6 +1,9 @@
 // The encoder's layers, written down as ONNX operators instead of computed. Only standard operators are used.
+
 import { type Attribute, ELEMENT_TYPES } from '../../formats/onnx-file.js';
 import type { LazyTensor } from '../../formats/tensor-file.js';
+import { FRAME_HOP, FRAME_WINDOW } from '../../support/frames.js';
+import { MEL, melMatrices } from '../filterbank.js';
 import {
   type Affine,
   type Attention,
@@ -89,6 +92,36 @@ export class OnnxRecorder implements Layers {
     const squares = graph.op('ReduceSum', [graph.op('Mul', [centred, centred]), graph.int([2])]);
     const standard = graph.op('Div', [centred, this.deviation(squares, count, epsilon)]);
     return { ...like(waveforms, graph.op('Squeeze', [standard, graph.int([1])])), channelsFirst: standard } as Value;
+  }
+
+  logMel(waveforms: Tensor, lengths: Lengths | undefined): Tensor {
+    const { graph } = this;
+    const { bins, bands, hop, padding } = MEL;
+    const transform = graph.weight({
+      name: 'mel.transform',
+      shape: [2 * bins, 1, FRAME_WINDOW],
+      read: () => melMatrices().transform,
+    });
+    const filters = graph.weight({ name: 'mel.filters', shape: [bands, 2 * bins], read: () => melMatrices().filters });
+    const audio = this.channelsFirst(waveforms); // [B, 1, N]
+    const keep = lengths && this.unsqueeze(this.isUnpadded(this.size(audio, 2), lengths), [1]);
+    const cleared = keep ? graph.op('Where', [keep, audio, graph.float(0)]) : audio;
+    const padded = graph.op('Pad', [cleared, graph.int([0, 0, padding, 0, 0, padding])]);
+    // A frame's earlier and later spectrum, each from N samples, so that each has exactly T.
+    const halves = [
+      [0, -hop],
+      [hop, Number.MAX_SAFE_INTEGER],
+    ].map(([start, end]) => {
+      const shifted = graph.op('Slice', [padded, graph.int([start]), graph.int([end]), graph.int([2])]);
+      const spectra = graph.op('Conv', [shifted, transform], { kernel_shape: [FRAME_WINDOW], strides: [FRAME_HOP] });
+      return graph.op('MatMul', [filters, graph.op('Mul', [spectra, spectra])]); // [B, bands, T]
+    });
+    const logs = graph.op('Log', [graph.op('Add', [graph.op('Concat', halves, { axis: 1 }), graph.float(MEL.floor)])]);
+    const { centred } = this.centre(
+      graph.op('Mul', [logs, graph.float(MEL.scale)]),
+      lengths?.afterConvolution(FRAME_WINDOW, FRAME_HOP),
+    );
+    return this.fromChannelsFirst(centred, 2 * bands);
   }
 
   convBlock(x: Tensor, { conv, stride, norm }: ConvBlock, lengths: Lengths | undefined): Tensor {

@@ -1,4 +1,5 @@
 // The engine on TensorFlow.js. Importing this file loads none of TensorFlow.js: opening the engine does.
+
 import { messageOf, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import type { Engine } from '../engine.js';
@@ -11,6 +12,7 @@ import { dropped, gelu, layerNorm, linear, rescaled, residual } from './dense.js
 import { HostLengths, replaceFrames, selectFrames, standardize, withinLengths, zeroChannels } from './frames.js';
 import { arrayOf, fromValues, Graph, type TfjsTensor, valuesOf } from './graph.js';
 import { tf } from './library.js';
+import { logMel } from './log-mel.js';
 import { cosineLogits, countCorrect, crossEntropy, ctcLoss, nearest, sumOfSquares, weightedSum } from './losses.js';
 import { TfjsParameters } from './parameters.js';
 import { loadWasm } from './wasm.js';
@@ -75,6 +77,7 @@ function engineOn({ kernels, capacityBytes, ...described }: Backend, activationC
       ),
 
     standardize: standardize.bind(null, graph),
+    logMel: logMel.bind(null, graph),
     convBlock: convBlock.bind(null, graph),
     positionalConv: positionalConv.bind(null, graph),
     selfAttention: selfAttention.bind(null, graph),

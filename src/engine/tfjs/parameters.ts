@@ -2,7 +2,7 @@
 import { PretrainError } from '../../support/errors.js';
 import { elementCount } from '../../support/shapes.js';
 import type { Tensor } from '../layers.js';
-import type { AdamStep, ParameterShape, Parameters, Slot } from '../parameters.js';
+import type { AdamStep, NewtonSchulz, ParameterShape, Parameters, Slot, Term } from '../parameters.js';
 import { computed, fromValues, type Graph, type TfjsTensor, tidy, valuesOf } from './graph.js';
 import { alias, type NDArray, tf, total } from './library.js';
 
@@ -123,6 +123,29 @@ export class TfjsParameters implements Parameters {
       parameter.set(slot, () =>
         keep === 0 ? parameter.get(toward) : blend(parameter.get(slot), parameter.get(toward), keep),
       );
+    }
+  }
+
+  combine(names: readonly string[], [keep, slot]: Term, [factor, added]: Term): void {
+    for (const parameter of names.map((name) => this.named(name))) {
+      parameter.set(slot, () => tf.add(tf.mul(parameter.get(slot), keep), tf.mul(parameter.get(added), factor)));
+    }
+  }
+
+  orthogonalize(names: readonly string[], slot: Slot, { coefficients: [a, b, c], steps, epsilon }: NewtonSchulz): void {
+    const { kernels } = this.graph;
+    for (const parameter of names.map((name) => this.named(name))) {
+      const [rows, columns] = parameter.weight.shape;
+      const wide = (x: NDArray): NDArray => (rows > columns ? tf.transpose(x) : x);
+      parameter.set(slot, () => {
+        let x = wide(parameter.get(slot));
+        x = tf.div(x, tf.maximum(tf.sqrt(total(tf.square(x))), epsilon));
+        for (let step = 0; step < steps; step++) {
+          const gram = kernels.product(x, x, { transposeB: true });
+          x = tf.add(tf.mul(x, a), kernels.product(tf.add(tf.mul(gram, b), tf.mul(kernels.product(gram, gram), c)), x));
+        }
+        return wide(x);
+      });
     }
   }
 

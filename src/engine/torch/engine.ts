@@ -1,4 +1,5 @@
 // The engine interface on libtorch. Each operation runs in a scope of its own, and is written in ops/.
+
 import type { Engine, EngineInfo } from '../engine.js';
 import type { Affine, Dropout, Norm, PositionalConv, Tensor } from '../layers.js';
 import type { ParameterShape } from '../parameters.js';
@@ -8,6 +9,7 @@ import { selfAttention } from './ops/attention.js';
 import { convBlock } from './ops/convolution.js';
 import { replaceFrames, selectFrames, zeroChannels } from './ops/frames.js';
 import { linear } from './ops/linear.js';
+import { logMel } from './ops/log-mel.js';
 import { cosineLogits, countCorrect, crossEntropy, ctcLoss, sumOfSquares, weightedSum } from './ops/losses.js';
 import { nearest } from './ops/nearest.js';
 import { HostLengths, standardize, zeroPadding } from './ops/padding.js';
@@ -68,7 +70,7 @@ export class TorchEngine implements Engine {
   }
 
   parameters(shapes: readonly ParameterShape[]): TorchParameters {
-    return new TorchParameters(this.aten, shapes, this.graph.computeType);
+    return new TorchParameters(this.graph, shapes);
   }
 
   differentiate<R extends { loss: Tensor }>(forward: () => R, onFinished?: (parameter: Tensor) => void): R {
@@ -77,6 +79,7 @@ export class TorchEngine implements Engine {
   }
 
   readonly standardize = this.scoped(standardize);
+  readonly logMel = this.scoped(logMel);
   readonly convBlock = this.scoped(convBlock);
   readonly selfAttention = this.scoped(selfAttention);
   readonly zeroPadding = this.scoped(zeroPadding);

@@ -2,8 +2,10 @@
 // used as one matrix, and ranks send gradients without copying them.
 
 import { elementCount } from '../../support/shapes.js';
-import type { AdamStep, ParameterShape, Parameters, Slot } from '../parameters.js';
+import type { AdamStep, NewtonSchulz, ParameterShape, Parameters, Slot, Term } from '../parameters.js';
 import { type Aten, DType, type TorchTensor } from './aten.js';
+import type { Graph } from './graph.js';
+import { orthogonalize } from './ops/orthogonalize.js';
 
 /** In elements. Tensor cores want 16-byte boundaries. */
 const ALIGNMENT = 8;
@@ -32,15 +34,16 @@ export function placementOf(tensor: object): Placement | undefined {
 export class TorchParameters implements Parameters {
   readonly placements: Placement[] = [];
   private readonly byName = new Map<string, Placement>();
+  private readonly aten: Aten;
   private readonly length: number;
   private readonly held = new Map<string, TorchTensor>();
   private computeIsStale = true;
 
   constructor(
-    private readonly aten: Aten,
+    private readonly graph: Graph,
     readonly shapes: readonly ParameterShape[],
-    private readonly computeType: DType,
   ) {
+    this.aten = graph.aten;
     let start = 0;
     for (const { name, shape } of shapes) {
       const end = start + roundUp(elementCount(shape), ALIGNMENT);
@@ -61,7 +64,7 @@ export class TorchParameters implements Parameters {
 
   /** A lasting view of any run of a slot. 'compute' is the weights in mixed precision's type, cast after each change. */
   view(store: Slot, start: number, shape: readonly number[]): TorchTensor {
-    if (store === 'compute' && this.computeType === DType.fp32) return this.view('weight', start, shape);
+    if (store === 'compute' && this.graph.computeType === DType.fp32) return this.view('weight', start, shape);
     if (store === 'compute' && this.computeIsStale) {
       this.aten.scopes.run(() => void this.aten.op('copy_', this.flat('compute'), this.flat('weight')));
       this.computeIsStale = false;
@@ -135,6 +138,17 @@ export class TorchParameters implements Parameters {
     }, slot);
   }
 
+  combine(names: readonly string[], [keep, slot]: Term, [alpha, added]: Term): void {
+    this.change(() => {
+      this.aten.ops('_foreach_mul_.Scalar', this.views(names, slot), keep);
+      this.aten.ops('_foreach_add_.List', this.views(names, slot), this.views(names, added), { alpha });
+    }, slot);
+  }
+
+  orthogonalize(names: readonly string[], slot: Slot, method: NewtonSchulz): void {
+    this.change(() => orthogonalize(this.graph, this.views(names, slot), method), slot);
+  }
+
   swap(a: Slot, b: Slot): void {
     this.change(() =>
       this.forEachChunk(a, b, (x, y) => {
@@ -165,6 +179,10 @@ export class TorchParameters implements Parameters {
     return found;
   }
 
+  private views(names: readonly string[], slot: Slot): TorchTensor[] {
+    return names.map((name) => this.view(slot, this.placement(name).start, this.placement(name).shape));
+  }
+
   private change(work: () => unknown, slot: Slot = 'weight'): void {
     this.aten.scopes.run(() => void work());
     this.computeIsStale ||= slot === 'weight';
@@ -182,7 +200,7 @@ export class TorchParameters implements Parameters {
   }
 
   private flat(store: Slot): TorchTensor {
-    const dtype = store === 'compute' ? this.computeType : DType.fp32;
+    const dtype = store === 'compute' ? this.graph.computeType : DType.fp32;
     return this.hold(store, () => this.aten.create('zeros', [this.length], dtype));
   }
 

@@ -1,11 +1,12 @@
 import { type CosineHead, cosineHead } from './cosine.js';
 import { type CtcHead, ctcHead } from './ctc.js';
 import type { Head, Units } from './head.js';
+import { type LinearHead, linearHead } from './linear.js';
 
 /** What a checkpoint says of its head. */
-export type HeadDescription = CosineHead | CtcHead;
+export type HeadDescription = CosineHead | LinearHead | CtcHead;
 
-const HEADS = { units: cosineHead, ctc: ctcHead };
+const HEADS = { units: cosineHead, linear: linearHead, ctc: ctcHead };
 
 /** Of a model with no head, this has nothing. */
 export function headOf({ head }: { head?: HeadDescription }): Partial<Head> {
@@ -14,11 +15,15 @@ export function headOf({ head }: { head?: HeadDescription }): Partial<Head> {
   return (HEADS[head.kind] as (head: HeadDescription) => Head)(head);
 }
 
-/** A head for masked prediction. It projects as `earlier` did, if that did, and else to `finalDim`. */
+/** The heads for masked prediction. */
+export const UNIT_HEADS = ['cosine', 'linear'] as const;
+
+/** A cosine head projects as `earlier` did, if that was one, and else to `finalDim`. */
 export function newUnitHead(
-  { classes, codebook }: Units,
+  { classes, codebook, name }: Units & { name?: (typeof UNIT_HEADS)[number] },
   finalDim: number,
   earlier?: HeadDescription,
 ): HeadDescription {
+  if (name === 'linear') return { kind: 'linear', classes, codebook };
   return { kind: 'units', classes, finalDim: earlier?.kind === 'units' ? earlier.finalDim : finalDim, codebook };
 }

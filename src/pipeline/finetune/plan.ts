@@ -5,10 +5,9 @@ import { readSnapshot } from '../../data/manifest-snapshot.js';
 import { storedVocabulary } from '../../data/transcripts/snapshot.js';
 import { headOf } from '../../model/heads/index.js';
 import type { Vocabulary } from '../../model/vocabulary.js';
-import { resolveSize } from '../../settings/common.js';
 import { FINETUNE_SETTINGS, type FinetuneSettings, type GivenFinetuning } from '../../settings/finetune.js';
 import { type Request, settle } from '../../settings/request.js';
-import { type FinetunePlan, resolve } from '../../settings/resolve-finetune.js';
+import { type FinetunePlan, resolve, resolveSize } from '../../settings/resolve-finetune.js';
 import { readRunSettings, type StartingModel } from '../../settings/stored.js';
 import { keyOf, withDefaults } from '../../settings/table.js';
 import { UsageError } from '../../support/errors.js';
@@ -39,14 +38,16 @@ export async function planFinetuning(request: Request, ranks: number, monitor: M
   const { train, checkpoint = ownPretraining(expDir) } = given;
   const source =
     stored || !checkpoint ? stored?.source : await describeSource(checkpoint, sourceOptions(given), monitor);
-  // A size that is not the model's is refused before the data is read.
-  resolveSize(given, source, checkpoint, 'base');
+  resolveSize({ ...given, checkpoint }, source);
 
   if (existsSync(run)) removeLeftovers(run, 2);
-  const data = { ...given, train };
-  await prepareTranscribed(data as FinetuneSettings, keptVocabulary(given, checkpoint, source), request, monitor);
+  const kept = keptVocabulary(given, checkpoint, source);
+  const places = await prepareTranscribed({ ...given, train } as FinetuneSettings, kept, request, monitor);
   const hours = readSnapshot(run).splits.train.seconds / 3600;
-  const plan = resolve({ ...data, checkpoint }, { ranks, hours, vocabulary: storedVocabulary(run), source });
+  const plan = resolve(
+    { ...given, ...places, checkpoint },
+    { ranks, hours, vocabulary: storedVocabulary(run), source },
+  );
   for (const message of [...overrides, ...changes]) monitor.report({ type: 'note', message });
   return plan;
 }

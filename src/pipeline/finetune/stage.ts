@@ -70,11 +70,11 @@ export async function runFinetuning(job: FinetuneJob, context: Context): Promise
 }
 
 function describePlan(plan: FinetunePlan, context: Context): string {
-  const { modelName, checkpoint, keepHead, freezeEncoderUpdates: frozen, maxUpdates, headLearningRate } = plan.settings;
+  const { checkpoint, keepHead, freezeEncoderUpdates: frozen, maxUpdates, headLearningRate } = plan.settings;
   const start = checkpoint ? `${checkpoint}, with ${keepHead ? 'its own' : 'a new'} head` : 'new weights';
   const alone = frozen >= maxUpdates ? 'throughout' : `for the first ${formatCount(frozen, 'update')}`;
   return [
-    `Fine-tuning ${describeModel(modelName, plan.description)} from ${start}`,
+    `Fine-tuning ${describeModel(plan.description)} from ${start}`,
     describeUpdates(plan.settings, context),
     ...(frozen > 0 ? [`The head trains alone ${alone}, at a peak rate of ${headLearningRate.toExponential()}`] : []),
   ].join('\n  ');

@@ -81,7 +81,7 @@ async function fitAndAssign(
 }
 
 async function openFeatures(options: LabelOptions, context: Context): Promise<Features> {
-  if (options.featureType === 'mfcc') return mfccFeatures(options.mfccMeanNorm ?? false);
+  if (options.featureType === 'mfcc') return mfccFeatures(options.mfccMeanNorm ?? false, options.mfccVarianceNorm);
   const model = await openLabelModel(options, context);
   const { layers } = model.encoder;
   const layer = options.layerIndex ?? Math.ceil(layers / 2);

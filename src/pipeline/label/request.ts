@@ -22,6 +22,7 @@ export interface LabelOptions {
   /** Counted from 1. The middle layer by default. */
   layerIndex?: number;
   mfccMeanNorm?: boolean;
+  mfccVarianceNorm?: boolean;
   seed: number;
   /** Decoding threads. By default this rank's share of the cores. */
   workers?: number;
@@ -68,7 +69,10 @@ export async function refuseOtherLabels(record: LabelRecord, options: LabelOptio
   }
   compare('--feature-type', origin.featureType, options.featureType);
   compare('--num-classes', record.classes, options.numClasses);
-  if (origin.featureType === 'mfcc') return compare('--mfcc-mean-norm', origin.meanNorm, options.mfccMeanNorm);
+  if (origin.featureType === 'mfcc') {
+    compare('--mfcc-variance-norm', origin.varianceNorm ?? false, options.mfccVarianceNorm);
+    return compare('--mfcc-mean-norm', origin.meanNorm, options.mfccMeanNorm);
+  }
   compare('--layer-index', origin.layer, options.layerIndex);
   compare('--normalize', origin.normalize, options.normalize);
   if (checkpoint === undefined) return;

@@ -1,5 +1,6 @@
 import type { Manifest } from '../../data/manifest.js';
 import { openLabels } from '../../labels/label-files.js';
+import { describeMfcc } from '../../labels/origin.js';
 import { type LabelRecord, readLabelRecord } from '../../labels/record.js';
 import type { Monitor } from '../../support/events.js';
 import { formatCount, formatDuration } from '../../support/format.js';
@@ -45,6 +46,6 @@ export function summarizeLabels(
 
 function describeOrigin({ origin, checkpoint }: LabelRecord): string {
   if (origin.featureType === 'imported') return 'imported';
-  if (origin.featureType === 'mfcc') return origin.meanNorm ? 'from mean-normalised MFCC' : 'from MFCC';
+  if (origin.featureType === 'mfcc') return `from ${describeMfcc(origin)}`;
   return `from layer ${origin.layer} of ${checkpoint?.folder ?? checkpoint?.reference}`;
 }

@@ -42,7 +42,7 @@ export async function forecast(plans: readonly IterationPlan[], context: Context
     // The labels may not exist yet, and their values have no bearing on speed.
     const labels = { has: () => true, read: (_: number, __: number, n: number) => new Int32Array(n) };
     const [train, valid] = SPLITS.map((split) => ({ manifest: readManifest(expDir, split), labels }));
-    const training = pretraining({ ...plan, source: undefined }, { splits: { train, valid } }, context);
+    const training = pretraining({ ...plan, start: undefined }, { splits: { train, valid } }, context);
     const { roundSeconds, stepSeconds, audioSeconds } = await timeRounds(training, plan, context).finally(() =>
       closeTraining(training),
     );

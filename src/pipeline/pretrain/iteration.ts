@@ -27,13 +27,13 @@ import { pretraining } from './training.js';
 
 export async function labelIteration(plan: IterationPlan, context: Context): Promise<void> {
   const { iteration, settings, askedNormalize } = plan;
-  const { expDir, featureType, numClasses, mfccMeanNorm, select, seed, workers } = settings;
+  const { expDir, featureType, numClasses, mfccMeanNorm, mfccVarianceNorm, select, seed, workers } = settings;
   const made = await onLeader(
     context.ranks,
     () => readLabelRecord(layout.labels(layout.run(expDir, iteration)))?.origin,
   );
   if (made?.featureType === 'imported') return;
-  const options = { expDir, iteration, featureType, numClasses, mfccMeanNorm, seed, workers };
+  const options = { expDir, iteration, featureType, numClasses, mfccMeanNorm, mfccVarianceNorm, seed, workers };
   // The plan has compared finished labels with what is asked, and their model may be gone.
   if (made || featureType === 'mfcc') return void (await prepareLabels(options, context));
 

@@ -1,11 +1,12 @@
 // An iteration's settings as what the loop works on.
+import { isDeepStrictEqual } from 'node:util';
 import { openModel } from '../../checkpoints/open.js';
 import type { StoredModel } from '../../checkpoints/stored-model.js';
 import type { StreamOptions } from '../../data/stream.js';
 import type { Context } from '../../engine/context.js';
 import { MODEL_SIZES } from '../../model/config.js';
 import type { Encoder } from '../../model/encoder.js';
-import { headOf, newUnitHead } from '../../model/heads/index.js';
+import { newUnitHead } from '../../model/heads/index.js';
 import type { ModelDescription } from '../../model/hubert.js';
 import { PRETRAINING_MASK } from '../../model/masking.js';
 import { regularizationOf } from '../../settings/defaults.js';
@@ -27,20 +28,20 @@ interface Labelled {
 }
 
 export function pretraining(plan: IterationPlan, { splits, codebook, inspect }: Labelled, context: Context): Training {
-  const { settings, source } = plan;
+  const { settings, source, start } = plan;
   const feed = new Feed(splits, { ...streamOptions(settings), workers: settings.workers }, context);
-  const known = source && headOf(source).units;
-  const keepsHead = !!codebook && known?.codebook === codebook && known.classes === settings.numClasses;
-  const hasNewHead = source !== undefined && !keepsHead;
+  const description = modelOf(plan, codebook);
+  const keepsHead = !!codebook && isDeepStrictEqual(source?.head, description.head);
+  const hasNewHead = start !== undefined && !keepsHead;
   const headOnlyUpdates = hasNewHead ? settings.headOnlyUpdates : 0;
   const head = { ...settings, learningRate: settings.headLearningRate, warmupUpdates: Math.ceil(headOnlyUpdates / 10) };
   const learner = new Learner(context.engine, {
-    description: modelOf(plan, codebook),
+    description,
     seed: settings.seed,
     regularization: regularizationOf(settings),
     groups: { encoder: settings, head: hasNewHead ? head : undefined },
     headOnlyUpdates,
-    start: source && { keepsHead, open: () => openSource(settings, keepsHead, context) },
+    start: start ? { keepsHead, open: () => openStart(start, settings, keepsHead, context) } : undefined,
   });
   const task = new MaskedPrediction(context.engine, learner, {
     masking: { ...PRETRAINING_MASK, probability: settings.maskProb, spanLength: settings.maskLength },
@@ -49,6 +50,7 @@ export function pretraining(plan: IterationPlan, { splits, codebook, inspect }: 
       unmasked: settings.unmaskedWeight,
       featurePenalty: settings.featureWeight,
     },
+    augmentation: settings,
     inspect: inspect && ((step) => inspect(learner.model.encoder, step)),
   });
   return { learner, task, feed };
@@ -56,7 +58,10 @@ export function pretraining(plan: IterationPlan, { splits, codebook, inspect }: 
 
 export function modelOf({ settings, encoder, source }: IterationPlan, codebook?: string): ModelDescription {
   const { finalDim } = MODEL_SIZES[settings.modelName ?? 'base'];
-  return { encoder, head: newUnitHead({ classes: settings.numClasses, codebook }, finalDim, source?.head) };
+  return {
+    encoder,
+    head: newUnitHead({ name: settings.head, classes: settings.numClasses, codebook }, finalDim, source?.head),
+  };
 }
 
 export function streamOptions({ seed, pad, ...settings }: PretrainSettings): StreamOptions {
@@ -65,9 +70,14 @@ export function streamOptions({ seed, pad, ...settings }: PretrainSettings): Str
   return { seed, pad, windowSamples, minSamples, batchSamples };
 }
 
-async function openSource(settings: PretrainSettings, keepsHead: boolean, context: Context): Promise<StoredModel> {
-  const { initFrom, select, normalize, headOnlyUpdates } = settings;
-  const model = await openModel(initFrom as string, { select, normalize, pretrainingOnly: true }, context);
+async function openStart(
+  start: string,
+  settings: PretrainSettings,
+  keepsHead: boolean,
+  context: Context,
+): Promise<StoredModel> {
+  const { select, normalize, headOnlyUpdates } = settings;
+  const model = await openModel(start, { select, normalize, pretrainingOnly: true }, context);
   const head = keepsHead
     ? 'Its prediction head knows these labels, and is kept.'
     : `The prediction head is new, and trains alone for ${formatCount(headOnlyUpdates, 'update')}.`;

@@ -1,7 +1,10 @@
 // What a run says of itself before it starts: everything in its log, and the gist on the screen.
+
 import { hostname, totalmem } from 'node:os';
 import type { Context } from '../../engine/context.js';
+import { describeMfcc } from '../../labels/origin.js';
 import { readLabelRecord } from '../../labels/record.js';
+import { sizeOf } from '../../model/config.js';
 import { batchesPerUpdate, type LoopSettings } from '../../settings/common.js';
 import type { IterationPlan } from '../../settings/resolve-pretrain.js';
 import { keyOf, showValue } from '../../settings/table.js';
@@ -19,11 +22,15 @@ export function announce(command: string[], plans: readonly IterationPlan[], tra
   announceRun(command, Object.fromEntries(named), context);
   for (const plan of trains ? plans : []) {
     const { settings } = plan;
-    const start = settings.initFrom ? `, from ${settings.initFrom}` : '';
+    const start = plan.start ? `, from ${plan.start}` : '';
     const lines = [
-      `Iteration ${plan.iteration}: ${describeModel(settings.modelName, modelOf(plan), start)} ` +
+      `Iteration ${plan.iteration}: ${describeModel(modelOf(plan), start)} ` +
         `on ${settings.numClasses} classes of ${describeFeatures(plan)}`,
-      describeUpdates(settings, context, settings.initFrom ? undefined : RECIPE_SECONDS[settings.modelName ?? '']),
+      describeUpdates(
+        settings,
+        context,
+        plan.start || settings.budget ? undefined : RECIPE_SECONDS[sizeOf(plan.encoder) ?? ''],
+      ),
     ];
     context.report({ type: 'note', message: lines.join('\n  ') });
   }
@@ -74,10 +81,17 @@ export function describeUpdates(settings: LoopSettings, { ranks, report }: Conte
 }
 
 function describeFeatures({ iteration, settings }: IterationPlan): string {
-  const { expDir, featureType, mfccMeanNorm, layerIndex, checkpoint } = settings;
+  const {
+    expDir,
+    featureType,
+    mfccMeanNorm: meanNorm,
+    mfccVarianceNorm: varianceNorm,
+    layerIndex,
+    checkpoint,
+  } = settings;
   const origin = readLabelRecord(labelsFolder({ expDir, iteration }))?.origin;
   if (origin?.featureType === 'imported') return 'the labels that came with the corpus';
-  if (featureType === 'mfcc') return mfccMeanNorm ? 'mean-normalised MFCCs' : 'MFCCs';
+  if (featureType === 'mfcc') return `${describeMfcc({ meanNorm, varianceNorm })}s`;
   const model = checkpoint ?? (iteration > 1 ? `iteration ${iteration - 1}` : 'that model');
   return `${layerIndex === 'auto' ? 'the best layer' : `layer ${layerIndex}`} of ${model}`;
 }

@@ -1,6 +1,7 @@
 // What planning needs to know of a model, without an engine.
 
 import { type OpenOptions, openModel } from '../../checkpoints/open.js';
+import { MODEL_NAMES, MODEL_SIZES } from '../../model/config.js';
 import { Hubert, type ModelDescription } from '../../model/hubert.js';
 import { declaredWeights } from '../../model/weights.js';
 import type { StartingModel } from '../../settings/stored.js';
@@ -26,7 +27,11 @@ export function countParameters(description: ModelDescription): number {
   return declared.reduce((sum, { shape }) => sum + elementCount(shape), 0);
 }
 
-export function describeModel(name: string | undefined, description: ModelDescription, more = ''): string {
-  const { layers, width } = description.encoder;
-  return `${name ?? `${formatCount(layers, 'layer')} of ${width}`} (${formatCount(countParameters(description), 'parameter')}${more})`;
+export function describeModel(description: ModelDescription, more = ''): string {
+  const { layers, width, frontEnd } = description.encoder;
+  const size = MODEL_NAMES.find(
+    (name) => MODEL_SIZES[name].encoder.width === width && MODEL_SIZES[name].encoder.layers === layers,
+  );
+  const count = formatCount(countParameters(description), 'parameter');
+  return `${size ?? `${formatCount(layers, 'layer')} of ${width}`} (${count}${frontEnd ? `, ${frontEnd} front end` : ''}${more})`;
 }

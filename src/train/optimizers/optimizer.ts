@@ -1,10 +1,12 @@
 // From a summed gradient to new weights: unscaling, averaging, clipping, an update rule, and the moving average.
+
 import type { ParameterShape, Parameters, Slot } from '../../engine/parameters.js';
 import { updateAverage } from '../moving-average.js';
 import { learningRateAt, type Schedule } from '../schedule.js';
 import { adam, adamw } from './adam.js';
+import { muon } from './muon.js';
 
-const RULES = { adamw, adam };
+const RULES = { adamw, adam, muon };
 
 export const OPTIMIZERS = Object.keys(RULES) as (keyof typeof RULES)[];
 

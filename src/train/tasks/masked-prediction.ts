@@ -1,4 +1,5 @@
 // Masked prediction of cluster labels.
+
 import type { Batch } from '../../data/loader.js';
 import type { Engine } from '../../engine/engine.js';
 import { CLEAR_GAIN, gain, metric } from '../../evaluate/alarms.js';
@@ -12,6 +13,7 @@ import type { Noise } from '../../model/noise.js';
 import { formatPercent } from '../../support/format.js';
 import { frameCount } from '../../support/frames.js';
 import { Random } from '../../support/random.js';
+import { type Augmentation, augment } from '../augment.js';
 import type { Learner } from '../learner.js';
 import { splitRows } from '../pieces.js';
 import type { Metrics, Piece, Sums, Task } from './task.js';
@@ -19,6 +21,7 @@ import type { Metrics, Piece, Sums, Task } from './task.js';
 export interface MaskedPredictionOptions {
   masking: SpanMasking;
   lossWeights: LossWeights;
+  augmentation: Augmentation;
   /** More figures for a validation. */
   inspect?(step: number): Promise<Metrics>;
 }
@@ -39,7 +42,8 @@ export class MaskedPrediction implements Task {
   }
 
   pieces(batch: Batch, maxSamples: number): Piece[] {
-    const pieces = this.maskAndSplit(batch, this.learner.random('mask', batch.plan), maxSamples);
+    const heard = augment(batch, this.options.augmentation, this.learner.random('augment', batch.plan));
+    const pieces = this.maskAndSplit(heard, this.learner.random('mask', batch.plan), maxSamples);
     return pieces.map((piece, i) => () => this.forward(piece, this.learner.noise(batch.plan, i)));
   }
 
