@@ -1,10 +1,11 @@
 // Which engine, device and precision will compute. This loads none of them, so it can run in any process.
 import { UsageError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
+import { formatCount } from '../support/format.js';
 import type { Precision } from './engine.js';
 import { isBindingInstalled } from './tfjs/binding.js';
 import { SetupError } from './torch/setup/error.js';
-import { buildsFor, findGpus, type Gpu } from './torch/setup/gpus.js';
+import { findGpus, type Gpu } from './torch/setup/gpus.js';
 import { ensureInstallation, type Installation } from './torch/setup/installation.js';
 
 export { type SetupOptions, setUpTorch as setUp } from './torch/setup/prepare.js';
@@ -28,6 +29,9 @@ export interface EngineOptions {
 
 export interface Needs {
   ranks?: number;
+  /** Of those, on this machine. */
+  localRanks?: number;
+  launcher?: string;
   /** Roughly, of the largest model that will be trained. */
   trainedParameters?: number;
 }
@@ -39,6 +43,7 @@ export interface TorchChoice {
   engine: 'torch';
   installation: Installation;
   device: 'cpu' | 'cuda';
+  /** Those that this machine's ranks take. */
   gpus: Gpu[];
   precision: Precision;
   activationCheckpointing: boolean;
@@ -68,21 +73,46 @@ export async function chooseEngine(options: EngineOptions, needs: Needs, monitor
   }
 }
 
-async function chooseTorch(options: EngineOptions, { ranks = 1 }: Needs, monitor: Monitor): Promise<TorchChoice> {
+/** Refuses at once what `chooseEngine` would refuse of this machine's cards, with nothing set up. */
+export async function checkHardware(options: EngineOptions, needs: Needs): Promise<void> {
+  try {
+    if (options.engine !== 'tfjs') choosePrecision(options.precision ?? 'fp32', await chooseGpus(options, needs));
+  } catch (error) {
+    // The other engine may yet do without the driver.
+    if (!(error instanceof SetupError)) throw error;
+  }
+}
+
+async function chooseTorch(options: EngineOptions, needs: Needs, monitor: Monitor): Promise<TorchChoice> {
   const { cacheDir, libtorch, threads, activationCheckpointing = false } = options;
-  const gpus = options.device === 'cpu' ? [] : await findGpus();
-  if (options.device === 'cuda' && gpus.length === 0) {
+  const gpus = await chooseGpus(options, needs);
+  const onCuda = gpus.length > 0;
+  const precision = choosePrecision(options.precision ?? 'fp32', gpus);
+  const [cuda, nccl] = [onCuda ? { gpus } : undefined, onCuda && (needs.ranks ?? 1) > 1];
+  const installation = await ensureInstallation({ cacheDir, libtorch, cuda, nccl }, monitor);
+  const device = onCuda ? 'cuda' : 'cpu';
+  return { engine: 'torch', installation, device, gpus, precision, activationCheckpointing, threads };
+}
+
+/** The cards that will compute. No other has a say in the build or the precision. */
+async function chooseGpus({ device }: EngineOptions, { localRanks = 1, launcher }: Needs): Promise<Gpu[]> {
+  const gpus = device === 'cpu' ? [] : await findGpus();
+  if (device === 'cuda' && gpus.length === 0) {
     throw new UsageError(
       '--gpus and --device cuda need a GPU, but no NVIDIA GPU is visible. ' +
         'Check nvidia-smi and CUDA_VISIBLE_DEVICES, or pass --device cpu instead.',
     );
   }
-  const onCuda = gpus.length > 0;
-  const precision = choosePrecision(options.precision ?? 'fp32', gpus);
-  const cuda = onCuda ? () => buildsFor(gpus) : undefined;
-  const installation = await ensureInstallation({ cacheDir, libtorch, cuda, nccl: onCuda && ranks > 1 }, monitor);
-  const device = onCuda ? 'cuda' : 'cpu';
-  return { engine: 'torch', installation, device, gpus, precision, activationCheckpointing, threads };
+  // srun --gpus-per-task=1 shows each rank only its own card.
+  if (gpus.length === 0 || gpus.length >= localRanks || (gpus.length === 1 && launcher === 'srun')) {
+    return gpus.slice(0, localRanks);
+  }
+  const [asked, remedy] = launcher
+    ? [`${launcher} has started ${localRanks} ranks on this machine`, 'Start one for each GPU']
+    : [`--gpus ${localRanks} is asked for`, 'Lower it'];
+  throw new UsageError(
+    `${asked}, but only ${formatCount(gpus.length, 'GPU')} can be seen. ${remedy}, or check CUDA_VISIBLE_DEVICES.`,
+  );
 }
 
 function choosePrecision(asked: Precision | 'auto', gpus: readonly Gpu[]): Precision {

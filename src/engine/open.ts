@@ -1,8 +1,9 @@
 // Loading an engine into this process. Each is imported only when chosen.
 import type { Monitor } from '../support/events.js';
 import { chooseEngine, type EngineChoice, type EngineOptions } from './choose.js';
+import type { Context } from './context.js';
 import type { Engine } from './engine.js';
-import { type Meeting, type Ranks, SINGLE_RANK } from './ranks.js';
+import { type Meeting, SINGLE_RANK } from './ranks.js';
 
 export type { EngineOptions };
 
@@ -17,14 +18,16 @@ export async function openChosen(
   choice: EngineChoice,
   meeting: Meeting | undefined,
   monitor: Monitor,
-): Promise<{ engine: Engine; ranks: Ranks }> {
+): Promise<Context> {
   if (choice.engine === 'tfjs') {
     const { openTfjsEngine } = await import('./tfjs/index.js');
-    return { engine: await openTfjsEngine(choice, monitor), ranks: SINGLE_RANK };
+    return { ...monitor, engine: await openTfjsEngine(choice, monitor), ranks: SINGLE_RANK };
   }
   const { openTorchEngine } = await import('./torch/open.js');
   const engine = openTorchEngine(choice, meeting);
-  if (!meeting) return { engine, ranks: SINGLE_RANK };
+  // srun --gpus-per-task=1 shows each rank only its own card.
+  const opened = { ...monitor, engine, card: choice.gpus.at(meeting?.localRank ?? 0) ?? choice.gpus.at(0) };
+  if (!meeting) return { ...opened, ranks: SINGLE_RANK };
   const { joinRanks } = await import('./torch/ranks.js');
-  return { engine, ranks: await joinRanks(engine.aten, meeting, choice.installation.nccl) };
+  return { ...opened, ...(await joinRanks(engine.aten, meeting, monitor.signal, choice.installation.nccl)) };
 }

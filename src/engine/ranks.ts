@@ -1,4 +1,5 @@
 // The processes of one run, as each of them sees the rest. All must make the same calls in the same order.
+import { availableParallelism } from 'node:os';
 import { PretrainError } from '../support/errors.js';
 import type { Tensor } from './layers.js';
 import type { Parameters } from './parameters.js';
@@ -6,6 +7,8 @@ import type { Parameters } from './parameters.js';
 export interface Ranks {
   readonly rank: number;
   readonly size: number;
+  /** This rank's share of the cores that it may run on. */
+  readonly cores: number;
 
   /** The element-wise sum over all ranks, of host values in float64. */
   sum(values: readonly number[]): Promise<number[]>;
@@ -39,8 +42,6 @@ export interface Meeting {
   port: number;
   /** False when a launcher already serves the store at that address. */
   hostsStore: boolean;
-  /** Differs each time a launcher restarts the ranks. */
-  attempt: number;
   /** How long to wait for a rank that does not answer. */
   timeoutSeconds: number;
 }
@@ -53,6 +54,7 @@ export class RankLostError extends PretrainError {
 export const SINGLE_RANK: Ranks = {
   rank: 0,
   size: 1,
+  cores: availableParallelism(),
   sum: async (values) => [...values],
   barrier: async () => {},
   sumGradients: () => ({ finished: () => {}, send: (scalars) => scalars, arrived: async () => {} }),

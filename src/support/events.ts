@@ -42,7 +42,7 @@ export interface Monitor {
 }
 
 /** Lets signals and messages in, then throws if the work should stop. Call it wherever stopping loses little. */
-export async function stopIfAsked({ signal }: Monitor): Promise<void> {
+export async function stopIfAsked({ signal }: Pick<Monitor, 'signal'>): Promise<void> {
   await nextTurn();
   if (signal.aborted) throw new StoppedError(`Stopped (${stopReason(signal)}). Run the same command to continue.`);
 }

@@ -1,55 +1,67 @@
 // Ranks on c10d: Gloo for host values and CPU gradients, NCCL for gradients on GPUs.
-import { createSocket } from 'node:dgram';
-import { once } from 'node:events';
-import { isIP } from 'node:net';
-import { networkInterfaces } from 'node:os';
-import { messageOf, PretrainError } from '../../support/errors.js';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import { stopIfAsked } from '../../support/events.js';
 import type { Tensor } from '../layers.js';
 import { type GradientSum, type Meeting, RankLostError, type Ranks } from '../ranks.js';
 import type { Aten, TorchTensor } from './aten.js';
+import { type Collectives, causeOf, connectNccl, coreGroup, joinGroup, shareOfCores } from './collectives.js';
 import { type Placement, placementOf, type TorchParameters } from './parameters.js';
 
 /** In elements: 25 MB, large enough for full bandwidth, and small enough that most is sent before the pass ends. */
 const BUCKET = 6_500_000;
 /** A rank that dies closes its sockets, which ends even this wait at once. */
 const BARRIER_TIMEOUT_MS = 14 * 86_400_000;
+const LISTEN_MS = 100;
+/** How long word of a stop may take to come round, after a rank that heard it sooner has left. */
+const STOP_LATENESS_MS = 1000;
 
-export async function joinRanks(aten: Aten, meeting: Meeting, ncclModule?: string): Promise<Ranks> {
-  const { rank, size, localSize, host, port, hostsStore, attempt, timeoutSeconds } = meeting;
-  const loopback = localSize === size;
-  const timeout = timeoutSeconds * 1000;
-  try {
-    await aten.addon.joinGroup({
-      ...{ rank, size, host, port, hostsStore, loopback, timeout },
-      prefix: `hubert-pretrain/${attempt}`,
-      address: loopback ? '127.0.0.1' : await addressFacing(host),
-      interface: loopback ? '' : (process.env.GLOO_SOCKET_IFNAME?.split(',')[0] ?? ''),
-    });
-  } catch (error) {
-    const remedy = /in use/i.test(messageOf(error))
-      ? 'Choose a free port with --master-port.'
-      : `Check that all ${size} were started and can reach it, or wait longer with --rank-timeout.`;
-    throw new PretrainError(`Rank ${rank} could not meet the others at ${host}:${port} (${causeOf(error)}). ${remedy}`);
-  }
-  if (ncclModule) {
-    if (loopback) process.env.NCCL_SOCKET_IFNAME ??= 'lo';
-    aten.addon.joinNccl(ncclModule, timeout);
-  }
-  return new TorchRanks(aten, rank, size, timeout);
+/** The signal that it gives fires when this rank or any other is asked to stop. */
+export async function joinRanks(
+  aten: Aten,
+  meeting: Meeting,
+  ownStop: AbortSignal,
+  ncclModule?: string,
+): Promise<{ ranks: Ranks; signal: AbortSignal }> {
+  await joinGroup(aten.addon as unknown as Collectives, meeting);
+  const ranks = new TorchRanks(aten, meeting, ownStop);
+  const groups = await ranks.sum(Array.from({ length: ranks.size }, (_, i) => (i === ranks.rank ? coreGroup() : 0)));
+  ranks.cores = shareOfCores(groups, ranks.rank);
+  if (ncclModule) await connectNccl(aten, meeting, ncclModule);
+  return { ranks, signal: ranks.stop.signal };
 }
 
 class TorchRanks implements Ranks {
+  readonly rank: number;
+  readonly size: number;
+  cores = 1;
+  readonly stop = new AbortController();
+  private readonly timeout: number;
+  private readonly addon: Collectives;
+
   constructor(
     private readonly aten: Aten,
-    readonly rank: number,
-    readonly size: number,
-    private readonly timeout: number,
-  ) {}
+    { rank, size, timeoutSeconds }: Meeting,
+    ownStop: AbortSignal,
+  ) {
+    [this.rank, this.size, this.timeout, this.addon] = [
+      rank,
+      size,
+      1000 * timeoutSeconds,
+      aten.addon as unknown as Collectives,
+    ];
+    const tellOthers = (): void => {
+      this.stop.abort(ownStop.reason);
+      this.addon.tellRingToStop();
+    };
+    if (ownStop.aborted) tellOthers();
+    else ownStop.addEventListener('abort', tellOthers);
+    setInterval(() => this.listen(), LISTEN_MS).unref();
+  }
 
   async sum(values: readonly number[], timeout = this.timeout): Promise<number[]> {
     const tensor = this.aten.onHost(Float64Array.from(values), [values.length]);
     try {
-      this.aten.addon.startSum(tensor.id, timeout);
+      this.addon.startSum(tensor.id, timeout);
       await this.finish(false);
       return [...this.aten.read(tensor, Float64Array)];
     } finally {
@@ -88,10 +100,32 @@ class TorchRanks implements Ranks {
     };
   }
 
+  private listen(): ReturnType<Collectives['heardFromRing']> {
+    const heard = this.addon.heardFromRing();
+    if (heard === 'stop') this.stop.abort('another rank was asked to stop');
+    return heard;
+  }
+
+  /** NCCL would wait for a dead rank for ever, and so would any read from the device that came after its sums. */
+  private async watchNccl(): Promise<void> {
+    const deadline = performance.now() + this.timeout;
+    for (let heard = this.listen(); !this.addon.sumsEnded(); heard = this.listen()) {
+      if (heard === 'loss') throw new Error('its connection has closed');
+      if (performance.now() > deadline) throw new Error(`no answer in ${this.timeout / 1000} s`);
+      await nextTurn();
+    }
+  }
+
   private async finish(onCuda: boolean): Promise<void> {
     try {
-      await this.aten.addon.finishSums(onCuda);
+      if (onCuda) await this.watchNccl();
+      await this.addon.finishSums(onCuda);
     } catch (error) {
+      for (let waited = 0; this.listen() === 'nothing' && waited < STOP_LATENESS_MS; waited += LISTEN_MS) {
+        await sleep(LISTEN_MS);
+      }
+      // Outside training, a rank that is asked to stop just leaves.
+      await stopIfAsked(this.stop);
       throw new RankLostError(
         `Rank ${this.rank} lost contact with another rank (${causeOf(error)}). ` +
           'Look in the logs folder for its reason, then run the same command to continue from the last checkpoint.',
@@ -109,28 +143,4 @@ function bucketsOf(placements: readonly Placement[]): Placement[][] {
     else buckets.push([placement]);
   }
   return buckets.filter((bucket) => bucket.some((placement) => placement.trainable));
-}
-
-/** This machine's address on the route to `host`. Connecting a datagram socket sends nothing. */
-async function addressFacing(host: string): Promise<string> {
-  const socket = createSocket(isIP(host) === 6 ? 'udp6' : 'udp4');
-  try {
-    socket.connect(9, host);
-    await once(socket, 'connect');
-    const { address } = socket.address();
-    // Many systems resolve their own name to 127.0.1.1, where no other machine could find them.
-    if (!address.startsWith('127.') || isIP(host) || host === 'localhost') return address;
-    const interfaces = Object.values(networkInterfaces()).flat();
-    return interfaces.find((found) => found?.family === 'IPv4' && !found.internal)?.address ?? address;
-  } finally {
-    socket.close();
-  }
-}
-
-/** The first sentence of c10d's message, without its source location. */
-function causeOf(error: unknown): string {
-  return messageOf(error)
-    .replace(/^\[[^\]]*\]\s*/, '')
-    .split(/\. |\n/)[0]
-    .replace(/\.$/, '');
 }

@@ -100,10 +100,10 @@ export async function runJobs<Result>(jobs: readonly Job[], monitor: Monitor, ki
       }),
     );
     const errors = outcomes.flatMap((outcome) => ('error' in outcome ? [outcome.error] : []));
-    const cause = errors.find((error) => !(error instanceof RankLostError));
-    // Outside training, a rank that is asked to stop just leaves. On other machines that is a stop too, and no failure.
-    if (errors.length > 0 && !cause) await stopIfAsked(monitor);
-    if (errors.length > 0) throw cause ?? errors[0];
+    const causes = errors.filter((error) => !(error instanceof RankLostError));
+    // Another machine may have been stopped before the ranks had met.
+    if (errors.length > 0 && causes.length === 0) await stopIfAsked(monitor);
+    if (errors.length > 0) throw causes.find((error) => !(error instanceof StoppedError)) ?? causes[0] ?? errors[0];
     return (outcomes[0] as { result: Result }).result;
   } finally {
     clearTimeout(deadline);

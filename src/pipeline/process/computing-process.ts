@@ -2,7 +2,6 @@
 import { appendFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import type { Context } from '../../engine/context.js';
 import { OutOfMemoryError } from '../../engine/engine.js';
 import { openChosen } from '../../engine/open.js';
 import { explainFileError, PretrainError } from '../../support/errors.js';
@@ -37,10 +36,9 @@ async function outcomeOf(job: Job, hasHook: boolean): Promise<FromRank> {
   try {
     const monitor = { signal: stop.signal, report: reporter(log), onValidation: hasHook ? askParent : undefined };
     const stage = (await import(pathToFileURL(packagePath(`dist/${job.module}.js`)).href))[job.name];
-    const opened = await Promise.race([openChosen(job.choice, job.meeting, monitor), whenStopped(monitor)]);
+    const context = await Promise.race([openChosen(job.choice, job.meeting, monitor), whenStopped(monitor)]);
     // By now rank 0 has made it.
     if (job.expDir !== undefined) keepInPlace(job.expDir);
-    const context: Context = { ...monitor, ...opened };
     return { result: (await stage(job.options, context)) ?? null };
   } catch (thrown) {
     const error = forTheUser(thrown);

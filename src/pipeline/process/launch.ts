@@ -1,7 +1,7 @@
 // What the commands that work for long share: the lock on what they write, the time limit, and their ranks.
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { chooseEngine, type EngineOptions } from '../../engine/choose.js';
+import { checkHardware, chooseEngine, type EngineOptions } from '../../engine/choose.js';
 import type { MachineSettings } from '../../settings/common.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
@@ -29,6 +29,7 @@ export interface LaunchSettings extends MachineSettings {
   /** Another folder to lock, and the flag that chose it. */
   lock?: { folder: string; flag: string };
   maxTime?: number;
+  stopAfter?: string;
 }
 
 export async function launch<Result>(
@@ -51,6 +52,10 @@ export async function launch<Result>(
     monitor.report({ type: 'warning', message });
   }
 
+  const needs = { ranks: size, localRanks: meetings[0]?.localSize, launcher };
+  // Manifests take no GPU, and may be made on a login node.
+  if (settings.stopAfter !== 'manifest') await checkHardware(engine, needs);
+
   const guarded = settings.lock ?? (expDir === undefined ? undefined : { folder: expDir, flag: '--exp-dir' });
   const existed = guarded && existsSync(guarded.folder);
   const lock = guarded && leads ? await lockFolder(guarded, monitor) : undefined;
@@ -60,7 +65,7 @@ export async function launch<Result>(
       ...{ ...monitor, size, leads },
       alone: meetings.length === size || size === 1,
       onRanks: async (module, name, options, trainedParameters) => {
-        const choice = await chooseEngine(engine, { ranks: size, trainedParameters }, monitor);
+        const choice = await chooseEngine(engine, { ...needs, trainedParameters }, monitor);
         engine.engine = choice.engine;
         const job = { module, name, options, choice, expDir };
         return runJobs(size > 1 ? meetings.map((meeting) => ({ ...job, meeting })) : [job], monitor, lock?.lost);

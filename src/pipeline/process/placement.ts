@@ -1,6 +1,8 @@
 // Which ranks this call computes, and where they meet the rest: from a launcher's variables, or else from flags.
 import { once } from 'node:events';
+import { readlinkSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
+import { isatty } from 'node:tty';
 import type { Meeting } from '../../engine/ranks.js';
 import type { MachineSettings } from '../../settings/common.js';
 import { UsageError } from '../../support/errors.js';
@@ -34,8 +36,7 @@ const LAUNCHERS = [
 
 export async function placeRanks(machine: MachineSettings, env: Environment = process.env): Promise<LocalRanks> {
   const launcher = LAUNCHERS.find(({ rank, size, localRank }) => env[rank] && env[size] && env[localRank]);
-  // One task of srun is often just a shell on the node, from which --gpus should work.
-  if (launcher && !(launcher.name === 'srun' && env[launcher.size] === '1')) {
+  if (launcher && !(launcher.name === 'srun' && isShellOfSrun(env))) {
     const meeting = launched(launcher, machine, env);
     return { meetings: meeting.size > 1 ? [meeting] : [], size: meeting.size, launcher: launcher.name };
   }
@@ -52,9 +53,21 @@ export async function placeRanks(machine: MachineSettings, env: Environment = pr
   const port = machine.masterPort ?? (numNodes > 1 ? DEFAULT_PORT : await freePort());
   const meetings = Array.from({ length: localSize }, (_, localRank) => {
     const rank = nodeRank * localSize + localRank;
-    return { rank, size, localRank, localSize, host, port, hostsStore: rank === 0, attempt: 0, timeoutSeconds };
+    return { rank, size, localRank, localSize, host, port, hostsStore: rank === 0, timeoutSeconds };
   });
   return { meetings, size };
+}
+
+/** Whether srun has only given the user a shell on the node, from which --gpus should work. */
+function isShellOfSrun(env: Environment): boolean {
+  if (env.SLURM_STEP_NUM_TASKS === '1') return true;
+  if (!env.SLURM_PTY_PORT || env.SLURM_PROCID !== '0' || env.SLURM_TASK_PID === String(process.pid)) return false;
+  // An srun typed in that shell hands SLURM_PTY_PORT on to its tasks, but gives them no terminal.
+  try {
+    return readlinkSync(`/proc/${env.SLURM_TASK_PID}/fd/0`).startsWith('/dev/pts/');
+  } catch {
+    return isatty(0);
+  }
 }
 
 function launched(launcher: (typeof LAUNCHERS)[number], machine: MachineSettings, env: Environment): Meeting {
@@ -90,7 +103,6 @@ function launched(launcher: (typeof LAUNCHERS)[number], machine: MachineSettings
     // A launcher that does not say is not taken to mean one machine.
     localSize: stated === undefined ? Math.min(localSize, size - 1) : localSize,
     hostsStore: rank === 0 && !agentHostsStore,
-    attempt: number('TORCHELASTIC_RESTART_COUNT') ?? 0,
     timeoutSeconds: machine.rankTimeout,
   };
 }

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { availableParallelism } from 'node:os';
-import { dirname, join } from 'node:path';
+import { delimiter, dirname, join } from 'node:path';
 import { type Monitor, stopIfAsked } from '../../../support/events.js';
 import { writeFolderAtomically } from '../../../support/files.js';
 import { packagePath } from '../../../support/package.js';
@@ -54,17 +54,43 @@ export function addonModule(): Module {
   };
 }
 
-export function ncclModule({ root, libraries }: Libtorch): Module {
+/** Where NVIDIA's headers may lie. */
+function cudaIncludes({ root, libraries }: Libtorch): string[] {
   const wheels = join(root, '..', 'nvidia');
-  const folders = [
+  const { CUDA_HOME = '/usr/local/cuda', NCCL_HOME } = process.env;
+  return [
     ...(existsSync(wheels) ? readdirSync(wheels).map((name) => join(wheels, name, 'include')) : []),
     // NVIDIA's wheels leave out crt/, which Triton's has.
     join(root, '..', 'triton/backends/nvidia/include'),
     join(libraries, '..', 'targets', `${process.arch === 'x64' ? 'x86_64' : 'sbsa'}-linux`, 'include'),
-    join(process.env.CUDA_HOME ?? '/usr/local/cuda', 'include'),
+    ...(NCCL_HOME ? [join(NCCL_HOME, 'include')] : []),
+    join(CUDA_HOME, 'include'),
     join(NATIVE, 'nccl/host-only'),
+  ].filter(existsSync);
+}
+
+/** Why the NCCL module cannot be compiled, and the remedy. The official archive of libtorch has neither header. */
+export function ncclObstacle(libtorch: Libtorch): string | undefined {
+  const { CPATH = '', CPLUS_INCLUDE_PATH = '' } = process.env;
+  const compilers = [
+    ...CPATH.split(delimiter),
+    ...CPLUS_INCLUDE_PATH.split(delimiter),
+    '/usr/local/include',
+    '/usr/include',
   ];
-  const flags = folders.filter(existsSync).flatMap((folder) => ['-I', folder]);
+  const folders = [libtorch.headers, ...cudaIncludes(libtorch), ...compilers];
+  const missing = Object.entries({ 'nccl.h': 'NCCL_HOME', 'cuda_runtime_api.h': 'CUDA_HOME' }).find(
+    ([header]) => !folders.some((folder) => existsSync(join(folder, header))),
+  );
+  return (
+    missing &&
+    `Several GPUs need ${missing[0]}, which the libtorch in ${libtorch.root} does not come with. Use the torch that ` +
+      `pip installs, or set ${missing[1]} to the version that this one was built with.`
+  );
+}
+
+export function ncclModule(libtorch: Libtorch): Module {
+  const flags = cudaIncludes(libtorch).flatMap((folder) => ['-I', folder]);
   const links = ['-ltorch_cuda', '-lc10_cuda', '-ltorch_cpu', '-lc10'];
   const units = [{ source: 'nccl/open.cc', flags }];
   return { name: 'nccl', title: 'the NCCL module', sources: BINDING_SOURCES, libraries: { 'nccl.so': units }, links };

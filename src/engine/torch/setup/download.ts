@@ -5,8 +5,8 @@ import { type Monitor, stopIfAsked } from '../../../support/events.js';
 import { writeFolderAtomically } from '../../../support/files.js';
 import { formatBytes } from '../../../support/format.js';
 import { findProgram, runProgram } from '../../../support/programs.js';
+import { CUDA_BUILDS, type CudaBuild } from './cuda-builds.js';
 import { programFailure, SetupError } from './error.js';
-import { CUDA_BUILDS, type CudaBuild } from './gpus.js';
 import { type Libtorch, libtorchIn, TESTED_VERSIONS } from './libtorch.js';
 
 const CPU_VERSION = '2.10';

@@ -1,37 +1,27 @@
-// The NVIDIA cards of this machine, and which CUDA builds of libtorch can drive them.
+// The NVIDIA cards of this machine, as CUDA will see them.
 import { existsSync } from 'node:fs';
+import { UsageError } from '../../../support/errors.js';
 import { findProgram, runProgram } from '../../../support/programs.js';
+import type { Card } from '../../context.js';
 import { SetupError } from './error.js';
 
-export interface Gpu {
-  name: string;
+export interface Gpu extends Card {
   /** Compute capability: 7.0 for a V100, 8.0 for an A100. */
   capability: number;
   /** The driver's major version. */
   driver: number;
-  memoryBytes: number;
+  uuid?: string;
 }
 
-export interface CudaBuild {
-  cuda: number;
-  /** The release of torch whose wheel on PyPI is this build. */
-  torch: string;
-  minDriver: number;
-  minCapability: number;
-}
-
-/** In order of preference. */
-export const CUDA_BUILDS: CudaBuild[] = [
-  { cuda: 13, torch: '2.11', minDriver: 580, minCapability: 7.5 },
-  { cuda: 12, torch: '2.10', minDriver: 525, minCapability: 7.0 },
-];
+/** What users and schedulers set CUDA_VISIBLE_DEVICES to, to hide every card. */
+const NO_CARDS = /^(|-1|none|NoDevFiles)$/i;
 
 export async function findGpus(): Promise<Gpu[]> {
-  if (['', '-1'].includes(process.env.CUDA_VISIBLE_DEVICES as string)) return [];
+  if (NO_CARDS.test(process.env.CUDA_VISIBLE_DEVICES ?? 'all')) return [];
   const program = findProgram('nvidia-smi');
-  const query = ['--query-gpu=name,compute_cap,driver_version,memory.total', '--format=csv,noheader,nounits'];
+  const query = ['--query-gpu=name,compute_cap,driver_version,memory.total,uuid', '--format=csv,noheader,nounits'];
   const outcome = program ? await runProgram(program, query, { timeout: 60_000 }) : undefined;
-  if (outcome?.ok) return parseGpus(outcome.stdout);
+  if (outcome?.ok) return visibleGpus(parseGpus(outcome.stdout), process.env);
   if (!existsSync('/dev/nvidia0')) return [];
   const cause = outcome ? `failed (${outcome.output.trim().split('\n')[0]})` : 'is not on PATH';
   throw new SetupError(`There is an NVIDIA GPU here, but nvidia-smi ${cause}. Mend its driver, or pass --device cpu.`);
@@ -39,26 +29,37 @@ export async function findGpus(): Promise<Gpu[]> {
 
 export function parseGpus(table: string): Gpu[] {
   return table.split('\n').flatMap((line) => {
-    const [name, capability, driver, mebibytes] = line.split(',').map((field) => field.trim());
+    const [name, capability, driver, mebibytes, uuid] = line.split(',').map((field) => field.trim());
     if (!(Number(capability) > 0)) return [];
     const memoryBytes = (Number(mebibytes) || 0) * 2 ** 20;
-    return [{ name, capability: Number(capability), driver: Number.parseInt(driver, 10), memoryBytes }];
+    return [{ name, capability: Number(capability), driver: Number.parseInt(driver, 10), memoryBytes, uuid }];
   });
 }
 
-/** The builds that can drive every one of these cards. */
-export function buildsFor(gpus: readonly Gpu[]): CudaBuild[] {
-  const builds = CUDA_BUILDS.filter((build) =>
-    gpus.every((gpu) => gpu.driver >= build.minDriver && gpu.capability >= build.minCapability),
+/** nvidia-smi lists every card in the order of the bus, whatever CUDA's variables say. */
+export function visibleGpus(listed: readonly Gpu[], env: Record<string, string | undefined>): Gpu[] {
+  // By default CUDA puts the fastest first, by a guess of its own for which this stands in.
+  const fastestFirst = (a: Gpu, b: Gpu): number => b.capability - a.capability || b.memoryBytes - a.memoryBytes;
+  const all = env.CUDA_DEVICE_ORDER === 'PCI_BUS_ID' ? [...listed] : listed.toSorted(fastestFirst);
+  const names = env.CUDA_VISIBLE_DEVICES;
+  if (names === undefined || all.length === 0) return all;
+  const visible: Gpu[] = [];
+  for (const name of names.split(',')) {
+    const gpu = gpuNamed(name.trim(), all);
+    // CUDA reads no further than the first name that it does not know.
+    if (!gpu) break;
+    visible.push(gpu);
+  }
+  if (visible.length > 0) return visible;
+  throw new UsageError(
+    `CUDA_VISIBLE_DEVICES is "${names}", which names no card that nvidia-smi -L lists. Correct it, or pass --device cpu.`,
   );
-  if (builds.length > 0) return builds;
-  const { minDriver, minCapability } = CUDA_BUILDS.at(-1) as CudaBuild;
-  const old = gpus.find((gpu) => gpu.capability < minCapability);
-  throw new SetupError(
-    old
-      ? `The ${old.name} has compute capability ${old.capability}, and libtorch's builds need ${minCapability}. ` +
-          'Name a build of your own with --libtorch, or pass --device cpu.'
-      : `The NVIDIA driver is version ${gpus[0].driver}, and libtorch needs ${minDriver} or later. ` +
-          'Update it, or pass --device cpu.',
-  );
+}
+
+function gpuNamed(name: string, all: readonly Gpu[]): Gpu | undefined {
+  if (/^\d+$/.test(name)) return all[Number(name)];
+  // nvidia-smi's query does not say which card a slice is of, or how large it is.
+  if (name.startsWith('MIG-')) return { ...all[0], name: 'MIG slice', memoryBytes: 0, uuid: name };
+  const matches = name.startsWith('GPU-') ? all.filter(({ uuid }) => uuid?.startsWith(name)) : [];
+  return matches.length === 1 ? matches[0] : undefined;
 }

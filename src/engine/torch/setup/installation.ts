@@ -8,11 +8,19 @@ import { type Monitor, stopIfAsked } from '../../../support/events.js';
 import { removeLeftovers, writeFolderAtomically } from '../../../support/files.js';
 import { Lock, tryLock } from '../../../support/lock.js';
 import { runProgram } from '../../../support/programs.js';
-import { readStored, writeStored } from '../../../support/stored-json.js';
-import { addonModule, buildModule, findCompiler, type Module, moduleFolder, ncclModule } from './build.js';
+import { NewerFormatError, readStored, writeStored } from '../../../support/stored-json.js';
+import {
+  addonModule,
+  buildModule,
+  findCompiler,
+  type Module,
+  moduleFolder,
+  ncclModule,
+  ncclObstacle,
+} from './build.js';
+import { buildFor, type CudaTarget, obstacleTo } from './cuda-builds.js';
 import { downloadLibtorch } from './download.js';
 import { programFailure, SetupError } from './error.js';
-import type { CudaBuild } from './gpus.js';
 import { chooseKernels, ensureKernels, type Kernels, kernelsAreSettled } from './kernels.js';
 import { isTested, type Libtorch, libtorchIn, libtorchOfPython, TESTED_VERSIONS } from './libtorch.js';
 
@@ -20,9 +28,10 @@ export interface LibtorchNeeds {
   cacheDir?: string;
   /** A copy of libtorch that the user names. */
   libtorch?: string;
-  /** The CUDA builds that would do, best first. Absent when the CPU will compute. */
-  cuda?: () => CudaBuild[];
-  nccl?: boolean;
+  /** Absent when the CPU will compute. */
+  cuda?: CudaTarget;
+  /** With 'if-possible', a libtorch that lacks NCCL's headers is set up for one GPU. */
+  nccl?: boolean | 'if-possible';
   /** Whether later calls should use the named copy without being told. A build that failed is then tried again. */
   remember?: boolean;
 }
@@ -71,6 +80,9 @@ async function ensureBuilt(request: LibtorchNeeds, monitor: Monitor): Promise<In
         message: `libtorch ${libtorch.version} is untested; ${TESTED_VERSIONS} work.`,
       });
     }
+    const lacksNccl = request.nccl === true && !existsSync(moduleFolder(ncclModule(libtorch), libtorch, cache));
+    const obstacle = lacksNccl && ncclObstacle(libtorch);
+    if (obstacle) throw new SetupError(obstacle);
     for (const module of modulesFor(libtorch, request)) {
       if (!existsSync(moduleFolder(module, libtorch, cache))) await buildModule(module, libtorch, cache, monitor);
     }
@@ -89,14 +101,13 @@ function namedLibtorch(request: LibtorchNeeds): Libtorch | undefined {
   const name = `${request.libtorch ? '--libtorch' : 'HUBERT_PRETRAIN_LIBTORCH'} ${path}`;
   const libtorch = libtorchIn(path);
   if (!libtorch) throw new UsageError(`${name} is not libtorch. Name the folder that holds its lib/ and include/.`);
-  if (request.cuda && !libtorch.cuda) {
-    throw new UsageError(`${name} is built without CUDA. Name a CUDA build, or pass --device cpu.`);
-  }
+  const obstacle = request.cuda && obstacleTo(libtorch, request.cuda);
+  if (obstacle) throw new UsageError(`${name} ${obstacle}. Name another build, or pass --device cpu.`);
   return libtorch;
 }
 
 function suits(libtorch: Libtorch | undefined, { cuda }: LibtorchNeeds): libtorch is Libtorch {
-  return libtorch !== undefined && (!cuda || cuda().some((build) => build.cuda === libtorch.cuda));
+  return libtorch !== undefined && !(cuda && obstacleTo(libtorch, cuda));
 }
 
 function choicePath(cache: string, { cuda }: Pick<LibtorchNeeds, 'cuda'>): string {
@@ -105,20 +116,33 @@ function choicePath(cache: string, { cuda }: Pick<LibtorchNeeds, 'cuda'>): strin
 
 function chosenEarlier(request: LibtorchNeeds, cache: string): Libtorch | undefined {
   // A CUDA build also computes on the CPU.
-  return [choicePath(cache, request), choicePath(cache, { cuda: () => [] })]
-    .filter(existsSync)
-    .map((path) => libtorchIn(readStored<{ root: string }>(path, CHOICE).root))
+  return [choicePath(cache, request), choicePath(cache, { cuda: { gpus: [] } })]
+    .map(storedChoice)
     .find((libtorch) => suits(libtorch, request));
+}
+
+function storedChoice(path: string): Libtorch | undefined {
+  try {
+    return libtorchIn(readStored<{ root: string }>(path, CHOICE).root);
+  } catch (error) {
+    // A choice that is missing or damaged is made again.
+    if (error instanceof NewerFormatError) throw error;
+    return undefined;
+  }
 }
 
 async function obtain(request: LibtorchNeeds, cache: string, monitor: Monitor): Promise<Libtorch> {
   const ofPython = await libtorchOfPython();
   if (suits(ofPython, request) && isTested(ofPython)) return ofPython;
-  return downloadLibtorch(request.cuda?.()[0], cache, monitor);
+  const fetched = await downloadLibtorch(request.cuda && buildFor(request.cuda), cache, monitor);
+  const obstacle = request.cuda && obstacleTo(fetched, request.cuda);
+  if (!obstacle) return fetched;
+  throw new SetupError(`The torch ${fetched.version} that pip installs ${obstacle}. Name another with --libtorch.`);
 }
 
 function modulesFor(libtorch: Libtorch, { nccl }: LibtorchNeeds): Module[] {
-  return nccl ? [addonModule(), ncclModule(libtorch)] : [addonModule()];
+  const withNccl = nccl === 'if-possible' ? !ncclObstacle(libtorch) : nccl;
+  return withNccl ? [addonModule(), ncclModule(libtorch)] : [addonModule()];
 }
 
 function libraryOf(module: Module, libtorch: Libtorch, cache: string): string {

@@ -3,8 +3,10 @@ import { UsageError } from '../../../support/errors.js';
 import type { Monitor } from '../../../support/events.js';
 import { formatBytes } from '../../../support/format.js';
 import { runProgram } from '../../../support/programs.js';
+import { ncclObstacle } from './build.js';
+import { buildNamed, drivable } from './cuda-builds.js';
 import { programFailure } from './error.js';
-import { buildsFor, CUDA_BUILDS, type CudaBuild, findGpus } from './gpus.js';
+import { findGpus } from './gpus.js';
 import { ensureInstallation, type Installation } from './installation.js';
 import { describeLibtorch } from './libtorch.js';
 
@@ -18,39 +20,39 @@ export interface SetupOptions {
 
 /** Gets all that a run could need, so that it needs no network or compiler. Gives what it found, as rows of a table. */
 export async function setUpTorch(options: SetupOptions, monitor: Monitor): Promise<Record<string, string>> {
-  const gpus = options.device === 'cpu' ? [] : await findGpus();
+  const gpus = options.device === 'cpu' ? [] : drivable(await findGpus());
   if (options.cuda === undefined && options.device === 'cuda' && gpus.length === 0) {
     throw new UsageError('No NVIDIA GPU is visible here. Name the CUDA version of the machines with one: --cuda 12.');
   }
-  const named = options.cuda === undefined ? undefined : buildNamed(options.cuda);
-  const forCuda = named !== undefined || gpus.length > 0;
-  const cuda = forCuda ? () => (named ? [named] : buildsFor(gpus)) : undefined;
+  const forThese = gpus.length > 0 ? { gpus } : undefined;
+  const cuda = options.cuda === undefined ? forThese : { gpus: [], build: buildNamed(options.cuda) };
   const { cacheDir, libtorch } = options;
-  const installation = await ensureInstallation({ cacheDir, libtorch, cuda, nccl: forCuda, remember: true }, monitor);
-  if (forCuda) await checkCuda(installation);
+  const nccl = cuda && 'if-possible';
+  const installation = await ensureInstallation({ cacheDir, libtorch, cuda, nccl, remember: true }, monitor);
+  if (cuda) await checkCuda(installation);
 
+  const several = installation.nccl
+    ? 'and the NCCL module loads'
+    : `for one GPU. ${ncclObstacle(installation.libtorch)}`;
   const cards = gpus.map((gpu) => `${gpu.name} (${formatBytes(gpu.memoryBytes)}, driver ${gpu.driver})`);
   return {
     Node: `${process.versions.node} on ${process.platform} ${process.arch}`,
     Engine: `${describeLibtorch(installation.libtorch)}, in ${installation.libtorch.root}`,
     Binding: installation.addon,
     Kernels: installation.kernels?.title ?? 'those of libtorch',
-    ...(forCuda ? { CUDA: 'kernels are registered, and the NCCL module loads' } : {}),
+    ...(cuda ? { CUDA: `kernels are registered, ${several}` } : {}),
     GPUs: cards.join(', ') || 'none in use',
   };
-}
-
-function buildNamed(version: string): CudaBuild {
-  const build = CUDA_BUILDS.find(({ cuda }) => new RegExp(`^${cuda}(\\.\\d+)*$`).test(version));
-  if (build) return build;
-  throw new UsageError(`--cuda ${version} is not known. Use ${CUDA_BUILDS.map(({ cuda }) => cuda).join(' or ')}.`);
 }
 
 /** Needs no GPU. */
 async function checkCuda(installation: Installation): Promise<void> {
   const script = `
     const [, module, text] = process.argv, installation = JSON.parse(text);
-    import(module).then(({ loadAddon }) => loadAddon(installation, true).loadNccl(installation.nccl));`;
+    import(module).then(({ loadAddon }) => {
+      const addon = loadAddon(installation, true);
+      if (installation.nccl) addon.loadNccl(installation.nccl);
+    });`;
   const args = ['-e', script, new URL('../addon.js', import.meta.url).href, JSON.stringify(installation)];
   const { ok, output } = await runProgram(process.execPath, args, {
     env: { ...process.env, ...installation.environment },
