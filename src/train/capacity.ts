@@ -1,0 +1,86 @@
+// What a second of audio costs a model, in arithmetic and in memory, and how much of each a card has.
+import type { Card } from '../engine/context.js';
+import type { Precision } from '../engine/engine.js';
+import { CONVOLUTIONS, type EncoderConfig } from '../model/config.js';
+import { SAMPLE_RATE } from '../support/frames.js';
+
+/** Frames a second that each convolution gives. */
+const RATES = CONVOLUTIONS.map((_, i) =>
+  CONVOLUTIONS.slice(0, i + 1).reduce((rate, { stride }) => rate / stride, SAMPLE_RATE),
+);
+const FRAME_RATE = RATES[RATES.length - 1];
+
+/** The FLOPs of the forward pass's products, for one second of a row `rowSeconds` long. Training takes three times these. */
+export function forwardFlops(encoder: EncoderConfig, rowSeconds: number): { extractor: number; transformer: number } {
+  const { convChannels: channels, width, feedForward, layers, positionKernel, positionGroups } = encoder;
+  const taps = CONVOLUTIONS.reduce((sum, { kernel }, i) => sum + RATES[i] * kernel * (i === 0 ? 1 : channels), 0);
+  const layer = 4 * width + 2 * feedForward + 2 * FRAME_RATE * rowSeconds;
+  const perFrame = width * (channels + (positionKernel * width) / positionGroups + layers * layer);
+  return { extractor: 2 * taps * channels, transformer: 2 * FRAME_RATE * perFrame };
+}
+
+export interface Computing {
+  precision: Precision;
+  activationCheckpointing?: boolean;
+}
+
+/** The most memory that a second of audio takes in a training step, with libtorch's kernels. Fused ones take less. */
+export function activationBytes(encoder: EncoderConfig, { precision, activationCheckpointing }: Computing): number {
+  const { convChannels, convNorm, width, feedForward, layers } = encoder;
+  const bytes = precision === 'fp32' ? 4 : 2;
+  // A convolution's output is kept before and after GELU. Layer norm works in float32.
+  const extractor = convChannels * RATES.reduce((sum, rate) => sum + rate) * (convNorm === 'layer' ? 9 : 2 * bytes);
+  const layer = FRAME_RATE * (2 * feedForward * bytes + width * (8 * bytes + 4));
+  if (!activationCheckpointing) return extractor + layers * layer;
+  return Math.max(extractor, layer) + layers * FRAME_RATE * width * 4;
+}
+
+/** Weights, gradients, two moments, the moving average and a 16-bit copy. */
+const BYTES_PER_PARAMETER = 22;
+/** CUDA's context, NCCL's buffers and the libraries' workspaces. */
+const RESERVED_BYTES = 2e9;
+/** The rest is lost between the allocator's blocks. */
+const USABLE_SHARE = 0.9;
+
+/** The whole seconds of audio that a card can train on at once. Undefined if its memory is not known. */
+export function secondsThatFit(
+  { memoryBytes }: Card,
+  encoder: EncoderConfig,
+  parameters: number,
+  computing: Computing,
+): number | undefined {
+  if (!memoryBytes) return undefined;
+  const free = USABLE_SHARE * memoryBytes - RESERVED_BYTES - BYTES_PER_PARAMETER * parameters;
+  // Not all of libtorch's kernels take a tensor of 2³¹ elements.
+  const indexable = 2 ** 31 / Math.max(RATES[0] * encoder.convChannels, FRAME_RATE * encoder.feedForward);
+  return Math.max(1, Math.floor(Math.min(free / activationBytes(encoder, computing), indexable)));
+}
+
+/** NVIDIA's figures for dense 16-bit products summed in float32, in TFLOP/s. The first match holds. */
+const PEAKS: [name: RegExp, teraflops: number][] = [
+  [/\bGB200\b/, 2500],
+  [/\bB200\b/, 2250],
+  [/\bH[12]00 NVL\b/, 835],
+  [/\bH[18]00 PCIe\b/, 756],
+  [/\b(H100|H800|G?H200)\b/, 989],
+  [/\bA[18]00\b/, 312],
+  [/\bL40S\b/, 362],
+  [/\bL40\b/, 181],
+  [/\bL4\b/, 121],
+  [/\bRTX A6000$/, 155],
+  [/\bA40\b/, 150],
+  [/\bA30\b/, 165],
+  [/\bA10\b/, 125],
+  [/\bV100-SXM/, 125],
+  [/\bV100-PCIE/, 112],
+  [/\bT4\b/, 65],
+  [/\bRTX 5090$/, 210],
+  [/\bRTX 4090$/, 165],
+  [/\bRTX 3090$/, 71],
+];
+
+/** In FLOP/s. Undefined for a card that is not listed, and in float32, which leaves the tensor cores idle. */
+export function peakFlops({ name }: Card, precision: Precision): number | undefined {
+  const found = precision === 'fp32' ? undefined : PEAKS.find(([pattern]) => pattern.test(name));
+  return found && 1e12 * found[1];
+}
