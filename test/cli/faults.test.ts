@@ -33,9 +33,9 @@ const bytesOf = (exp, iteration = 1, name = 'model.safetensors') =>
 const TIMES = ['time', 'audio_per_second', 'data_seconds', 'compute_seconds'];
 const untimed = (list) => list.map((record) => Object.entries(record).filter(([name]) => !TIMES.includes(name)));
 
-test('SIGINT, SIGTERM, SIGUSR1 and --max-time each save and stop, and the run goes on from there', async () => {
+test('SIGINT, SIGTERM, SIGHUP, SIGUSR1 and --max-time each save and stop, and the run goes on from there', async () => {
   const exp = scratch();
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGUSR1']) {
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGUSR1']) {
     const before = steps(exp).at(-1) ?? 0;
     const running = start(endless(exp));
     await untilUpdate(exp, before + 2, running);
@@ -124,6 +124,16 @@ test('a run whose lock is taken from it ends', async () => {
   await untilUpdate(exp, 1, running);
   fs.writeFileSync(join(exp, '.lock/99'), '');
   expectRefusal(await running.ended, 1, 'taken by another run');
+});
+
+test('a run whose folder is moved ends, and starts no other in its place', async () => {
+  const [exp, moved] = [join(scratch(), 'exp'), join(scratch(), 'exp')];
+  const running = start(endless(exp, '--checkpoint-interval', 1));
+  await until(() => steps(exp).length > 0, running);
+  fs.renameSync(exp, moved);
+  expectRefusal(await running.ended, 1, /exp was moved or removed.*--exp-dir/);
+  expect(fs.existsSync(exp)).toBe(false);
+  expect(steps(moved).length).toBeGreaterThan(0);
 });
 
 test('a damaged newest checkpoint is set aside, and the one before gives the same end', async () => {

@@ -148,6 +148,52 @@ test('torchrun launches it', async (context) => {
   expectSameRun(exp);
 });
 
+test('two torchrun agents meet again after a failure, though only one of them counts it', async (context) => {
+  const torchrun = join(dirname(referencePython(context)), 'torchrun');
+  const exp = scratch();
+  const elastic =
+    '--nnodes=2 --max-restarts=1 --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:29520 --local-addr=127.0.0.1';
+  const script = 'echo "restarts: $TORCHELASTIC_RESTART_COUNT"; exec "$@"';
+  const command = [torchrun, '--no-python', ...elastic.split(' '), 'sh', '-c', script, 'sh', ...CLI];
+  const agents = [0, 1].map(() => start(quickFlags(root, exp, '--max-updates', 100_000), { command }));
+  try {
+    await untilUpdate(exp, 1, agents[0]);
+    const first = [0, 1].map((rank) => pidOfRank(exp, rank));
+    // Frozen, rank 0 does not fail: its agent starts it again only because the other asks to meet.
+    process.kill(first[0], 'SIGSTOP');
+    process.kill(first[1], 'SIGKILL');
+    await until(() => agents.some(({ output }) => output.stderr.includes('SIGTERM: saving')), agents[0]);
+    process.kill(first[0], 'SIGKILL');
+    await until(() => first.every((pid, rank) => pidOfRank(exp, rank) !== pid), agents[0]);
+    expect(agents.map(({ output }) => output.stdout.match(/restarts: \d/g)[1]).sort()).toEqual([
+      'restarts: 0',
+      'restarts: 1',
+    ]);
+  } finally {
+    for (const { child } of agents) child.kill();
+    await Promise.all(agents.map(({ ended }) => ended));
+  }
+});
+
+test('a stop on one machine during labelling is a stop on the other', async () => {
+  // So many classes that fitting them outlasts any delay in sending the signal.
+  const exp = scratch();
+  await succeed(quickFlags(smallCorpus(60), exp, '--num-classes', 5000, '--stop-after', 'manifest'));
+  const where = {
+    WORLD_SIZE: '2',
+    LOCAL_RANK: '0',
+    LOCAL_WORLD_SIZE: '1',
+    MASTER_ADDR: '127.0.0.1',
+    MASTER_PORT: '29521',
+  };
+  const machines = [0, 1].map((rank) => start(['--exp-dir', exp], { env: { ...where, RANK: `${rank}` } }));
+  await until(() => fs.existsSync(join(exp, 'iteration-1/labels')), machines[0]);
+  process.kill(pidOfRank(exp, 0), 'SIGTERM');
+  expectRefusal(await machines[0].ended, 75, 'Stopped (SIGTERM). Run');
+  expectRefusal(await machines[1].ended, 75, 'Stopped (another rank was asked to stop). Run');
+  expect(fs.existsSync(join(exp, 'iteration-1/labels/labels.json'))).toBe(false);
+});
+
 test('mpirun launches it, and --ranks then starts no more', async (context) => {
   needs(context, findProgram('mpirun'), "Open MPI's mpirun");
   const exp = scratch();

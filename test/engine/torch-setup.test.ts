@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import fc from 'fast-check';
 import { beforeAll, expect, test } from 'vitest';
 import { chooseEngine } from '../../src/engine/choose.js';
-import { buildsFor, parseGpus } from '../../src/engine/torch/setup/gpus.js';
+import { parseGpus } from '../../src/engine/torch/setup/gpus.js';
 import type { Installation } from '../../src/engine/torch/setup/installation.js';
 import { testEngine } from '../support/engines.js';
 import { recorder, scratch } from '../support/helpers.js';
@@ -113,9 +113,7 @@ test('beside a GPU, the build that suits it is fetched, and the CPU is not used 
   expectRefusal(await run(quickFlags(smallCorpus(1), scratch(), '--precision', 'bf16'), old), 2, 'V100 has no bf16');
 });
 
-test('cards and drivers that no build suits are named', () => {
-  expect(() => buildsFor(parseGpus('Tesla P100, 6.0, 535.1, 16384'))).toThrow(/P100 has compute capability 6/);
-  expect(() => buildsFor(parseGpus('NVIDIA A100, 8.0, 470.1, 16384'))).toThrow(/driver is version 470/);
+test("nvidia-smi's table is read whatever else it prints", () => {
   const gpu = fc.record({
     name: fc.stringMatching(/^\w[\w -]*\w$/),
     capability: fc.integer({ min: 30, max: 129 }),

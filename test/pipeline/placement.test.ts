@@ -1,6 +1,10 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { firstHost, placeRanks, tasksOnNode } from '../../src/pipeline/process/placement.js';
+import { findProgram } from '../../src/support/programs.js';
+import { needs } from '../support/helpers.js';
 
 const machine = { numNodes: 1, rankTimeout: 600 };
 
@@ -45,6 +49,17 @@ test("a batch script, and srun's single task, are not launchers", async () => {
   }
 });
 
+test('the shell of `srun -n4 --pty bash` is no launcher, but an srun typed in it is', async (context) => {
+  needs(context, findProgram('script'), "util-linux's script, to make a terminal");
+  const shell = spawn('script', ['-qc', 'echo $$; exec cat', '/dev/null']);
+  const task = spawn('cat');
+  context.onTestFinished(() => void [shell, task].map(({ stdin }) => stdin.end()));
+  const shellPid = Number.parseInt(String(await once(shell.stdout, 'data')), 10);
+  const sizeUnder = async (pid) =>
+    (await placeRanks(machine, { ...srun, SLURM_PROCID: '0', SLURM_PTY_PORT: '4000', SLURM_TASK_PID: `${pid}` })).size;
+  expect(await Promise.all([shellPid, task.pid, process.pid].map(sizeUnder))).toEqual([1, 10, 10]);
+});
+
 test("torchrun's variables win over those of the srun that started it, and its agent hosts the store", async () => {
   const torchrun = {
     RANK: '0',
@@ -54,9 +69,9 @@ test("torchrun's variables win over those of the srun that started it, and its a
     MASTER_ADDR: 'head',
     MASTER_PORT: '1234',
   };
-  const agent = { TORCHELASTIC_USE_AGENT_STORE: 'True', TORCHELASTIC_RESTART_COUNT: '2' };
+  const agent = { TORCHELASTIC_USE_AGENT_STORE: 'True' };
   expect((await placeRanks(machine, { ...srun, ...torchrun, ...agent })).meetings).toMatchObject([
-    { rank: 0, size: 16, host: 'head', port: 1234, hostsStore: false, attempt: 2 },
+    { rank: 0, size: 16, host: 'head', port: 1234, hostsStore: false },
   ]);
   await expect(placeRanks(machine, { ...torchrun, RANK: 'x' })).rejects.toThrow('RANK is "x"');
 });
