@@ -45,6 +45,13 @@ const FILE_PROBLEMS: Record<string, string> = {
   EROFS: 'the disk is read-only. Choose another place.',
   EISDIR: 'it is a folder, and a file is needed.',
   ENOTDIR: 'a part of the path is a file, and a folder is needed.',
+  ENAMETOOLONG: 'the name is longer than this disk allows. Choose a shorter one.',
+  ELOOP: 'its links lead round in a circle. Mend them, or choose another place.',
+  ENXIO: 'it is a socket or a missing device, and a file or a pipe is needed.',
+  EPIPE: 'the program that was reading it has gone.',
+  EMFILE: 'too many files are open. Raise `ulimit -n` and run the same command again.',
+  EIO: 'the disk or its network failed. Check it, and run the same command again.',
+  ESTALE: 'the network disk has lost track of it. Run the same command again.',
   EEXIST: 'a file is in the way. Move it, or choose another place.',
 };
 

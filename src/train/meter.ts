@@ -27,5 +27,6 @@ export function meterMetrics({ updates, seconds, gradientNorms, sums }: Meter): 
     audio_per_second: sums.audioSeconds / seconds,
     data_seconds: sums.dataSeconds / updates,
     compute_seconds: Math.max(0, seconds - sums.dataSeconds) / updates,
+    ...(sums.peakSeconds > 0 ? { peak_share: sums.peakSeconds / seconds } : {}),
   };
 }

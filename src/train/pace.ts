@@ -1,6 +1,6 @@
 // The progress bar of a run.
 import type { Monitor } from '../support/events.js';
-import { formatCount } from '../support/format.js';
+import { formatCount, formatPercent } from '../support/format.js';
 import type { Sums, Task } from './tasks/task.js';
 
 /** The weight of the newest update in the figures shown. */
@@ -28,7 +28,8 @@ export class Pace {
       recent[name] = (1 - SMOOTHING) * (recent[name] ?? 0) + value;
     }
     const speed = recent.audioSeconds / recent.seconds;
-    const status = `${task.meaning.status(task.metrics(recent as Sums))}, ${speed < 10 ? speed.toFixed(1) : formatCount(speed)} audio s/s`;
+    const share = recent.peakSeconds > 0 ? `, ${formatPercent(recent.peakSeconds / recent.seconds)} of peak` : '';
+    const status = `${task.meaning.status(task.metrics(recent as Sums))}, ${speed < 10 ? speed.toFixed(1) : formatCount(speed)} audio s/s${share}`;
     // From all the time so far, so that validation and checkpoints count.
     const secondsLeft = ((total - done) * (performance.now() - this.since)) / 1000 / ++this.updates;
     this.monitor.report({ type: 'progress', task: this.title, done, total, unit: '', status, secondsLeft });

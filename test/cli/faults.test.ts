@@ -156,6 +156,21 @@ test('a damaged newest checkpoint is set aside, and the one before gives the sam
   expect(steps(exp)).toEqual([3, 6]);
 });
 
+test('an export that is lost or cut short is made again, and a whole one is left alone', async () => {
+  const exp = scratch();
+  const flags = quickFlags(root, exp, '--max-updates', 1, '--export', 'torchaudio,huggingface');
+  const { stdout } = await succeed(flags);
+  const [file, folder] = [...stdout.matchAll(/^Export +(.*)/gm)].map(([, path]) => path);
+  const [config, notes] = ['config.json', 'notes.txt'].map((name) => join(folder, name));
+  const whole = fs.readFileSync(config, 'utf8');
+  const { mtimeMs } = fs.statSync(file);
+  fs.writeFileSync(notes, 'mine');
+  fs.truncateSync(config, 10);
+  expect((await succeed(flags)).stderr).toMatch('config.json is missing or cut short');
+  expect([config, notes].map((path) => fs.readFileSync(path, 'utf8'))).toEqual([whole, 'mine']);
+  expect(fs.statSync(file).mtimeMs).toBe(mtimeMs);
+});
+
 test('a full disk stops the run with the earlier checkpoint whole', async (context) => {
   needs(context, spawnSync('unshare', ['-rm', 'true']).status === 0, 'unshare, to mount a small disk');
   const [disk, kept] = [scratch(), scratch()];

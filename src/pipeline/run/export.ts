@@ -1,16 +1,26 @@
 // --export at the end of a training run.
-import { existsSync } from 'node:fs';
+import { existsSync, readdirSync, rmSync, type Stats, statSync } from 'node:fs';
 import { join, relative } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { openModel } from '../../checkpoints/open.js';
 import { CHECKPOINT_FILES } from '../../checkpoints/own.js';
 import { EXPORT_NAMES, type ExportFormat, type ExportOptions } from '../../export/options.js';
+import { DamagedFileError } from '../../support/errors.js';
 import { layout } from '../../support/layout.js';
 import { readStored, writeStored } from '../../support/stored-json.js';
 import type { Launch } from '../process/launch.js';
 
 const FORMAT = { name: 'exports', version: 1 };
 
-type Origins = Partial<Record<ExportFormat, { checkpoint: string; select: string; fingerprint: string }>>;
+interface Origin {
+  checkpoint: string;
+  select: string;
+  fingerprint: string;
+  /** Of each file that the export wrote, by its path in export/. Older records have none. */
+  bytes?: Record<string, number>;
+}
+
+type Origins = Partial<Record<ExportFormat, Origin>>;
 
 /** Into `folder`'s export/, giving the paths. Takes the moving average if there is one, since that was validated. */
 export async function exportRun(
@@ -25,15 +35,41 @@ export async function exportRun(
   const origin = { checkpoint: relative(folder, checkpoint), select, fingerprint: model.fingerprint };
   model.close();
 
-  const record = join(layout.exports(folder), 'origins.json');
-  const origins = existsSync(record) ? readStored<Origins>(record, FORMAT) : {};
-  const outputs = formats.map((format) => join(layout.exports(folder), EXPORT_NAMES[format]));
+  const into = layout.exports(folder);
+  const record = join(into, 'origins.json');
+  const origins = readOrigins(record);
+  const outputs = formats.map((format) => join(into, EXPORT_NAMES[format]));
   for (const [i, format] of formats.entries()) {
-    if (existsSync(outputs[i]) && JSON.stringify(origins[format]) === JSON.stringify(origin)) continue;
+    const { bytes = {}, ...earlier } = origins[format] ?? {};
+    const before = filesIn(into);
+    const cut = Object.keys(bytes).find((name) => (before.get(name)?.size ?? -1) < bytes[name]);
+    if (cut === undefined && existsSync(outputs[i]) && isDeepStrictEqual(earlier, origin)) continue;
+    if (cut !== undefined) {
+      launched.report({ type: 'note', message: `${join(into, cut)} is missing or cut short, so it is made again.` });
+      // Or what is left of a folder would be taken for someone else's model.
+      if (format === 'huggingface') for (const name of Object.keys(bytes)) rmSync(join(into, name), { force: true });
+    }
     const options: ExportOptions = { checkpoint, select, format, output: outputs[i] };
     await launched.onOne('pipeline/export', 'exportModel', options);
-    origins[format] = origin;
+    const written = [...filesIn(into)].filter(([name, { mtimeMs }]) => mtimeMs !== before.get(name)?.mtimeMs);
+    origins[format] = { ...origin, bytes: Object.fromEntries(written.map(([name, { size }]) => [name, size])) };
     writeStored(record, FORMAT, origins);
   }
   return outputs;
+}
+
+/** Without its record, every export is made again. */
+function readOrigins(path: string): Origins {
+  try {
+    return existsSync(path) ? readStored<Origins>(path, FORMAT) : {};
+  } catch (error) {
+    if (error instanceof DamagedFileError) return {};
+    throw error;
+  }
+}
+
+function filesIn(folder: string): Map<string, Stats> {
+  const names = existsSync(folder) ? readdirSync(folder, { recursive: true, encoding: 'utf8' }) : [];
+  const found = names.map((name) => [name, statSync(join(folder, name), { throwIfNoEntry: false })] as const);
+  return new Map(found.filter((entry): entry is [string, Stats] => entry[1]?.isFile() === true));
 }
