@@ -1,8 +1,9 @@
 // Decodes audio in worker threads, a bounded distance ahead of whoever consumes it.
 import { Worker } from 'node:worker_threads';
-import type { AudioSpan } from '../audio/read.js';
 import { SAMPLE_RATE } from '../support/frames.js';
 import { packagePath } from '../support/package.js';
+import type { InputAudio } from './open-input.js';
+import type { EntrySpan } from './utterances.js';
 
 /** 15 MB of samples. The consumer's thread may be busy for seconds, so each worker is handed its work in advance. */
 const SAMPLES_AHEAD_PER_WORKER = 240 * SAMPLE_RATE;
@@ -10,13 +11,23 @@ const MIN_JOBS_AHEAD = 2;
 const MAX_JOBS_AHEAD = 256;
 
 export interface DecodeRequest {
-  span: AudioSpan;
+  span: EntrySpan;
   /** Asks for the span's MFCC features in place of its samples. */
   mfcc?: { meanNorm: boolean };
 }
 
-/** The values, or why the file could not be read. */
-export type Decoded = { values: Float32Array; problem?: undefined } | { values?: undefined; problem: string };
+/** The start of an input whose length is not known: `limit` samples, or all if it has fewer. */
+export interface InputRequest {
+  input: InputAudio;
+  limit: number;
+}
+
+type Work = DecodeRequest | InputRequest;
+const samplesOf = (work: Work): number => ('span' in work ? work.span.samples : work.limit);
+
+/** The values, or why the file could not be read: a whole message, and for a bad file its reason alone. */
+export type Decoded =
+  { values: Float32Array; problem?: undefined } | { values?: undefined; problem: string; reason?: string };
 
 /** Threads start when first needed, and keep the process alive only while they have work. */
 export class DecodePool {
@@ -29,7 +40,7 @@ export class DecodePool {
   /** Each job with what its requests gave, in order. */
   async *decodeAhead<Job>(
     jobs: Iterable<Job>,
-    requestsOf: (job: Job) => DecodeRequest[],
+    requestsOf: (job: Job) => Work[],
   ): AsyncGenerator<[Job, Decoded[]], void> {
     const started: { job: Job; samples: number; results: Promise<Decoded[]> }[] = [];
     const limit = SAMPLES_AHEAD_PER_WORKER * this.threads.length;
@@ -41,7 +52,7 @@ export class DecodePool {
     };
     for (const job of jobs) {
       const requests = requestsOf(job);
-      const samples = requests.reduce((sum, { span }) => sum + span.samples, 0);
+      const samples = requests.reduce((sum, request) => sum + samplesOf(request), 0);
       const results = Promise.all(requests.map((request) => this.leastBusy().decode(request)));
       // A failure is thrown when its turn comes, and not at all if the consumer stops before.
       results.catch(() => {});
@@ -67,15 +78,15 @@ class DecodeThread {
   private worker: Worker | undefined;
   private readonly waiting: { resolve(decoded: Decoded): void; reject(error: unknown): void }[] = [];
 
-  async decode(request: DecodeRequest): Promise<Decoded> {
+  async decode(request: Work): Promise<Decoded> {
     this.worker ??= this.start();
     this.worker.ref();
     this.worker.postMessage(request);
-    this.backlog += request.span.samples;
+    this.backlog += samplesOf(request);
     try {
       return await new Promise((resolve, reject) => this.waiting.push({ resolve, reject }));
     } finally {
-      this.backlog -= request.span.samples;
+      this.backlog -= samplesOf(request);
     }
   }
 

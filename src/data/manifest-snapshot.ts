@@ -34,28 +34,50 @@ export interface PreparedLabels {
   dictionary?: string;
 }
 
-export interface Snapshot {
+export interface CorpusRecord {
+  /** For one of several. */
+  name?: string;
+  weight?: number;
   dataset: Dataset;
   /** `--root-path`, which may lie above the splits' roots. */
   rootPath: Place;
   validation: 'dev-split' | 'valid-path' | 'held-out' | 'prepared';
-  splits: Record<Split, SplitTotals & { root: Place; fingerprint: string }>;
-  /** The share of the uncut recordings' time that is silent. Absent if none was measured. */
-  silentShare?: number;
+  splits: Record<Split, SplitTotals & { root: Place }>;
+  /** Whether a list or a split's name chose the audio, so that other files may lie unused among it. */
+  chosen?: boolean;
   /** SHA-256 of the segments that `--segments` gave. */
   segments?: string;
+}
+
+/** With several corpora, the totals are those of all, and the rest of the first's record is repeated here. */
+export interface Snapshot extends CorpusRecord {
+  splits: Record<Split, SplitTotals & { root: Place; fingerprint: string }>;
+  /** Two or more, in the order of their entries. */
+  corpora?: CorpusRecord[];
+  balance?: number;
+  /** Whether some entry names a member of an archive. */
+  archives?: boolean;
+  /** The entries whose audio was found changed at the last start. */
+  changed?: Record<Split, number[]>;
+  /** The share of the uncut recordings' time that is silent. Absent if none was measured. */
+  silentShare?: number;
   /** The label files of a prepared folder, relative to `rootPath`. */
   labels?: PreparedLabels;
   /** The absolute paths in the .tsv files, which are written again when one of these changes. */
   fairseqPaths?: string[];
 }
 
-const FORMAT = { name: 'corpus', version: 1 };
+const FORMAT = { name: 'corpus', version: 2 };
+
+export function corporaOf(snapshot: Snapshot): CorpusRecord[] {
+  return snapshot.corpora ?? [snapshot];
+}
 
 interface ManifestFiles {
   snapshot: string;
   leftOut: string;
   journal: string;
+  rechecked: string;
   entries(split: Split): string;
   fairseq(split: Split): string;
 }
@@ -66,6 +88,7 @@ export function manifestFiles(expDir: string): ManifestFiles {
     snapshot: join(folder, 'corpus.json'),
     leftOut: join(folder, 'left-out.tsv'),
     journal: join(folder, 'checked.jsonl'),
+    rechecked: join(folder, 'rechecked.jsonl'),
     entries: (split) => join(folder, `${split}.entries`),
     fairseq: (split) => join(folder, `${split}.tsv`),
   };
@@ -86,7 +109,9 @@ export function readSnapshot(expDir: string): Snapshot {
 }
 
 export function writeSnapshot(expDir: string, snapshot: Snapshot): void {
-  writeStored(manifestFiles(expDir).snapshot, FORMAT, snapshot);
+  // What release 0.1 can read keeps its version.
+  const version = snapshot.corpora || snapshot.archives ? 2 : 1;
+  writeStored(manifestFiles(expDir).snapshot, { ...FORMAT, version }, snapshot);
 }
 
 /** The label files that came with a corpus prepared for torchaudio or fairseq. Their lines match the manifests'. */

@@ -4,8 +4,10 @@ import type { Monitor } from '../support/events.js';
 import { formatCount, formatDuration, formatPercent } from '../support/format.js';
 import { layout, SPLITS, type Split } from '../support/layout.js';
 import { readLines } from '../support/text.js';
+import { sharesOf } from './balance.js';
 import { quoteName, unquoteName } from './manifest.js';
 import {
+  type CorpusRecord,
   type Dataset,
   locate,
   manifestFiles,
@@ -23,8 +25,14 @@ export interface CorpusSummary {
   /** Where the validation set comes from. */
   validation: Snapshot['validation'];
   splits: Record<Split, SplitTotals>;
+  /** Present with two or more. A share is of the audio that training draws. */
+  corpora?: (Pick<CorpusSummary, 'rootPath' | 'validation' | 'splits'> & {
+    name: string;
+    weight: number;
+    share: number;
+  })[];
   silentShare?: number;
-  /** Names are relative to the corpus root, or start with `/valid/` for files below --valid-path. */
+  /** Names are relative to the corpus root, or start with `/valid/` for files below --valid-path. With several corpora, `/NAME/` comes first. */
   leftOut: LeftOut[];
 }
 
@@ -40,17 +48,30 @@ const VALIDATION: Record<Snapshot['validation'], string> = {
 };
 
 export function readCorpusSummary(expDir: string): CorpusSummary {
-  const { dataset, rootPath, validation, splits, silentShare } = readSnapshot(expDir);
-  const [train, valid] = SPLITS.map((split) => {
-    const { root: _root, fingerprint: _fingerprint, ...totals } = splits[split];
-    return totals;
-  });
+  const snapshot = readSnapshot(expDir);
+  const summarize = ({
+    rootPath,
+    validation,
+    splits,
+  }: CorpusRecord): Pick<CorpusSummary, 'rootPath' | 'validation' | 'splits'> => {
+    const [train, valid] = SPLITS.map((split) => {
+      const { root: _root, fingerprint: _fingerprint, ...totals } = splits[split] as Snapshot['splits'][Split];
+      return totals;
+    });
+    return { rootPath: locate(expDir, rootPath), validation, splits: { train, valid } };
+  };
+  const { dataset, corpora, silentShare } = snapshot;
+  const shares = sharesOf(snapshot);
   return {
     dataset,
-    rootPath: locate(expDir, rootPath),
     synthetic: dataset === 'demo',
-    validation,
-    splits: { train, valid },
+    ...summarize(snapshot),
+    corpora: corpora?.map((corpus, i) => ({
+      name: `${corpus.name}`,
+      weight: corpus.weight ?? 1,
+      share: shares[i],
+      ...summarize(corpus),
+    })),
     silentShare,
     leftOut: readLeftOut(expDir),
   };
@@ -69,11 +90,16 @@ export function reportCorpus(summary: CorpusSummary, expDir: string, monitor: Mo
   const { splits, leftOut, silentShare = 0 } = summary;
   const converted = splits.train.converted + splits.valid.converted;
   const lines = [
-    summary.synthetic
-      ? 'Corpus: synthetic speech, made for the demo. A model trained on it is of no use on real speech.'
-      : `Corpus: ${summary.rootPath}`,
-    `  train  ${describe(splits.train)}`,
-    `  valid  ${describe(splits.valid)} (${VALIDATION[summary.validation]})`,
+    ...(summary.corpora?.flatMap(({ name, rootPath, share, ...corpus }) => {
+      const passes = (share * splits.train.seconds) / corpus.splits.train.seconds;
+      const drawn = `${formatPercent(share)} of the audio drawn, ${passes.toPrecision(2)} passes in an epoch`;
+      return [`Corpus ${name}: ${rootPath} (${drawn})`, ...describeSplits(corpus)];
+    }) ?? [
+      summary.synthetic
+        ? 'Corpus: synthetic speech, made for the demo. A model trained on it is of no use on real speech.'
+        : `Corpus: ${summary.rootPath}`,
+      ...describeSplits(summary),
+    ]),
     ...(converted > 0
       ? [`  Converted to 16 kHz mono in ${layout.audioCache(expDir)}: ${formatCount(converted, 'file')}`]
       : []),
@@ -88,6 +114,10 @@ export function reportCorpus(summary: CorpusSummary, expDir: string, monitor: Mo
   }
 }
 
+function describeSplits({ splits, validation }: Pick<CorpusSummary, 'splits' | 'validation'>): string[] {
+  return [`  train  ${describe(splits.train)}`, `  valid  ${describe(splits.valid)} (${VALIDATION[validation]})`];
+}
+
 function describe({ seconds, utterances, files, shortestSeconds, medianSeconds, longestSeconds }: SplitTotals): string {
   const segments = utterances > files ? `${formatCount(utterances, 'segment')} of ` : '';
   const [shortest, median, longest] = [shortestSeconds, medianSeconds, longestSeconds].map(formatDuration);
@@ -100,11 +130,9 @@ function describe({ seconds, utterances, files, shortestSeconds, medianSeconds, 
 function describeLeftOut(leftOut: LeftOut[], expDir: string): string {
   const counts = new Map<string, number>();
   for (const { reason } of leftOut) {
-    const kind = reason.includes('NaN')
-      ? 'with NaN samples'
-      : /^its? |^the |^permission/.test(reason)
-        ? 'unreadable'
-        : reason.split(':')[0];
+    // A reason starts with its kind, or is a sentence on why the file cannot be read.
+    const [start] = reason.split(':');
+    const kind = start.split(' ').length > 4 || start.startsWith('it ') ? 'unreadable' : start;
     counts.set(kind, (counts.get(kind) ?? 0) + 1);
   }
   const kinds = Array.from(counts, ([kind, count]) => `${formatCount(count)} ${kind}`).join(', ');

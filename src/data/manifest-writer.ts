@@ -1,11 +1,13 @@
 // Writes the files of the manifests folder as streams.
 import { createHash } from 'node:crypto';
+import { existsSync, readFileSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { PretrainError } from '../support/errors.js';
 import { type Monitor, stopIfAsked } from '../support/events.js';
-import { AtomicFile, writeAtomically } from '../support/files.js';
+import { AtomicFile, explained, writeAtomically } from '../support/files.js';
 import { SAMPLE_RATE } from '../support/frames.js';
-import type { Split } from '../support/layout.js';
-import { ENTRIES_HEADER, type Entry, formatEntry, quoteName, type StoredManifest } from './manifest.js';
+import { layout, SPLITS, type Split } from '../support/layout.js';
+import { type Entry, entriesHeader, formatEntry, quoteName, type StoredManifest } from './manifest.js';
 import { manifestFiles, placeOf, type Snapshot, type SplitTotals } from './manifest-snapshot.js';
 import type { LeftOut } from './sources/source.js';
 
@@ -28,45 +30,41 @@ function* batched<T>(header: string, items: Iterable<T>, format: (item: T) => st
 /** The fingerprint that `writeEntries` would give. */
 export function entriesFingerprint(entries: Iterable<Entry>): string {
   const hash = createHash('sha256');
-  for (const batch of batched(ENTRIES_HEADER, entries, formatEntry)) hash.update(batch);
+  for (const batch of batched(entriesHeader(false), entries, formatEntry)) hash.update(batch);
   return hash.digest('hex');
 }
 
-/** Writes both splits' entries and what was left out, and gives their part of the snapshot. */
+/** Writes both splits' entries and what was left out, and gives their part of the snapshot. Entries that replace those of `stored` must be the same. */
 export async function recordSplits(
   expDir: string,
-  splits: Record<Split, { root: string; entries: Iterable<Entry> }>,
+  splits: Record<Split, { root: string; entries: Entry[] }>,
   leftOut: LeftOut[],
   monitor: Monitor,
-): Promise<Snapshot['splits']> {
+  stored?: Snapshot,
+): Promise<Pick<Snapshot, 'splits' | 'archives'>> {
   const record = async (split: Split): Promise<Snapshot['splits'][Split]> => ({
     root: placeOf(expDir, splits[split].root),
-    ...(await writeEntries(expDir, split, splits[split].entries, monitor)),
+    fingerprint: await writeEntries(expDir, split, splits[split].entries, monitor, stored?.splits[split].fingerprint),
+    ...totalsOf(splits[split].entries),
   });
   writeLeftOut(expDir, leftOut);
-  return { train: await record('train'), valid: await record('valid') };
+  const archives = SPLITS.some((split) => splits[split].entries.some(({ member }) => member)) || undefined;
+  return { splits: { train: await record('train'), valid: await record('valid') }, archives };
 }
 
 async function writeEntries(
   expDir: string,
   split: Split,
-  entries: Iterable<Entry>,
+  entries: Entry[],
   monitor: Monitor,
-): Promise<SplitTotals & { fingerprint: string }> {
-  const lengths: number[] = [];
-  let [files, converted, bytes] = [0, 0, 0];
-  let previous: string | undefined;
-  const counted = (entry: Entry): string => {
-    lengths.push(entry.samples);
-    if (entry.name !== previous) files++;
-    if (entry.name !== previous && entry.copy) converted++;
-    previous = entry.name;
-    return formatEntry(entry);
-  };
+  expected?: string,
+): Promise<string> {
+  const wide = entries.some(({ member, speaker }) => member || speaker);
   const hash = createHash('sha256');
   const file = new AtomicFile(manifestFiles(expDir).entries(split));
+  let bytes = 0;
   try {
-    for (const batch of batched(ENTRIES_HEADER, entries, counted)) {
+    for (const batch of batched(entriesHeader(wide), entries, (entry) => formatEntry(entry, wide))) {
       const data = Buffer.from(batch);
       bytes += data.length;
       if (bytes > LARGEST_BYTES) {
@@ -76,16 +74,27 @@ async function writeEntries(
       hash.update(data);
       await stopIfAsked(monitor);
     }
+    const fingerprint = hash.digest('hex');
+    if (expected && fingerprint !== expected) {
+      throw new PretrainError(
+        `The entries in ${layout.manifests(expDir)} were lost or damaged, and the corpus no longer gives the same. ` +
+          'Restore either, give any --segments again, or start a new --exp-dir.',
+      );
+    }
     file.commit();
+    return fingerprint;
   } finally {
     file.discard();
   }
-  const sorted = Uint32Array.from(lengths).sort();
+}
+
+export function totalsOf(entries: readonly Entry[]): SplitTotals {
+  const sorted = Uint32Array.from(entries, ({ samples }) => samples).sort();
+  const files = entries.filter(({ name }, i) => name !== entries[i - 1]?.name);
   return {
-    fingerprint: hash.digest('hex'),
     utterances: sorted.length,
-    files,
-    converted,
+    files: files.length,
+    converted: files.filter(({ copy }) => copy).length,
     seconds: sorted.reduce((sum, samples) => sum + samples, 0) / SAMPLE_RATE,
     shortestSeconds: sorted[0] / SAMPLE_RATE,
     medianSeconds: sorted[sorted.length >> 1] / SAMPLE_RATE,
@@ -100,7 +109,12 @@ async function writeEntries(
 export function writeFairseqManifest(expDir: string, split: Split, manifest: StoredManifest): void {
   const line = (index: number): string => {
     const { name, copy, samples, offset } = manifest.entry(index);
-    return `${copy ? manifest.span(index).path : name}\t${samples}${offset === undefined ? '' : `\t${offset}`}\n`;
+    const path = copy
+      ? manifest.span(index).path
+      : index < manifest.corpora[0].end
+        ? name
+        : resolve(manifest.rootOf(index), name);
+    return `${path}\t${samples}${offset === undefined ? '' : `\t${offset}`}\n`;
   };
   writeAtomically(manifestFiles(expDir).fairseq(split), (write) => {
     for (const batch of batched(`${manifest.root}\n`, manifest.lengths.keys(), line)) write(batch);
@@ -113,4 +127,12 @@ export function writeLeftOut(expDir: string, leftOut: LeftOut[]): void {
   writeAtomically(manifestFiles(expDir).leftOut, (write) => {
     for (const batch of batched('name\treason\n', leftOut, line)) write(batch);
   });
+}
+
+/** Whether a file of `lines` lines is there to its end. */
+export function isWhole(path: string, lines: number): boolean {
+  const bytes = existsSync(path) ? explained(path, () => readFileSync(path)) : Buffer.alloc(0);
+  let count = 0;
+  for (let at = bytes.indexOf('\n'); at >= 0; at = bytes.indexOf('\n', at + 1)) count++;
+  return count >= lines;
 }

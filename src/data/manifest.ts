@@ -2,19 +2,26 @@
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { join, resolve } from 'node:path';
-import type { AudioSpan } from '../audio/read.js';
 import { PretrainError } from '../support/errors.js';
 import { explained } from '../support/files.js';
 import { layout, type Split } from '../support/layout.js';
-import { locate, manifestFiles, readSnapshot, type Snapshot } from './manifest-snapshot.js';
+import { type CorpusRange, corpusRanges } from './balance.js';
+import { corporaOf, locate, manifestFiles, readSnapshot, type Snapshot } from './manifest-snapshot.js';
+import { type Member, ownName } from './sources/source.js';
+import type { EntrySpan } from './utterances.js';
 
 export interface Manifest {
   size: number;
   /** In samples at 16 kHz. */
   lengths: ArrayLike<number>;
-  span(index: number): AudioSpan;
+  span(index: number): EntrySpan;
   /** The source file's path, relative to its corpus root. The segments of one recording share it. */
   name(index: number): string;
+  speaker(index: number): string | undefined;
+  /** False for a segment. */
+  isWhole(index: number): boolean;
+  /** One, unless several were given. */
+  corpora: readonly CorpusRange[];
   /** Of content and order, not of where the corpus or the experiment lies. */
   fingerprint: string;
 }
@@ -28,14 +35,24 @@ export interface Entry {
   copy?: string;
   /** Of the recording's decoded samples, so that other audio under the same names has another fingerprint. */
   checksum?: number;
+  member?: Member;
+  speaker?: string;
 }
 
 const [TAB, NEWLINE, ZERO] = [9, 10, 48];
 
-export const ENTRIES_HEADER = 'samples\toffset\tchecksum\tcopy\tname\n';
+const COLUMNS = 'samples\toffset\tchecksum\tcopy\tname';
 
-export function formatEntry({ name, samples, offset, copy, checksum }: Entry): string {
-  return `${samples}\t${offset ?? ''}\t${checksum?.toString(16) ?? ''}\t${copy ?? ''}\t${quoteName(name)}\n`;
+/** The last three columns are there only if some entry has a use for them. */
+export function entriesHeader(wide: boolean): string {
+  return wide ? `${COLUMNS}\tspeaker\tarchive\tplace\n` : `${COLUMNS}\n`;
+}
+
+export function formatEntry({ name, samples, offset, copy, checksum, speaker, member }: Entry, wide = false): string {
+  const line = `${samples}\t${offset ?? ''}\t${checksum?.toString(16) ?? ''}\t${copy ?? ''}\t${quoteName(name)}`;
+  if (!wide) return `${line}\n`;
+  const place = !member ? '' : 'index' in member ? member.index : `${member.start}+${member.length}`;
+  return `${line}\t${quoteName(speaker ?? '')}\t${quoteName(member?.archive ?? '')}\t${place}\n`;
 }
 
 /** A name as it stands, or as a JSON string if it could break a line of text or pass for one that is quoted. */
@@ -55,7 +72,13 @@ export class StoredManifest implements Manifest {
   readonly size: number;
   readonly lengths: Uint32Array;
   readonly fingerprint: string;
+  readonly corpora: readonly CorpusRange[];
+  /** Of each corpus. */
+  readonly roots: string[];
+  /** The first corpus's. */
   readonly root: string;
+  /** The entries whose audio is no longer what was checked and labelled. */
+  private readonly changed: ReadonlySet<number>;
   private readonly cache: string;
   private readonly text: Buffer;
   /** Where each line starts in `text`, and where the last ends. */
@@ -63,7 +86,7 @@ export class StoredManifest implements Manifest {
 
   constructor(expDir: string, split: Split, snapshot: Snapshot) {
     const path = manifestFiles(expDir).entries(split);
-    const { utterances, fingerprint, root } = snapshot.splits[split];
+    const { utterances, fingerprint } = snapshot.splits[split];
     const text = explained(path, () => fs.readFileSync(path));
     if (createHash('sha256').update(text).digest('hex') !== fingerprint) {
       throw new PretrainError(
@@ -73,11 +96,14 @@ export class StoredManifest implements Manifest {
     this.text = text;
     this.size = utterances;
     this.fingerprint = fingerprint;
-    this.root = locate(expDir, root);
+    this.corpora = corpusRanges(snapshot, split);
+    this.roots = corporaOf(snapshot).map(({ splits }) => locate(expDir, splits[split].root));
+    this.root = this.roots[0];
+    this.changed = new Set(snapshot.changed?.[split]);
     this.cache = layout.audioCache(resolve(expDir));
     this.lengths = new Uint32Array(utterances);
     this.starts = new Uint32Array(utterances + 1).fill(text.length);
-    for (let index = 0, at = ENTRIES_HEADER.length; index < utterances; index++) {
+    for (let index = 0, at = text.indexOf(NEWLINE) + 1; index < utterances; index++) {
       this.starts[index] = at;
       let samples = 0;
       while (at < text.length && text[at] !== TAB) samples = 10 * samples + text[at++] - ZERO;
@@ -88,15 +114,20 @@ export class StoredManifest implements Manifest {
 
   entry(index: number): Entry {
     if (!(index >= 0 && index < this.size)) throw new RangeError(`The manifest has no entry ${index}.`);
-    const [, offset, checksum, copy, name] = this.text
+    const [, offset, checksum, copy, name, speaker, archive, place] = this.text
       .toString('utf8', this.starts[index], this.starts[index + 1] - 1)
       .split('\t');
+    const [start, length] = place ? place.split('+').map(Number) : [];
     return {
       name: unquoteName(name),
       samples: this.lengths[index],
       offset: offset ? Number(offset) : undefined,
       copy: copy || undefined,
       checksum: checksum ? Number.parseInt(checksum, 16) : undefined,
+      speaker: speaker ? unquoteName(speaker) : undefined,
+      member: archive
+        ? { archive: unquoteName(archive), ...(length === undefined ? { index: start } : { start, length }) }
+        : undefined,
     };
   }
 
@@ -104,8 +135,25 @@ export class StoredManifest implements Manifest {
     return this.entry(index).name;
   }
 
-  span(index: number): AudioSpan {
-    const { name, copy, offset = 0, samples } = this.entry(index);
-    return { path: copy ? join(this.cache, copy) : resolve(this.root, name), offset, samples };
+  span(index: number): EntrySpan {
+    const { name, copy, member, offset = 0, samples } = this.entry(index);
+    const path = copy ? join(this.cache, copy) : resolve(this.rootOf(index), member?.archive ?? name);
+    const span: EntrySpan = { path, offset, samples };
+    if (!copy && member && 'start' in member)
+      span.range = { start: member.start, length: member.length, member: ownName({ name, member }) };
+    if (this.changed.has(index)) span.changed = true;
+    return span;
+  }
+
+  speaker(index: number): string | undefined {
+    return this.entry(index).speaker;
+  }
+
+  isWhole(index: number): boolean {
+    return this.entry(index).offset === undefined;
+  }
+
+  rootOf(index: number): string {
+    return this.roots[this.corpora.findIndex(({ end }) => index < end)];
   }
 }

@@ -3,6 +3,7 @@ import { UsageError } from '../support/errors.js';
 import { formatCount } from '../support/format.js';
 import { FRAME_HOP, FRAME_WINDOW, SAMPLE_RATE } from '../support/frames.js';
 import { Random } from '../support/random.js';
+import type { CorpusRange } from './balance.js';
 import { indicesBelow, longest, type PackedBatches, packBatches, sortIntoBuckets } from './samplers.js';
 
 const BUCKETS = 1000;
@@ -17,6 +18,8 @@ export interface StreamOptions {
   batchSamples: number;
   /** Pads each row to the longest, where the default is to crop each to the shortest. */
   pad: boolean;
+  /** The manifest's. Training draws each in its share, and validation keeps them apart. */
+  corpora?: readonly CorpusRange[];
 }
 
 export interface Cursor {
@@ -37,6 +40,8 @@ export interface BatchPlan {
   cursor: Cursor;
   next: Cursor;
   crops: Crop[];
+  /** In validation, the place among `corpora` of the one that all its crops are from. */
+  corpus?: number;
 }
 
 export class TrainingStream {
@@ -45,6 +50,8 @@ export class TrainingStream {
   /** The audio of an epoch, before cropping to the shortest row. */
   readonly epochSamples: number;
   private readonly windows: Windows;
+  /** For each corpus, unless every hour counts the same. */
+  private readonly draws: { windows: Uint32Array; perEpoch: number }[];
 
   constructor(
     lengths: ArrayLike<number>,
@@ -53,6 +60,19 @@ export class TrainingStream {
     this.windows = new Windows(lengths, options, 'training');
     this.utterances = this.windows.utterances;
     this.epochSamples = this.windows.samples.reduce((sum, samples) => sum + samples, 0);
+    this.draws =
+      options.corpora?.flatMap(({ name, first, end, share }) => {
+        if (share === undefined) return [];
+        const windows = this.windows.of(first, end);
+        if (windows.length === 0)
+          throw nothingLeft(
+            Array.from({ length: end - first }, (_, i) => lengths[first + i]),
+            options.minSamples,
+            name,
+          );
+        const samples = windows.reduce((sum, window) => sum + this.windows.samples[window], 0);
+        return { windows, perEpoch: Math.max(1, (windows.length * share * this.epochSamples) / samples) };
+      }) ?? [];
   }
 
   /** The batches from `start` on, without end. */
@@ -60,7 +80,7 @@ export class TrainingStream {
     const { seed } = this.options;
     for (let { epoch, index } = start; ; epoch++, index = 0) {
       const random = new Random(seed, 'epoch', epoch);
-      const batches = this.windows.pack(random.shuffle(indicesBelow(this.windows.samples.length)));
+      const batches = this.windows.pack(random.shuffle(this.windowsOf(epoch)));
       const order = random.shuffle(indicesBelow(batches.count));
       for (; index < batches.count; index++) {
         yield {
@@ -71,19 +91,46 @@ export class TrainingStream {
       }
     }
   }
+
+  /** Each corpus is gone through in passes of its own, which run on across epochs, so none of it is favoured. */
+  private windowsOf(epoch: number): Uint32Array {
+    if (this.draws.length === 0) return indicesBelow(this.windows.samples.length);
+    const drawn: number[] = [];
+    for (const [corpus, { windows, perEpoch }] of this.draws.entries()) {
+      const [from, to] = [epoch, epoch + 1].map((count) => Math.floor(count * perEpoch));
+      for (let pass = Math.floor(from / windows.length); pass * windows.length < to; pass++) {
+        const [order, start] = [
+          new Random(this.options.seed, 'pass', corpus, pass).shuffle(windows.slice()),
+          pass * windows.length,
+        ];
+        for (const window of order.subarray(Math.max(0, from - start), to - start)) drawn.push(window);
+      }
+    }
+    return Uint32Array.from(drawn);
+  }
 }
 
-/** One pass, short batches first. The crops are the same for every seed, so that runs can be compared. */
+/** One pass over each corpus, short batches first. The crops are the same for every seed, so that runs can be compared. */
 export function validationPlans(lengths: ArrayLike<number>, options: Omit<StreamOptions, 'seed'>): BatchPlan[] {
-  // A few held-out files may all be short by chance, which is no reason to refuse a run.
-  const minSamples = longest(lengths) >= options.minSamples ? options.minSamples : 0;
-  const windows = new Windows(lengths, { ...options, minSamples }, 'validation');
-  const batches = windows.pack(indicesBelow(windows.samples.length));
-  return Array.from({ length: batches.count }, (_, index) => ({
-    cursor: { epoch: 0, index },
-    next: { epoch: 0, index: index + 1 },
-    crops: windows.crops(batches.at(index), new Random('validation crops', index)),
-  }));
+  const plans: BatchPlan[] = [];
+  for (const [corpus, { first, end }] of (options.corpora ?? [{ first: 0, end: lengths.length }]).entries()) {
+    const own = Uint32Array.from({ length: end - first }, (_, i) => lengths[first + i]);
+    // A few held-out files may all be short by chance, which is no reason to refuse a run.
+    const minSamples = longest(own) >= options.minSamples ? options.minSamples : 0;
+    const windows = new Windows(own, { ...options, minSamples }, 'validation');
+    const batches = windows.pack(indicesBelow(windows.samples.length));
+    for (let batch = 0; batch < batches.count; batch++) {
+      const index = plans.length;
+      const crops = windows.crops(batches.at(batch), new Random('validation crops', index));
+      plans.push({
+        cursor: { epoch: 0, index },
+        next: { epoch: 0, index: index + 1 },
+        crops: crops.map((crop) => ({ ...crop, index: first + crop.index })),
+        corpus,
+      });
+    }
+  }
+  return plans;
 }
 
 /** What an epoch consists of: each short utterance once, and each long one as several windows. */
@@ -116,6 +163,11 @@ class Windows {
     this.owners = new Uint32Array(this.firsts[lengths.length]);
     for (let i = 0; i < lengths.length; i++) this.owners.fill(i, this.firsts[i], this.firsts[i + 1]);
     this.samples = this.owners.map((owner) => Math.min(window, lengths[owner]));
+  }
+
+  /** Those of the utterances from `first` to before `end`. */
+  of(first: number, end: number): Uint32Array {
+    return indicesBelow(this.firsts[end]).slice(this.firsts[first]);
   }
 
   pack(windows: Uint32Array): PackedBatches {

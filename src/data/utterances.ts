@@ -2,18 +2,23 @@
 import type { AudioSpan } from '../audio/read.js';
 import { PretrainError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
+import type { CorpusRange } from './balance.js';
 
 /** So many failures in a row mean a lost disk or a moved corpus, which skipping would only hide. */
 const MAX_BAD_FILES_IN_A_ROW = 32;
 
+/** With `changed`, the audio there is no longer what was checked and labelled. */
+export type EntrySpan = AudioSpan & { changed?: true };
+
 /** What a manifest offers. */
 export interface Utterances {
   readonly lengths: ArrayLike<number>;
-  span(utterance: number): AudioSpan;
+  readonly corpora?: readonly CorpusRange[];
+  span(utterance: number): EntrySpan;
 }
 
 /** A part of an utterance, which may itself be a segment of a recording. */
-export function spanOf(dataset: Utterances, utterance: number, part: { offset: number; samples: number }): AudioSpan {
+export function spanOf(dataset: Utterances, utterance: number, part: { offset: number; samples: number }): EntrySpan {
   const whole = dataset.span(utterance);
   return { ...whole, offset: whole.offset + part.offset, samples: part.samples };
 }
@@ -39,7 +44,8 @@ export class BadFiles {
   }
 
   failed(utterance: number, problem: string): void {
-    const { path } = this.dataset.span(utterance);
+    const span = this.dataset.span(utterance);
+    const path = span.range ? `${span.path} ${span.range.start}` : span.path;
     this.lastProblem = problem;
     if (this.inARow.add(path).size >= MAX_BAD_FILES_IN_A_ROW) throw this.corpusLost();
     if (this.reported.has(path)) return;

@@ -58,13 +58,25 @@ export async function sampleFrames(
   return { frames: sample.subarray(0, kept * dim), framesOf: (excerpt) => whole.get(keyOf(excerpt)) };
 }
 
-/** Every window has the same chance, so the sample spreads over long recordings as it does over short ones. */
+/**
+ * Every window of a corpus has the same chance, so the sample spreads over long recordings as it does over short ones.
+ * Corpora come in the shares that training draws. One that is too small for its share is taken more than once.
+ */
 function chooseExcerpts(reader: FeatureReader, seconds: number, random: Random): Excerpt[] {
-  const { lengths } = reader.dataset;
-  let samples = 0;
-  for (let i = 0; i < lengths.length; i++) samples += lengths[i];
-  const chance = (seconds * SAMPLE_RATE) / samples;
+  const { lengths, corpora = [] } = reader.dataset;
+  const samplesIn = (first: number, end: number): number => {
+    let samples = 0;
+    for (let i = first; i < end; i++) samples += lengths[i];
+    return samples;
+  };
+  const wanted = Math.min(seconds * SAMPLE_RATE, samplesIn(0, lengths.length));
   const chosen: Excerpt[] = [];
-  for (const excerpt of reader.excerpts()) if (random.uniform() < chance) chosen.push(excerpt);
+  const whole = [{ first: 0, end: lengths.length, share: 1 }];
+  for (const { first, end, share = 1 } of corpora[0]?.share === undefined ? whole : corpora) {
+    const times = (share * wanted) / samplesIn(first, end);
+    for (const excerpt of reader.excerpts(first, end)) {
+      for (let left = times - random.uniform(); left > 0; left--) chosen.push(excerpt);
+    }
+  }
   return chosen;
 }

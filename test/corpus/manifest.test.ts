@@ -183,7 +183,12 @@ describe('files', () => {
   test('one that changed since it was checked is checked again', async () => {
     const { root, exp, add } = corpusOf(SPLIT);
     const keys = ['train/a.wav', 'train/b.wav'];
-    const job = { keys, pathOf: (i) => join(root, keys[i]), cacheDir: exp, journal: join(exp, 'checked.jsonl') };
+    const job = {
+      keys,
+      audioOf: (i) => ({ path: join(root, keys[i]) }),
+      cacheDir: exp,
+      journal: join(exp, 'checked.jsonl'),
+    };
     expect([...(await checkFiles(job, recorder())).samples]).toEqual([900, 1400]);
     add(keys[1], at8k(300));
     expect([...(await checkFiles(job, recorder())).samples]).toEqual([900, 600]);

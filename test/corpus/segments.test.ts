@@ -20,6 +20,7 @@ test.for([
   '\uFEFF\r\npath,start,end\r\n\r\n  my talk.wav , 0.5 , 61.25 \r\n,,\r\n',
   'sep=;\n"my talk.wav";"0,5";"61,25";',
   '# from a detector\n,End (s),speaker,File,Start (s)\n0,61.25,A,my talk.wav,.5',
+  'path,start,duration\nmy talk.wav,0.5,60.75',
   'path start end\nmy talk.wav 00:00:00.500 1:01.25',
 ])('%j is one segment', (text) => {
   expect(parse(text)).toEqual([['my talk.wav', 8000, 980_000]]);
@@ -30,7 +31,7 @@ test.for([
   ['a.wav,1,2\n\na.wav,4,3', /line 3: the end, 3, is before the start, 4/],
   ['a.wav,-1,2', /line 1: "-1" is not a time/],
   ['a.wav,1,5,2,5', /line 1/],
-  ['path,start,duration\na.wav,1,2', /line 1/],
+  ['path,start\na.wav,1', /line 1/],
   ['path,start,end\n', /lists no segments/],
 ])('%j is refused', ([text, message]) => {
   expect(() => parse(text)).toThrow(message);
@@ -100,7 +101,7 @@ test('Libri-Light chapters are cut by their voice activity, where they have it',
       'small/1/book/c.flac': 900,
       'small/1/book/c.json': activity([]),
       'duplicate/1/book/a.flac': 900,
-      'LibriSpeech/dev-clean/a.flac': 900,
+      'LibriSpeech/dev-clean/a.flac': 800,
     },
     { dataset: 'librilight' },
   );
@@ -121,5 +122,5 @@ test('Libri-Light chapters are cut by their voice activity, where they have it',
     ['small/1/book/a.flac', 112_000, 48000],
     ['small/1/book/b.flac', 0, 900],
   ]);
-  expect(entries(exp, 'valid')).toEqual([['LibriSpeech/dev-clean/a.flac', 0, 900]]);
+  expect(entries(exp, 'valid')).toEqual([['LibriSpeech/dev-clean/a.flac', 0, 800]]);
 });

@@ -2,7 +2,8 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { listTable } from '../../src/data/sources/table.js';
+import { listUtterances } from '../../src/data/sources/list.js';
+import { readRows } from '../../src/data/sources/rows.js';
 import { gatherData } from '../../src/data/transcripts/gather.js';
 import { readTranscribed } from '../../src/data/transcripts/source.js';
 import { put, sound, wavBytes } from '../audio/support.js';
@@ -11,7 +12,7 @@ import { recorder, scratch } from '../support/helpers.js';
 describe('tables', () => {
   const root = scratch();
   for (const name of ['a.wav', 'b c.wav']) put(join(root, 'clips', name), '');
-  const read = (content) => listTable(put(join(root, 'table.txt'), content));
+  const read = (content) => listUtterances(put(join(root, 'table.txt'), content), true, recorder());
 
   test.each([
     ['path and text', 'clips/a.wav\tOne, "two"\nclips/b c.wav\tthree\n'],
@@ -24,18 +25,45 @@ describe('tables', () => {
       'a sheet with a title',
       'Field recordings;;\n\nFile name;Text;\nclips\\a.wav;"One, ""two""";\nclips\\b c.wav;three;\n',
     ],
+    ['a cell of two lines', 'path,text\na.wav,"One,\n""two"""\nb c.wav,three'],
+    ['comments', '# by hand\n# old.wav\tnone\na.wav\tOne, "two"\nb c.wav\tthree'],
+    ['ids', 'id,text\na,"One, ""two"""\nb c,three'],
+    ['a JSON list', '[\n {"path": "a.wav", "text": "One, \\"two\\""},\n {"path": "b c.wav", "text": "three"}\n]'],
     ['bars', `${root}/clips/a.wav|One, "two"\n${root}/clips/b c.wav | three\n`],
     ['UTF-16', Buffer.from('\uFEFFpath\ttext\na.wav\tOne, "two"\nb c.wav\tthree', 'utf16le')],
-  ])('reads %s', (_, content) => {
+  ])('reads %s', async (_, content) => {
     const utterances = [
       { name: 'a.wav', text: 'One, "two"' },
       { name: 'b c.wav', text: 'three' },
     ];
-    expect(read(content)).toEqual({ root: join(root, 'clips'), utterances, leftOut: [] });
+    expect(await read(content)).toMatchObject({ root: join(root, 'clips'), utterances, leftOut: [] });
   });
 
-  test('a quote that is never closed stays in its own row', () => {
-    const { utterances } = read('path\tsentence\tage\na.wav\t"One\t\nb c.wav\ttwo"\t\n');
+  test('no row is lost to a "# ", a decomposed name or a U+FFFD', async () => {
+    const folder = scratch();
+    for (const name of ['# 1 talk.wav', 'cafe\u0301.wav']) put(join(folder, name), '');
+    const table = put(join(folder, 't.tsv'), '# 1 talk.wav\to\uFFFDne\ncaf\u00e9.wav\ttwo\ngone.wav\tthree');
+    expect(await listUtterances(table, true, recorder())).toMatchObject({
+      utterances: [
+        { name: '# 1 talk.wav', text: 'o\uFFFDne' },
+        { name: 'cafe\u0301.wav', text: 'two' },
+      ],
+      leftOut: [{ name: 'gone.wav', reason: 'no audio: named on line 3 of t.tsv' }],
+    });
+  });
+
+  test.each([
+    'path,start,end,text,confidence\na.wav,0.5,2,one,0.9',
+    'text;duration;file;offset\none;1,5;a.wav;0,5',
+    'path\tstart_ms\tend_ms\ttext\na.wav\t500\t2000\tone',
+    'a.wav\t0.5\t2\tone',
+    '{"audio_filepath": "a.wav", "offset": 0.5, "duration": 1.5, "text": "one"}',
+  ])('%j is a segment with its text', async (content) => {
+    expect((await read(content)).utterances).toMatchObject([{ segment: { start: 8000, end: 32000 }, text: 'one' }]);
+  });
+
+  test('a quote that is never closed stays in its own row', async () => {
+    const { utterances } = await read('path\tsentence\tage\na.wav\t"One\t\nb c.wav\ttwo"\t\n');
     expect(utterances.map(({ text }) => text)).toEqual(['"One', 'two"']);
   });
 
@@ -45,11 +73,11 @@ describe('tables', () => {
     ['id\twords\na.wav\tone\n', /line 1: this is neither a header nor a row/],
     ['a.wav,one, two\n', /line 1: this has 3 columns, not 2. Put double quotes/],
     ['a.wav\t1.5\tone\n', /line 1: .*start the table with a header/],
-    ['path,text\na.wav,"one\ntwo"\n', /line 2: a quoted text does not end on this line/],
+    ['path,text\na.wav,"one\nb c.wav,two"\n', /line 2: a quoted text does not end/],
     ['a.wav\tone\ntwo\n', /line 2: this has no text/],
     ['gone.wav\tone\n', /such as gone.wav, is not in /],
-  ])('refuses %j', (content, message) => {
-    expect(() => read(content)).toThrow(message);
+  ])('refuses %j', async (content, message) => {
+    await expect(read(content)).rejects.toThrow(message);
   });
 
   test('any quoted text comes back as it was', () => {
@@ -61,8 +89,8 @@ describe('tables', () => {
         fc.boolean(),
         (texts, delimiter, header) => {
           const rows = texts.map((cell) => `a.wav${delimiter}"${cell.replaceAll('"', '""')}"\n`);
-          const { utterances } = read((header ? `path${delimiter}text\n` : '') + rows.join(''));
-          expect(utterances.map((utterance) => utterance.text)).toEqual(texts);
+          const file = put(join(root, 'quoted.txt'), (header ? `path${delimiter}text\n` : '') + rows.join(''));
+          expect(Array.from(readRows(file, 'utterance'), (row) => row.text)).toEqual(texts);
         },
       ),
       { seed: 1 },
@@ -97,9 +125,9 @@ describe('folders', () => {
     expect(await ids('data/LibriSpeech/test-d')).toEqual(['test-d']);
   });
 
-  test('a folder without transcripts is pointed to its table', async () => {
+  test('a folder without transcripts says what is wrong with its table', async () => {
     put(join(root, 'cv/train.tsv'), '');
-    await expect(ids('cv')).rejects.toThrow(/no audio with .trans.txt files.*cv\/train.tsv/);
+    await expect(ids('cv')).rejects.toThrow(/no audio with transcripts.*cv\/train.tsv lists no utterances/);
   });
 });
 

@@ -1,75 +1,93 @@
 // The one way from listed utterances to a manifest's entries: their audio is checked, converted and cut.
 import { resolve } from 'node:path';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
+import { formatCount } from '../../support/format.js';
 import { FRAME_WINDOW, SAMPLE_RATE } from '../../support/frames.js';
 import { layout } from '../../support/layout.js';
 import { lineError } from '../../support/text.js';
-import type { Entry } from '../manifest.js';
+import { type Entry, quoteName } from '../manifest.js';
 import { manifestFiles } from '../manifest-snapshot.js';
-import { isAudio } from '../sources/folder.js';
-import type { LeftOut, Listing, Segment } from '../sources/source.js';
+import { mayBeAudio } from '../sources/folder.js';
+import {
+  type LeftOut,
+  type Listing,
+  ownName,
+  TO_THE_END,
+  TOLERATED_OVERRUN,
+  type Utterance,
+} from '../sources/source.js';
+import { storedAudio } from '../sources/stored-audio.js';
 import { checkFiles } from './checked-files.js';
+
+export interface BuiltEntry extends Entry {
+  text?: string;
+  /** The length of its whole recording, which with the checksum tells that recording wherever it is met. */
+  whole: number;
+}
 
 export interface Built {
   root: string;
-  entries: (Entry & { text?: string })[];
+  entries: BuiltEntry[];
   leftOut: LeftOut[];
   /** Samples of the recordings that are used whole, and how many of those are silent. */
   measured: number;
   silent: number;
 }
 
-/** Detectors round to their own frames, and decoders differ on a lossy file's padding. */
-const TOLERATED_OVERRUN = SAMPLE_RATE / 2;
+/** A key names a recording wherever its corpus lies, and no other. */
+export type KeyedListing = Listing & { keyOf(recording: Pick<Utterance, 'name' | 'member'>): string };
 
-/** Copies go to `folder`. A key names a recording of a listing wherever its corpus lies, and no other. */
-export async function buildEntries(
-  listings: Listing[],
-  folder: string,
-  keyOf: (name: string, listing: number) => string,
-  monitor: Monitor,
-): Promise<Built[]> {
-  const [keys, paths]: string[][] = [[], []];
-  const recordings = listings.map(({ root, utterances }, listing) => {
-    const cut = new Map<string, number>();
-    return Uint32Array.from(utterances, ({ name, segment }) => {
-      if (cut.has(name)) return cut.get(name) as number;
-      if (segment) cut.set(name, keys.length);
-      paths.push(resolve(root, name));
-      return keys.push(keyOf(name, listing)) - 1;
-    });
-  });
+const REMARKS_SHOWN = 3;
+
+/** Copies go to `folder`. */
+export async function buildEntries(listings: KeyedListing[], folder: string, monitor: Monitor): Promise<Built[]> {
+  const [keys, roots, recordings] = [[] as string[], [] as string[], [] as Utterance[]];
+  // Several utterances may be cut from one recording, even in two splits, and it is checked once.
+  const cut = new Map<string, number>();
+  for (const { utterances, keyOf } of listings)
+    for (const item of utterances) if (item.segment) cut.set(keyOf(item), -1);
+  const places = listings.map(({ root, utterances, keyOf }) =>
+    Uint32Array.from(utterances, (utterance) => {
+      const key = keyOf(utterance);
+      const known = cut.get(key);
+      if (known !== undefined && known >= 0) return known;
+      if (known) cut.set(key, keys.length);
+      roots.push(root);
+      recordings.push(utterance);
+      return keys.push(key) - 1;
+    }),
+  );
   const job = { keys, cacheDir: layout.audioCache(folder), journal: manifestFiles(folder).journal };
-  const checked = await checkFiles({ ...job, pathOf: (index) => paths[index] }, monitor);
+  const checked = await checkFiles({ ...job, audioOf: (i) => storedAudio(roots[i], recordings[i]) }, monitor);
+  if (checked.remarks.size > 0) {
+    const examples = [...checked.remarks].sort(([a], [b]) => a - b).slice(0, REMARKS_SHOWN);
+    const lines = examples.map(([i, remark]) => `\n  ${quoteName(resolve(roots[i], recordings[i].name))}: ${remark}`);
+    const message = `Used, though not as usual: ${formatCount(checked.remarks.size, 'file')}.${lines.join('')}`;
+    monitor.report({ type: 'warning', message });
+  }
 
   const all: Built[] = [];
   for (const [listing, { root, utterances, leftOut }] of listings.entries()) {
     const built: Built = { root, entries: [], leftOut: [...leftOut], measured: 0, silent: 0 };
-    for (const [i, { name, segment, text }] of utterances.entries()) {
+    for (const [i, utterance] of utterances.entries()) {
       if (i % 1000 === 0) await stopIfAsked(monitor);
-      const index = recordings[listing][i];
-      const [reason, whole] = [checked.reasons.get(index), checked.samples[index]];
-      if (reason) {
+      const { name, member, segment, text, speaker } = utterance;
+      const index = places[listing][i];
+      const [fault, whole, checksum] = [checked.reasons.get(index), checked.samples[index], checked.checksums[index]];
+      if (fault) {
         // A folder holds other things too, which are not worth a word.
-        const meant = text !== undefined || isAudio(root, name);
-        if (meant && name !== built.leftOut.at(-1)?.name) built.leftOut.push({ name, reason });
+        const meant = member || text !== undefined || mayBeAudio(root, name);
+        if (meant && name !== built.leftOut.at(-1)?.name) built.leftOut.push({ name, reason: fault });
         continue;
       }
-      const [start, end] = segment ? within(segment, whole, paths[index]) : [0, whole];
-      if (end - start < FRAME_WINDOW) {
-        const reason = `too short: the segment at ${start / SAMPLE_RATE} s is under ${FRAME_WINDOW} samples`;
+      const [start, end] = [Math.min(segment?.start ?? 0, whole), Math.min(segment?.end ?? whole, whole)];
+      const reason = misfit(utterance, end - start, whole, root);
+      if (reason) {
         built.leftOut.push({ name, reason });
         continue;
       }
       const [samples, offset] = [end - start, end - start < whole ? start : undefined];
-      built.entries.push({
-        name,
-        samples,
-        offset,
-        copy: checked.copy(index),
-        checksum: checked.checksums[index],
-        text,
-      });
+      built.entries.push({ name, samples, offset, copy: checked.copy(index), checksum, member, speaker, text, whole });
       built.measured += segment ? 0 : whole;
       built.silent += segment ? 0 : checked.silentSamples[index];
     }
@@ -78,8 +96,34 @@ export async function buildEntries(
   return all;
 }
 
-function within({ start, end, origin }: Segment, samples: number, path: string): [start: number, end: number] {
-  if (!origin || end <= samples + TOLERATED_OVERRUN) return [Math.min(start, samples), Math.min(end, samples)];
-  const lengths = `ends at ${end / SAMPLE_RATE} s, and ${path} lasts ${samples / SAMPLE_RATE} s`;
-  throw lineError(origin.file, origin.line, `the segment ${lengths}. Times are in seconds, not samples or ms.`);
+function misfit({ name, segment }: Utterance, samples: number, whole: number, root: string): string | undefined {
+  if (!segment) return undefined;
+  const { start, end, origin } = segment;
+  if (origin && end !== TO_THE_END && end > whole + TOLERATED_OVERRUN) {
+    const lengths = `the segment ends at ${end / SAMPLE_RATE} s, and ${resolve(root, name)} lasts ${whole / SAMPLE_RATE} s`;
+    if (origin.unitInDoubt)
+      throw lineError(origin.file, origin.line, `${lengths}. Times are in seconds, not samples or ms.`);
+    return `past the end: on line ${origin.line} of ${origin.file}, ${lengths}`;
+  }
+  return samples < FRAME_WINDOW
+    ? `too short: the segment at ${start / SAMPLE_RATE} s is under ${FRAME_WINDOW} samples`
+    : undefined;
+}
+
+/** The order in which a search would meet them as files, so that it does not matter how a corpus was packed or listed. */
+export function inFolderOrder<T extends Entry>(entries: T[]): T[] {
+  // Within each folder, its files come before its folders.
+  const keyOf = (entry: T): string =>
+    ownName(entry)
+      .split('/')
+      .map((part, i, all) => (i + 1 < all.length ? `d${part}\0` : `b${part}`))
+      .join('');
+  return entries
+    .map((entry) => ({ entry, key: keyOf(entry) }))
+    .sort((a, b) => (a.key < b.key ? -1 : a.key > b.key ? 1 : 0) || byRecording(a.entry, b.entry))
+    .map(({ entry }) => entry);
+}
+
+function byRecording(a: Entry, b: Entry): number {
+  return a.name < b.name ? -1 : a.name > b.name ? 1 : (a.offset ?? 0) - (b.offset ?? 0);
 }

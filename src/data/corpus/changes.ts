@@ -5,6 +5,7 @@ import type { Monitor } from '../../support/events.js';
 import { formatCount } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
 import type { StoredManifest } from '../manifest.js';
+import { sourceNamed } from '../sources/choose.js';
 import { isAudio, listFiles, type Tree } from '../sources/folder.js';
 import { spreadOver } from './disk-space.js';
 
@@ -18,16 +19,17 @@ export interface Mismatch {
 
 const ENTRIES_TRIED = 64;
 
-/** Compares the headers of a sample of a manifest's files with their entries. */
-export function spotCheck(manifest: StoredManifest): { tried: number; mismatches: Mismatch[] } {
-  const sample = spreadOver(manifest.size, ENTRIES_TRIED);
+/** Compares the headers of a sample of a corpus's files with their entries. */
+export function spotCheck(manifest: StoredManifest, corpus: number): { tried: number; mismatches: Mismatch[] } {
+  const { first, end } = manifest.corpora[corpus];
+  const sample = spreadOver(end - first, ENTRIES_TRIED).map((at) => first + at);
   return { tried: sample.length, mismatches: sample.flatMap((index) => compare(manifest, index) ?? []) };
 }
 
 function compare(manifest: StoredManifest, index: number): Mismatch | undefined {
-  const { path, offset, samples } = manifest.span(index);
+  const { path, range, offset, samples } = manifest.span(index);
   try {
-    const recording = new Recording(path);
+    const recording = new Recording({ path, range });
     recording.close();
     if (!recording.seekable) return undefined;
     const { length, rate } = recording.seekable;
@@ -83,7 +85,7 @@ function hashOf(name: string): number {
   return (high >>> 11) * 2 ** 32 + (low >>> 0);
 }
 
-/** The audio files of a tree whose keys, `prefix` and then the name, are not `known`. */
+/** The audio files and archives of a tree whose keys, `prefix` and then the name, are not `known`. */
 export async function addedFiles(
   tree: Tree,
   prefix: string,
@@ -92,7 +94,8 @@ export async function addedFiles(
 ): Promise<string[]> {
   const added: string[] = [];
   for await (const names of listFiles(tree, monitor)) {
-    for (const name of names) if (!known(prefix + name) && isAudio(tree.root, name)) added.push(name);
+    for (const name of names)
+      if (!known(prefix + name) && (sourceNamed(name)?.unpack || isAudio(tree.root, name))) added.push(name);
   }
   return added;
 }

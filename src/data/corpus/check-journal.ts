@@ -2,7 +2,6 @@
 // It only saves time: a line that is torn, stale or of another version is checked again.
 import fs from 'node:fs';
 import { dirname } from 'node:path';
-import { systemPath } from '../../audio/audio-file.js';
 import type { Findings } from '../../audio/check.js';
 import { PretrainError } from '../../support/errors.js';
 import { explained } from '../../support/files.js';
@@ -15,16 +14,6 @@ export interface JournalEntry extends Findings {
 }
 
 const VERSION = 1;
-
-/** Changes when the file does. */
-export function stampOf(path: string): string {
-  try {
-    const { size, mtimeMs } = fs.statSync(systemPath(path));
-    return `${size} ${mtimeMs}`;
-  } catch {
-    return '';
-  }
-}
 
 export function* readJournal(path: string): Generator<JournalEntry> {
   if (!fs.existsSync(path)) return;

@@ -5,15 +5,21 @@ import fs from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
+import { BadAudioError } from '../../audio/audio-file.js';
 import type { Findings } from '../../audio/check.js';
 import { PretrainError } from '../../support/errors.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
 import { removeLeftovers } from '../../support/files.js';
 import { packagePath } from '../../support/package.js';
 import { quoteName } from '../manifest.js';
-import { Journal, readJournal, stampOf } from './check-journal.js';
+import { stampOf } from '../sources/folder.js';
+import type { StoredAudio } from '../sources/stored-audio.js';
+import { unpack } from '../sources/unpack.js';
+import { Journal, readJournal } from './check-journal.js';
 import type { CheckReply, FileToCheck } from './check-worker.js';
 import { checkRoomForCopies } from './disk-space.js';
+
+const WAV_HEADER_BYTES = 44;
 
 /** What was found in each file of a list, by its place in the list. */
 export class CheckedFiles {
@@ -22,6 +28,7 @@ export class CheckedFiles {
   readonly silentSamples: Uint32Array;
   readonly checksums: Uint32Array;
   readonly reasons = new Map<number, string>();
+  readonly remarks = new Map<number, string>();
   private readonly copied: Uint8Array;
 
   /** A file's key names it wherever its corpus lies. */
@@ -37,7 +44,8 @@ export class CheckedFiles {
     return this.copied[index] ? copyName(this.keys[index]) : undefined;
   }
 
-  keep(index: number, { samples, silentSamples, checksum, copied }: Findings): void {
+  keep(index: number, { samples, silentSamples, checksum, copied, remark }: Findings): void {
+    if (remark) this.remarks.set(index, remark);
     this.samples[index] = samples;
     this.silentSamples[index] = silentSamples;
     this.checksums[index] = checksum;
@@ -48,7 +56,10 @@ export class CheckedFiles {
 interface Job {
   /** No two alike. */
   keys: readonly string[];
-  pathOf(index: number): string;
+  /** Packed recordings come in the order of their archives. */
+  audioOf(index: number): StoredAudio;
+  /** The copy that a recording must be given, relative to the cache. By default it gets one if it needs it. */
+  copyOf?(index: number): string | undefined;
   cacheDir: string;
   journal: string;
 }
@@ -59,7 +70,7 @@ export async function checkFiles(job: Job, monitor: Monitor): Promise<CheckedFil
   const pending = Uint32Array.from(job.keys.keys()).filter((index) => checked.samples[index] === 0);
   if (pending.length === 0) return checked;
   if (fs.existsSync(job.cacheDir)) removeLeftovers(job.cacheDir, 1);
-  await checkRoomForCopies(pending.length, (i) => job.pathOf(pending[i]), job.cacheDir, monitor);
+  await checkRoomForCopies(pending.length, (i) => job.audioOf(pending[i]), job.cacheDir, monitor);
   await checkInThreads(job, pending, checked, monitor);
   return checked;
 }
@@ -70,6 +81,12 @@ function copyName(key: string): string {
   return `${digest.slice(0, 2)}/${digest.slice(2, 20)}.wav`;
 }
 
+/** False for a copy that is lost or cut. */
+export function holdsSamples(copy: string, samples: number): boolean {
+  const size = fs.statSync(copy, { throwIfNoEntry: false })?.size ?? 0;
+  return size >= WAV_HEADER_BYTES + 2 * samples;
+}
+
 async function recall(job: Job, checked: CheckedFiles, monitor: Monitor): Promise<void> {
   let places: Map<string, number> | undefined;
   let count = 0;
@@ -77,8 +94,9 @@ async function recall(job: Job, checked: CheckedFiles, monitor: Monitor): Promis
     places ??= new Map(job.keys.map((key, index) => [key, index]));
     const index = places.get(entry.key);
     if (++count % 1000 === 0) await stopIfAsked(monitor);
-    if (index === undefined || entry.stamp !== stampOf(job.pathOf(index))) continue;
-    if (!entry.copied || fs.existsSync(join(job.cacheDir, copyName(entry.key)))) checked.keep(index, entry);
+    if (index === undefined || entry.stamp !== stampOf(job.audioOf(index).path)) continue;
+    const copy = join(job.cacheDir, job.copyOf?.(index) ?? copyName(entry.key));
+    if (!entry.copied || holdsSamples(copy, entry.samples)) checked.keep(index, entry);
   }
 }
 
@@ -96,16 +114,11 @@ async function checkInThreads(job: Job, pending: Uint32Array, checked: CheckedFi
   async function feed(worker: Worker): Promise<void> {
     while (next < pending.length) {
       const index = pending[next++];
-      const [key, path] = [job.keys[index], job.pathOf(index)];
-      const stamp = stampOf(path);
+      const [key, audio, copy] = [job.keys[index], job.audioOf(index), job.copyOf?.(index)];
+      const stamp = stampOf(audio.path);
       // fairseq's manifests cannot hold an odd name, so such a file is read from a copy.
-      const request: FileToCheck = {
-        path,
-        copy: join(job.cacheDir, copyName(key)),
-        alwaysCopy: quoteName(key) !== key,
-      };
-      worker.postMessage(request);
-      const [reply] = (await once(worker, 'message', { signal: monitor.signal })) as [CheckReply];
+      const alwaysCopy = Boolean(copy || audio.packed) || quoteName(key) !== key;
+      const reply = await ask(worker, { audio, copy: join(job.cacheDir, copy ?? copyName(key)), alwaysCopy }, monitor);
       if (ended) return;
       if ('failure' in reply) throw new PretrainError(reply.failure);
       if ('reason' in reply) {
@@ -129,4 +142,16 @@ async function checkInThreads(job: Job, pending: Uint32Array, checked: CheckedFi
     journal.close();
     await Promise.all(workers.map((worker) => worker.terminate()));
   }
+}
+
+async function ask(worker: Worker, file: FileToCheck, { signal }: Monitor): Promise<CheckReply> {
+  try {
+    const bytes = await unpack(file.audio);
+    // A view would take its whole buffer along.
+    worker.postMessage({ ...file, bytes: bytes && new Uint8Array(bytes) });
+  } catch (error) {
+    if (error instanceof BadAudioError) return { reason: error.reason };
+    throw error;
+  }
+  return (await once(worker, 'message', { signal }))[0];
 }

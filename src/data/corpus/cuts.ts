@@ -8,31 +8,34 @@ import { formatCount } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
 import { parseObject } from '../../support/json.js';
 import { lineError, readText } from '../../support/text.js';
+import { spellings } from '../sources/finder.js';
 import { namedAsAudio } from '../sources/folder.js';
-import { type Row, readRows } from '../sources/rows.js';
-import type { Listing, Segment, Utterance } from '../sources/source.js';
+import { readRows } from '../sources/rows.js';
+import type { Listing, Row, Segment, Utterance } from '../sources/source.js';
 
 export function segmentsDigest(rows: Iterable<Row>): string {
   const hash = createHash('sha256');
-  for (const { path, segment } of rows) hash.update(`${JSON.stringify([path, segment?.start, segment?.end])}\n`);
+  for (const { path, segment, mayBeComment } of rows)
+    if (!mayBeComment) hash.update(`${JSON.stringify([path, segment?.start, segment?.end])}\n`);
   return hash.digest('hex');
 }
 
-/** Keeps the segments of a table, and gives its digest. Validation stays whole if the table names none of it. */
-export function cutByTable(listings: Listing[], file: string, rootPath: string, monitor: Monitor): string {
+/** Keeps the segments of a table, and gives its digest. A listing after the first stays whole if the table names none of it. */
+export function cutByTable(listings: Listing[], file: string, roots: string[], monitor: Monitor): string {
   const rows = [...readRows(file, 'segment')];
   const paths = listings.flatMap(({ root, utterances }) => utterances.map(({ name }) => resolve(root, name)));
-  const segments = byRecording(file, rows, new Set(paths), [listings[0].root, rootPath, listings.at(-1)?.root ?? '']);
+  const segments = byRecording(file, rows, new Set(paths), roots);
   let unnamed = 0;
   for (const [i, listing] of listings.entries()) {
     const segmentsOf = (name: string): Segment[] | undefined => segments.get(resolve(listing.root, name));
     if (i > 0 && !listing.utterances.some(({ name }) => segmentsOf(name))) continue;
     unnamed += listing.utterances.filter(({ name }) => !segmentsOf(name) && namedAsAudio(name)).length;
-    listing.utterances = listing.utterances.flatMap(({ name }) =>
+    const recordings = new Map(listing.utterances.map((utterance) => [utterance.name, utterance]));
+    listing.utterances = [...recordings.values()].flatMap(({ name, member, speaker }) =>
       (segmentsOf(name) ?? [])
         .sort((a, b) => a.start - b.start || a.end - b.end)
         .filter(({ start, end }, at, all) => start !== all[at - 1]?.start || end !== all[at - 1].end)
-        .map((segment) => ({ name, segment })),
+        .map((segment) => ({ name, member, speaker, segment })),
     );
   }
   const message = `Not used, since ${file} gives no segment: ${formatCount(unnamed, 'file')}.`;
@@ -48,14 +51,13 @@ function byRecording(file: string, rows: Row[], corpus: ReadonlySet<string>, roo
   const unlinked = (path: string): string[] =>
     links.flatMap(([real, root]) => (path.startsWith(real) ? [root + path.slice(real.length)] : []));
   let latest: { path: string; found?: string } | undefined;
-  for (const { line, path, segment } of rows) {
+  for (const { line, path, segment, mayBeComment } of rows) {
     if (latest?.path !== path) {
-      const spellings = [path, path.replaceAll('\\', '/'), path.normalize('NFC'), path.normalize('NFD')];
-      const places = [...new Set(spellings)].flatMap((spelling) => bases.map((base) => resolve(base, spelling)));
+      const places = spellings(path).flatMap((spelling) => bases.map((base) => resolve(base, spelling)));
       latest = { path, found: [...places, ...places.flatMap(unlinked)].find((place) => corpus.has(place)) };
       // A file that lies in the corpus and takes no part, as in a test split, is no mistake.
       const idle = (place: string): boolean => roots.some((root) => place.startsWith(root)) && fs.existsSync(place);
-      if (!latest.found && !places.some(idle)) {
+      if (!latest.found && !mayBeComment && !places.some(idle)) {
         throw lineError(file, line, `${path} is not a file below ${roots[0]}. Give paths relative to that folder.`);
       }
     }
@@ -75,7 +77,7 @@ export function cutByVoiceActivity(listing: Listing): void {
     const { name, segment } = utterance;
     const speech = segment || !namedAsAudio(name) ? undefined : voiceActivity(resolve(listing.root, name));
     if (speech?.length === 0) listing.leftOut.push({ name, reason: 'no speech: its voice-activity file lists none' });
-    return speech?.map((segment) => ({ name, segment })) ?? [utterance];
+    return speech?.map((segment) => ({ ...utterance, segment })) ?? [utterance];
   });
 }
 

@@ -7,11 +7,15 @@ import { PretrainError } from '../../support/errors.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
 import { formatBytes } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
+import { type StoredAudio, withAudio } from '../sources/stored-audio.js';
+import { unpack } from '../sources/unpack.js';
 
 const COPY_BYTES_PER_SECOND = 2 * SAMPLE_RATE;
 /** AMR's lowest rate, 4.75 kbit/s: no codec in use packs speech much tighter. */
 const FEWEST_BYTES_PER_SECOND = 594;
 const FILES_ESTIMATED = 1000;
+const PACKED_ESTIMATED = 32;
+const FILES_PROBED = 8;
 
 /** The free bytes on the disk that holds `folder`, or will. */
 export function freeBytes(folder: string): number {
@@ -29,45 +33,64 @@ export function spreadOver(count: number, most: number): number[] {
   return Array.from({ length: Math.min(count, most) }, (_, i) => Math.floor(i * step + jitter(i)));
 }
 
-/** Refuses before any conversion if the copies would not fit, judging by the headers of a sample of the files. */
+/** Says how much disk the copies take, and refuses before the first if they would not fit. It judges by a sample. */
 export async function checkRoomForCopies(
   count: number,
-  pathOf: (index: number) => string,
+  audioOf: (index: number) => StoredAudio,
   cacheDir: string,
   monitor: Monitor,
 ): Promise<void> {
-  const sample = spreadOver(count, FILES_ESTIMATED).map(pathOf);
-  const free = freeBytes(cacheDir);
-  let needed = 0;
-  // A bound is quick to get, and ffprobe is slow, so it is asked only if the bound does not fit.
-  for (const probe of [false, true]) {
-    needed = 0;
-    for (const path of sample) {
-      needed += ((await secondsToCopy(path, probe)) * COPY_BYTES_PER_SECOND * count) / sample.length;
+  const [plain, early]: number[][] = [[], []];
+  for (let i = 0; i < count; i++) {
+    const { packed } = audioOf(i);
+    if (!packed) plain.push(i);
+    // Only the first members of an archive are quick to reach.
+    else if (early.length < PACKED_ESTIMATED || packed.index < 4) early.push(i);
+  }
+  const estimator = new Estimator();
+  let seconds = 0;
+  for (const [places, most, total] of [
+    [plain, FILES_ESTIMATED, plain.length],
+    [early, 2 * PACKED_ESTIMATED, count - plain.length],
+  ] as const) {
+    const sample = spreadOver(places.length, most);
+    for (const at of sample) {
+      seconds += ((await estimator.secondsToCopy(audioOf(places[at]))) * total) / sample.length;
       await stopIfAsked(monitor);
     }
-    if (needed <= free) return;
   }
-  throw new PretrainError(
-    `Converting the audio to 16 kHz mono needs about ${formatBytes(needed)} in ${cacheDir}, and ` +
-      `${formatBytes(free)} is free. Free some space, or put --exp-dir on a larger disk.`,
-  );
+  const [needed, free] = [seconds * COPY_BYTES_PER_SECOND, freeBytes(cacheDir)];
+  const message = `Copying the audio as 16 kHz mono needs about ${formatBytes(needed)} in ${cacheDir}, and ${formatBytes(free)} is free.`;
+  if (needed > free) throw new PretrainError(`${message} Free some space, or put --exp-dir on a larger disk.`);
+  if (needed > 0) monitor.report({ type: 'note', message });
 }
 
-async function secondsToCopy(path: string, probe: boolean): Promise<number> {
-  let recording: Recording | undefined;
-  try {
-    recording = new Recording(path);
-    const { seekable, sequential, container, file } = recording;
-    if (seekable) return recording.usableInPlace ? 0 : seekable.length / seekable.rate;
+class Estimator {
+  /** ffprobe is slow, so the first few files that need it stand for the others, by their sizes. */
+  private readonly probed = { files: 0, seconds: 0, bytes: 0 };
+
+  async secondsToCopy(audio: StoredAudio): Promise<number> {
+    try {
+      return await withAudio(audio, await unpack(audio), async (place) => {
+        const recording = new Recording(place);
+        recording.close();
+        return recording.usableInPlace && !audio.packed ? 0 : this.secondsOf(recording);
+      });
+    } catch (error) {
+      if (error instanceof BadAudioError) return 0;
+      throw error;
+    }
+  }
+
+  private async secondsOf({ seekable, sequential, container, file }: Recording): Promise<number> {
+    if (seekable) return seekable.length / seekable.rate;
     // A stream that was recorded midway has a clock that starts late, so its size bounds the estimate.
-    const most = file.size / FEWEST_BYTES_PER_SECOND;
-    if (sequential) return Math.min(most, sequential.seconds);
-    return probe ? ((await probeSeconds(path, container)) ?? 0) : most;
-  } catch (error) {
-    if (error instanceof BadAudioError) return 0;
-    throw error;
-  } finally {
-    recording?.close();
+    if (sequential) return Math.min(file.size / FEWEST_BYTES_PER_SECOND, sequential.seconds);
+    const { probed } = this;
+    if (probed.files++ < FILES_PROBED) {
+      probed.seconds += (await probeSeconds(file.place, container)) ?? 0;
+      probed.bytes += file.size;
+    }
+    return (file.size * probed.seconds) / probed.bytes;
   }
 }

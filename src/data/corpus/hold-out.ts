@@ -3,6 +3,8 @@ import { FRAME_HOP, FRAME_WINDOW, SAMPLE_RATE } from '../../support/frames.js';
 import type { Split } from '../../support/layout.js';
 import { Random } from '../../support/random.js';
 import type { Entry } from '../manifest.js';
+import { ownName } from '../sources/source.js';
+import type { Built, BuiltEntry } from './build.js';
 
 /** The recipe's share of the recordings. */
 const SHARE = 0.01;
@@ -39,10 +41,15 @@ export function holdOut(names: readonly string[], lengths: ArrayLike<number>): U
 /** Holds out whole recordings. Undefined if there is only one. */
 export function divide<T extends Entry>(entries: T[]): Record<Split, T[]> | undefined {
   const lengths = new Map<string, number>();
-  for (const { name, samples } of entries) lengths.set(name, (lengths.get(name) ?? 0) + samples);
+  // Its lot does not depend on the archive that holds it.
+  const lots: string[] = [];
+  for (const entry of entries) {
+    if (!lengths.has(entry.name)) lots.push(ownName(entry));
+    lengths.set(entry.name, (lengths.get(entry.name) ?? 0) + entry.samples);
+  }
   if (lengths.size < 2) return undefined;
   const names = [...lengths.keys()];
-  const marks = holdOut(names, [...lengths.values()]);
+  const marks = holdOut(lots, [...lengths.values()]);
   const held = new Set(names.filter((_, i) => marks[i]));
   return { train: entries.filter(({ name }) => !held.has(name)), valid: entries.filter(({ name }) => held.has(name)) };
 }
@@ -63,4 +70,31 @@ export function divideRecording<T extends Entry>(entries: T[]): Record<Split, T[
   let first = entries.length;
   for (let samples = 0; first > 1 && samples < wanted; samples += entries[first].samples) first--;
   return { train: entries.slice(0, first), valid: entries.slice(first) };
+}
+
+/**
+ * Takes out of `train` the audio that `valid` has too, under any name: through a link, as a copy, or in two lists.
+ * Gives such a pair instead, and changes nothing, if nothing would be left.
+ */
+export function keepApart(train: Built, valid: readonly BuiltEntry[]): [train: Entry, valid: Entry] | undefined {
+  const byChecksum = new Map<number | undefined, BuiltEntry[]>();
+  for (const entry of valid) byChecksum.get(entry.checksum)?.push(entry) ?? byChecksum.set(entry.checksum, [entry]);
+  const twins = train.entries.map(({ checksum, whole, offset: start = 0, samples }) =>
+    byChecksum
+      .get(checksum)
+      ?.find((other) => other.whole === whole && overlap(start, samples, other.offset ?? 0, other.samples)),
+  );
+  if (twins.every(Boolean)) return [train.entries[0], twins[0] as Entry];
+  train.entries = train.entries.filter(({ name }, i) => {
+    const twin = twins[i];
+    if (twin) train.leftOut.push({ name, reason: `also in validation: as ${twin.name}` });
+    return !twin;
+  });
+  return undefined;
+}
+
+/** Neighbouring segments may share their edges. */
+function overlap(start: number, samples: number, otherStart: number, otherSamples: number): boolean {
+  const shared = Math.min(start + samples, otherStart + otherSamples) - Math.max(start, otherStart);
+  return shared > Math.min(samples, otherSamples) / 2;
 }

@@ -1,86 +1,159 @@
-// Makes the manifests of a corpus for pretraining.
+// Makes the manifests of one corpus or several, for pretraining.
 import { resolve } from 'node:path';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
-import type { Split } from '../../support/layout.js';
+import { formatCount } from '../../support/format.js';
+import { SPLITS, type Split } from '../../support/layout.js';
 import { type Entry, quoteName } from '../manifest.js';
-import { manifestFiles, placeOf, type Snapshot } from '../manifest-snapshot.js';
-import { recordSplits, writeLeftOut } from '../manifest-writer.js';
+import { type CorpusRecord, manifestFiles, placeOf, type Snapshot } from '../manifest-snapshot.js';
+import { recordSplits, totalsOf, writeLeftOut } from '../manifest-writer.js';
+import { statOf } from '../sources/folder.js';
 import { listUtterances } from '../sources/list.js';
 import { audioRoot, findPrepared, type Prepared, preparedEntries } from '../sources/prepared.js';
 import type { LeftOut } from '../sources/source.js';
 import { findSplits, type Where } from '../sources/splits.js';
-import { type Built, buildEntries } from './build.js';
+import { type Built, type BuiltEntry, buildEntries, inFolderOrder, type KeyedListing } from './build.js';
 import { cutByTable, cutByVoiceActivity } from './cuts.js';
-import { divide, divideRecording } from './hold-out.js';
+import { divide, divideRecording, keepApart } from './hold-out.js';
 
-/** Marks the keys of files below --valid-path. No name below a root starts with a slash. */
-export const VALID_PATH_KEY = '/valid/';
-
-export async function snapshotCorpus(where: Where, monitor: Monitor): Promise<Snapshot> {
-  const { dataset, expDir, rootPath } = where;
-  const prepared = findPrepared(rootPath, dataset);
-  const made = await (prepared ? snapshotPrepared(prepared, where, monitor) : snapshotListed(where, monitor));
-  return { dataset, rootPath: placeOf(expDir, rootPath), ...made };
+/** What a recording's key has before its name. No name below a root starts with a slash. */
+export function keyPrefix(corpus: string | undefined, belowValidPath: boolean): string {
+  const start = (corpus === undefined ? '' : `/${corpus}`) + (belowValidPath ? '/valid' : '');
+  return start && `${start}/`;
 }
 
-type Made = Omit<Snapshot, 'dataset' | 'rootPath'>;
+/** With `stored`, its entries are made again. */
+export async function snapshotCorpora(corpora: Where[], monitor: Monitor, stored?: Snapshot): Promise<Snapshot> {
+  const [{ dataset, expDir, rootPath }] = corpora;
+  const prepared = corpora.length === 1 && findPrepared(rootPath, dataset);
+  if (prepared) return snapshotPrepared(prepared, corpora[0], monitor, stored);
 
-async function snapshotPrepared(prepared: Prepared, where: Where, monitor: Monitor): Promise<Made> {
+  const listed: Listed[] = [];
+  for (const where of corpora) listed.push(await listCorpus(where, monitor));
+  const listings = listed.flatMap(({ train, valid }) => [train, valid]);
+  const built = await buildEntries(listings, expDir, monitor);
+  const leftOut = (): LeftOut[] =>
+    built.flatMap((part, i) => part.leftOut.map((item) => ({ name: listings[i].keyOf(item), reason: item.reason })));
+  for (const [i, part] of built.entries()) {
+    if (part.entries.length === 0 && (i % 2 === 0 || corpora[i >> 1].validPath))
+      throw nothingUsable(part, leftOut(), expDir);
+    if (listings[i].chosen || part.entries.some(({ member }) => member)) part.entries = inFolderOrder(part.entries);
+  }
+
+  const parts = corpora.map((_, i) => ({ train: built[2 * i], valid: built[2 * i + 1] }));
+  const validation = parts.map((part, i) => (corpora[i].validPath ? 'valid-path' : holdOutIfNeeded(part, monitor)));
+  const all = (split: Split): BuiltEntry[] => parts.flatMap((part) => part[split].entries);
+  for (const { train, valid } of parts)
+    warnOfSameAudio(keepApart(train, all('valid')), train.root, valid.root, monitor);
+
+  const records = corpora.map((where, i): CorpusRecord => {
+    const [train, valid] = SPLITS.map((split) => ({
+      root: placeOf(expDir, parts[i][split].root),
+      ...totalsOf(parts[i][split].entries),
+    }));
+    const { name, weight } = where;
+    const [{ segments }, chosen] = [listed[i], listed[i].train.chosen || listed[i].valid.chosen || undefined];
+    return {
+      name,
+      weight,
+      dataset: where.dataset,
+      rootPath: placeOf(expDir, where.rootPath),
+      validation: validation[i],
+      splits: { train, valid },
+      chosen,
+      segments,
+    };
+  });
+  const [train, valid] = SPLITS.map((split) => ({ root: parts[0][split].root, entries: all(split) }));
+  const [silent, measured] = (['silent', 'measured'] as const).map((key) =>
+    built.reduce((sum, part) => sum + part[key], 0),
+  );
+  return {
+    ...records[0],
+    ...(await recordSplits(expDir, { train, valid }, leftOut(), monitor, stored)),
+    corpora: records.length > 1 ? records : undefined,
+    silentShare: measured > 0 ? silent / measured : undefined,
+  };
+}
+
+async function snapshotPrepared(
+  prepared: Prepared,
+  where: Where,
+  monitor: Monitor,
+  stored?: Snapshot,
+): Promise<Snapshot> {
   if (where.validPath || where.segments) {
     throw new UsageError(
       `${where.rootPath} is already prepared, and ${where.validPath ? '--valid-path' : '--segments'} would change ` +
         'its manifests. Leave that flag out, or point --root-path at the audio itself.',
     );
   }
-  const [train, valid] = (['train', 'valid'] as const).map((split) => ({
-    root: audioRoot(prepared, split),
-    entries: preparedEntries(prepared.manifests[split]),
+  const [train, valid] = SPLITS.map((split) => ({
+    root: audioRoot(prepared.folder, prepared.manifests[split]),
+    entries: [...preparedEntries(prepared.manifests[split])],
   }));
-  const splits = await recordSplits(where.expDir, { train, valid }, [], monitor);
-  return { validation: 'prepared', splits, labels: prepared.labels };
+  const { dataset, expDir, rootPath } = where;
+  const recorded = await recordSplits(expDir, { train, valid }, [], monitor, stored);
+  return { dataset, rootPath: placeOf(expDir, rootPath), validation: 'prepared', ...recorded, labels: prepared.labels };
 }
 
-async function snapshotListed(where: Where, monitor: Monitor): Promise<Made> {
-  const { dataset, expDir, rootPath, validPath } = where;
-  const trees = findSplits(where);
-  if (trees.unused.length > 0)
-    monitor.report({ type: 'note', message: `Not used for pretraining: ${trees.unused.join(', ')}.` });
-  const listings = [await listUtterances(trees.train, false, monitor)];
-  if (trees.valid) listings.push(await listUtterances(trees.valid, false, monitor));
-  const segments = where.segments && cutByTable(listings, where.segments, rootPath, monitor);
-  if (dataset === 'librilight') listings.forEach(cutByVoiceActivity);
+/** `valid` is empty if a share must be held out. */
+type Listed = Record<Split, KeyedListing> & { segments?: string };
 
-  const keyOf = (name: string, listing: number): string => (listing > 0 && validPath ? VALID_PATH_KEY + name : name);
-  const built = await buildEntries(listings, expDir, keyOf, monitor);
-  const [train, valid] = built;
-  const leftOut = built.flatMap((part, i) =>
-    part.leftOut.map(({ name, reason }) => ({ name: keyOf(name, i), reason })),
-  );
-  if (train.entries.length === 0) throw nothingUsable(train, leftOut, expDir);
-  if (validPath && valid.entries.length === 0) throw nothingUsable(valid, leftOut, expDir);
+async function listCorpus(where: Where, monitor: Monitor): Promise<Listed> {
+  const { dataset, name, rootPath, validPath } = where;
+  const places = findSplits(where);
+  const all = await listUtterances(places.train, false, monitor);
+  const own = places.valid
+    ? await listUtterances(places.valid, false, monitor)
+    : { ...all, utterances: [], leftOut: [] };
+  const marked = validPath ? [] : all.utterances.filter(({ split }) => split === 'valid');
+  const keyed = (belowValidPath: boolean): Pick<KeyedListing, 'keyOf'> => ({
+    keyOf: (recording) => keyPrefix(name, belowValidPath) + recording.name,
+  });
+  const train = { ...all, ...keyed(false), utterances: all.utterances.filter(({ split }) => !split) };
+  const valid = { ...own, ...keyed(Boolean(validPath)), utterances: own.utterances.concat(marked) };
 
-  const held = valid?.entries.length > 0 ? undefined : (divide(train.entries) ?? divideOnly(train, monitor));
-  const splits = held
-    ? { train: { ...train, entries: held.train }, valid: { ...train, entries: held.valid } }
-    : { train, valid };
-  const [silent, measured] = [train.silent + (valid?.silent ?? 0), train.measured + (valid?.measured ?? 0)];
-  return {
-    validation: validPath ? 'valid-path' : held ? 'held-out' : 'dev-split',
-    splits: await recordSplits(expDir, splits, leftOut, monitor),
-    silentShare: measured > 0 ? silent / measured : undefined,
-    segments,
-  };
+  const idle = all.utterances.length - train.utterances.length - marked.length;
+  const unused = [
+    ...places.unused,
+    ...(idle > 0 ? [`${formatCount(idle, 'utterance')} of its ${validPath ? 'dev and ' : ''}test splits`] : []),
+  ];
+  if (unused.length > 0) monitor.report({ type: 'note', message: `Not used for pretraining: ${unused.join(', ')}.` });
+  const roots = [train.root, ...(typeof places.train === 'string' ? [] : [rootPath]), valid.root];
+  const segments = where.segments && cutByTable([train, valid], where.segments, roots, monitor);
+  if (dataset === 'librilight') [train, valid].forEach(cutByVoiceActivity);
+  return { train, valid, segments };
 }
 
-function divideOnly({ root, entries }: Built, monitor: Monitor): Record<Split, Entry[]> {
-  const parts = divideRecording(entries);
-  const path = resolve(root, entries[0].name);
-  if (!parts) throw new PretrainError(`${path} is the only recording, and too short to train on. Add more audio.`);
-  const message =
-    'There is one recording, so its end is the validation set, which flatters the model. See --valid-path.';
-  monitor.report({ type: 'warning', message });
-  return parts;
+function holdOutIfNeeded({ train, valid }: Record<Split, Built>, monitor: Monitor): 'dev-split' | 'held-out' {
+  if (valid.entries.length > 0) return 'dev-split';
+  let parts = divide(train.entries);
+  if (!parts) {
+    parts = divideRecording(train.entries);
+    const path = resolve(train.root, train.entries[0].name);
+    if (!parts) throw new PretrainError(`${path} is the only recording, and too short to train on. Add more audio.`);
+    const message =
+      'There is one recording, so its end is the validation set, which flatters the model. See --valid-path.';
+    monitor.report({ type: 'warning', message });
+  }
+  [train.entries, valid.entries] = [parts.train, parts.valid];
+  return 'held-out';
+}
+
+/** Copies may be meant, as in a trial. One file that is reached twice is not. */
+function warnOfSameAudio(
+  pair: [Entry, Entry] | undefined,
+  trainRoot: string,
+  validRoot: string,
+  monitor: Monitor,
+): void {
+  if (!pair) return;
+  const [one, other] = [resolve(trainRoot, pair[0].name), resolve(validRoot, pair[1].name)];
+  const problem = `All the training audio of ${trainRoot} is validation audio too: ${one} is ${pair[1].name}.`;
+  const [first, second] = [one, other].map((path) => statOf(path)?.ino);
+  if (first !== undefined && first === second) throw new PretrainError(`${problem} Add other audio.`);
+  monitor.report({ type: 'warning', message: `${problem} That flatters the model.` });
 }
 
 function nothingUsable({ root, leftOut }: Built, all: LeftOut[], expDir: string): PretrainError {

@@ -1,4 +1,5 @@
 // The files of a tree of folders.
+import { isUtf8 } from 'node:buffer';
 import fs from 'node:fs';
 import { basename, join, resolve } from 'node:path';
 import { AudioFile, BadAudioError, nameFromBytes, systemPath } from '../../audio/audio-file.js';
@@ -14,6 +15,8 @@ export interface Tree {
   folders: string[];
   /** Folders, as absolute paths, that the search does not enter. */
   excluded: string[];
+  /** Those of them, relative to `root`, that hold the corpus's other splits. */
+  otherSplits?: string[];
 }
 
 export function statOf(path: string): fs.BigIntStats | undefined {
@@ -21,6 +24,21 @@ export function statOf(path: string): fs.BigIntStats | undefined {
     return fs.statSync(systemPath(path), { bigint: true });
   } catch {
     return undefined;
+  }
+}
+
+export function isPipe(path: string): boolean {
+  const stats = statOf(path);
+  return stats !== undefined && !stats.isFile() && !stats.isDirectory();
+}
+
+/** Changes when the file does. */
+export function stampOf(path: string): string {
+  try {
+    const { size, mtimeMs } = fs.statSync(systemPath(path));
+    return `${size} ${mtimeMs}`;
+  } catch {
+    return '';
   }
 }
 
@@ -73,23 +91,38 @@ function readFolder(path: string, monitor: Monitor): { files: string[]; folders:
   return { files: files.sort(), folders: folders.sort() };
 }
 
-/** Whether a file that turns out not to be audio is worth a word. Transcripts and notes are not. */
 export function namedAsAudio(name: string): boolean {
   const extension =
     /\.(wave?|w64|rf64|flac|mp[234]|m4[ab]|aac|og[ga]|opus|web[ma]|mk[av]|aif[fc]?|sph|wv[12]?|caf|au|amr|wma)$/i;
   return extension.test(name) && !basename(name).startsWith('.');
 }
 
+/** Transcripts, notes, pictures, features and hidden files. */
+export function namedAsDocument(name: string): boolean {
+  const extension =
+    /\.(txt|jsonl?(\.gz)?|lab|textgrid|[ct]sv|md|pdf|docx?|xlsx?|xml|html?|ya?ml|png|jpe?g|gif|np[yz]|pth?|km|cls|db)$/i;
+  return extension.test(name) || basename(name).startsWith('.');
+}
+
 /** By its name or, failing that, its first bytes. */
 export function isAudio(root: string, name: string): boolean {
-  if (namedAsAudio(name)) return true;
-  // A corpus can have as many of these as recordings, and this runs at every start.
-  if (/\.(txt|json|lab|textgrid|[ct]sv)$/i.test(name)) return false;
+  return namedAsAudio(name) || byContent(root, name, (file) => Boolean(identify(file)));
+}
+
+/** Whether a file is worth a word if it cannot be used. Any but a document or plain text could hold audio. */
+export function mayBeAudio(root: string, name: string): boolean {
+  const isBinary = (head: Buffer): boolean =>
+    head.includes(0) || !isUtf8(head.subarray(0, head.lastIndexOf(' ') + 1 || undefined));
+  return namedAsAudio(name) || byContent(root, name, (file) => isBinary(file.bytes(0, 4096)));
+}
+
+function byContent(root: string, name: string, test: (file: AudioFile) => boolean): boolean {
+  // A corpus can have as many documents as recordings, and this runs at every start.
+  if (namedAsDocument(name) || isPipe(resolve(root, name))) return false;
   let file: AudioFile | undefined;
   try {
-    file = new AudioFile(join(root, name));
-    identify(file);
-    return true;
+    file = new AudioFile(resolve(root, name));
+    return test(file);
   } catch (error) {
     if (error instanceof BadAudioError) return false;
     throw error;

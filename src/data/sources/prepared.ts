@@ -73,11 +73,11 @@ export function* preparedEntries(manifest: string): Generator<Entry> {
  * The folder that a manifest's first line names. torchaudio writes it as it was typed, relative to a working folder
  * that it does not record, so it is looked for from the prepared folder upwards.
  */
-export function audioRoot({ folder, manifests }: Prepared, split: Split): string {
-  const [head] = readLines(manifests[split]);
+export function audioRoot(folder: string, manifest: string): string {
+  const [head] = readLines(manifest);
   if (head && /\S\s*\t[\s"]*[^\s"]/.test(head.text))
-    throw lineError(manifests[split], head.number, `this is not a folder. ${FORM}`);
-  const [entry] = preparedEntries(manifests[split]);
+    throw lineError(manifest, head.number, `this is not a folder. ${FORM}`);
+  const [entry] = preparedEntries(manifest);
   const named = unquoteCell(head.text.trim().split('\t')[0].trim());
   const bases = [folder];
   while (bases.at(-1) !== dirname(bases.at(-1) as string)) bases.push(dirname(bases.at(-1) as string));
@@ -86,7 +86,7 @@ export function audioRoot({ folder, manifests }: Prepared, split: Split): string
     [...places, folder].find((place) => fs.existsSync(resolve(place, entry.name))) ??
     places.find((place) => fs.existsSync(place));
   if (root) return root;
-  throw lineError(manifests[split], head.number, `the folder ${named} does not exist. Put the audio's folder there.`);
+  throw lineError(manifest, head.number, `the folder ${named} does not exist. Put the audio's folder there.`);
 }
 
 /** The line of a manifest that holds an entry. */
@@ -101,7 +101,7 @@ function unquoteCell(cell: string): string {
   return cell.length > 1 && cell.startsWith('"') && cell.endsWith('"') ? cell.slice(1, -1).replaceAll('""', '"') : cell;
 }
 
-function startsAsManifest(path: string): boolean {
+export function startsAsManifest(path: string): boolean {
   try {
     const [root, entry] = readLines(path);
     return entry !== undefined && !root.text.trim().includes('\t') && ENTRY.test(entry.text);

@@ -1,142 +1,181 @@
-// The tables that users bring, of segments or of transcripts, from a script or a spreadsheet.
+// The tables that users bring, from a script or a spreadsheet. All are read with the same tolerance.
+import { existsSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
 import { CsvError, parse } from 'csv-parse/sync';
 import { PretrainError } from '../../support/errors.js';
-import { SAMPLE_RATE } from '../../support/frames.js';
-import { lineError, readLines } from '../../support/text.js';
+import { type Line, lineError, readLines } from '../../support/text.js';
+import { type Column, type Columns, columnsOf, type Fields, segmentOf } from './columns.js';
 import { namedAsAudio } from './folder.js';
-import type { Segment } from './source.js';
+import type { Row } from './source.js';
 
-export interface Row {
-  line: number;
-  path: string;
-  text?: string;
-  segment?: Segment;
-}
-
-/** By heading, where "Start time (s)" is matched as start_time_s. An earlier pattern wins. */
-const HEADINGS = {
-  path: [/^(audio|wav)?_?(path|file|file_?name|file_?path)?$/, /^(audio|wav)?_?(name|recording)$/],
-  text: [/^(sentence|text|transcript|transcription)$/],
-  start: [/^(start|begin|onset|from)(_?time)?(_?(s|secs?|seconds))?$/],
-  end: [/^(end|stop|offset|to)(_?time)?(_?(s|secs?|seconds))?$/],
-};
-type Column = keyof typeof HEADINGS;
-
-/** What a table is read for: the columns that it needs, in the order that they have without a header. */
+/** What a table is read for, and the columns that this needs. */
 const PURPOSES = {
-  segment: {
-    needs: ['path', 'start', 'end'] as Column[],
-    form: 'Each line is a path, a start and an end in seconds, such as: talks/one.mp3,1.25,9.8',
-  },
+  file: { needs: ['path'], form: 'Each line is an audio path, or a header names the column "path".' },
   utterance: {
-    needs: ['path', 'text'] as Column[],
+    needs: ['path', 'text'],
     form: 'Each line is an audio path, a tab and its text, or a header names the columns "path" and "text".',
   },
-};
+  segment: {
+    needs: ['path', 'start', 'end'],
+    form: 'Each line is a path, a start and an end in seconds, such as: talks/one.mp3,1.25,9.8',
+  },
+  phone: { needs: ['start', 'end', 'phone'], form: 'A header names the columns "start", "end" and "phone".' },
+} satisfies Record<string, { needs: Column[]; form: string }>;
+type Purpose = keyof typeof PURPOSES;
 
-interface Layout {
+interface Layout extends Columns {
+  /** '' for a list, whose lines are not divided. */
   delimiter: string;
-  /** What each column holds. */
-  columns: (Column | undefined)[];
-  hasHeader: boolean;
+  hasHeader?: boolean;
+  /** Quotes are a part of the text. */
+  unquoted?: boolean;
 }
 
 const DELIMITERS = ['\t', ';', ',', '|', ' '];
 /** A spreadsheet's title and notes may come before the header. */
 const MAX_TITLE_LINES = 10;
-/** Comments, a spreadsheet's "sep=" line, and rows of empty cells. */
-const NO_ROW = /^(#\s|#$|sep=.$|[\s,;|"]*$)/;
+const MAX_LINES_IN_A_CELL = 20;
+/** A spreadsheet's "sep=" line, and rows of empty cells. */
+const NO_ROW = /^(sep=.$|[\s,;|"]*$)/;
+const COMMENT = /^#(\s|$)/;
 
-export function* readRows(file: string, purpose: keyof typeof PURPOSES): Generator<Row> {
+export function* readRows(
+  file: string,
+  purpose: Purpose,
+  lines: Iterable<Line> = readLines(file),
+): Generator<Row & { tier?: string }> {
   const { needs, form } = PURPOSES[purpose];
   let layout: Layout | undefined;
   const titles: number[] = [];
   let rows = 0;
   const notATable = (): Error => lineError(file, titles[0], `this is neither a header nor a row. ${form}`);
-  for (const { number, text } of readLines(file)) {
-    if (NO_ROW.test(text)) continue;
+  for (const { number: line, text } of records(lines, () => layout)) {
+    const mayBeComment = COMMENT.test(text) || undefined;
+    if (NO_ROW.test(text) || (mayBeComment && !namesAudio(text))) continue;
     if (!layout) {
-      layout = recognise(text, needs);
-      if (!layout && titles.push(number) > MAX_TITLE_LINES) throw notATable();
+      layout = recognise(text, purpose, file);
+      if (!layout && !mayBeComment && titles.push(line) > MAX_TITLE_LINES) throw notATable();
       if (layout && !layout.hasHeader && titles.length > 0) throw notATable();
       if (!layout || layout.hasHeader) continue;
     }
-    const fail = (problem: string): Error => lineError(file, number, `${problem} ${form}`);
-    const { path = '', text: words, start, end } = fieldsOf(text, layout, fail);
+    const fail = (problem: string): Error => lineError(file, line, `${problem} ${form}`);
+    const fields = fieldsOf(text, layout, needs);
+    if (typeof fields === 'string' && mayBeComment) continue;
+    if (typeof fields === 'string') throw fail(fields);
+    const times = segmentOf(fields, layout.perSecond, fail);
+    const segment = times && { ...times, origin: { file, line, unitInDoubt: true } };
+    const { path = '', speaker, tier } = fields;
     rows++;
-    const segment = start === undefined ? undefined : segmentOf(start, end as string, fail);
-    yield { line: number, path, text: words, segment: segment && { ...segment, origin: { file, line: number } } };
+    yield { line, path, text: fields[purpose === 'phone' ? 'phone' : 'text'], segment, speaker, tier, mayBeComment };
   }
   if (!layout && titles.length > 0) throw notATable();
   if (rows === 0) throw new PretrainError(`${file} lists no ${purpose}s. ${form}`);
 }
 
-function recognise(line: string, needs: Column[]): Layout | undefined {
-  const hasText = needs.includes('text');
-  const readings = DELIMITERS.filter((delimiter) => delimiter !== ' ' || !hasText).map((delimiter) => ({
-    delimiter,
-    cells: cellsOf(line, delimiter, true),
-  }));
-  const isTime = (cell = ''): boolean => /^[-+]?[\d.,:]+(e[-+]?\d+)?$/i.test(cell);
-  // A text may hold any delimiter, so the one that ends the path soonest is the table's.
-  const [first] = readings
-    .filter(({ cells: [path, a, b] }) => (hasText ? a !== undefined && namedAsAudio(path) : isTime(a) && isTime(b)))
-    .sort((a, b) => a.cells[0].length - b.cells[0].length);
-  if (first) return { delimiter: first.delimiter, columns: needs, hasHeader: false };
-  for (const { delimiter } of readings) {
-    const headings = cellsOf(line, delimiter).map((cell) =>
-      cell.toLowerCase().replace(/\W+/g, '_').replace(/^_|_$/g, ''),
-    );
-    const places = needs.map((column) =>
-      HEADINGS[column].map((name) => headings.findIndex((cell) => cell && name.test(cell))).find((at) => at >= 0),
-    );
-    if (places.includes(undefined)) continue;
-    return { delimiter, columns: headings.map((_, at) => needs[places.indexOf(at)]), hasHeader: true };
+/** Joins the lines of a quoted cell. A line that names audio is a row, so that a stray quote swallows none. */
+function* records(lines: Iterable<Line>, layoutOf: () => Layout | undefined): Generator<Line> {
+  let open: Line[] = [];
+  for (const line of lines) {
+    if (open.length > MAX_LINES_IN_A_CELL || (open.length > 0 && namesAudio(line.text))) yield* open.splice(0);
+    open.push(line);
+    const [text, layout] = [open.map((part) => part.text).join(' '), layoutOf()];
+    if (layout && endsInsideQuotes(text, layout)) continue;
+    yield { number: open[0].number, text };
+    open = [];
   }
-  return undefined;
+  yield* open;
 }
 
-/** With `pathAndTimes`, a path that holds spaces need not be quoted, even where spaces part the cells. */
-function cellsOf(line: string, delimiter: string, pathAndTimes = false): string[] {
-  if (delimiter === ' ' && pathAndTimes) {
+function endsInsideQuotes(line: string, { delimiter, unquoted }: Layout): boolean {
+  if (!delimiter || unquoted || line.split('"').length % 2 === 1) return false;
+  return cellsOf(line, { delimiter, unquoted: true }).some((cell) => cell.startsWith('"'));
+}
+
+function namesAudio(line: string): boolean {
+  return line.split(/["\t;,|]/).some((cell) => namedAsAudio(cell.trim()));
+}
+
+function recognise(line: string, purpose: Purpose, file: string): Layout | undefined {
+  const needs: Column[] = PURPOSES[purpose].needs;
+  const delimiters = DELIMITERS.filter((delimiter) => delimiter !== ' ' || needs.includes('start'));
+  const fits = ({ meanings }: Layout): boolean => needs.every((column) => meanings.includes(column));
+  // A text may hold any delimiter, so the one that ends the first cell soonest is the table's.
+  const soonest = (delimiter: string): number =>
+    cellsOf(line, { delimiter, meanings: PURPOSES.segment.needs })[0].length;
+  delimiters.sort((a, b) => soonest(a) - soonest(b));
+
+  const bare = delimiters.flatMap((delimiter) => withoutHeader(line, delimiter, purpose) ?? []).find(fits);
+  const headed = (): Layout | undefined =>
+    delimiters.map((delimiter) => withHeader(line, delimiter, purpose)).find(fits);
+  const isPath = (): boolean =>
+    namedAsAudio(line) || ['.', dirname(file)].some((base) => existsSync(resolve(base, line)));
+  const list: Layout = { delimiter: '', meanings: ['path'], perSecond: 1 };
+  return bare ?? headed() ?? [ljSpeech(line), isPath() ? list : undefined].find((other) => other && fits(other));
+}
+
+function withHeader(line: string, delimiter: string, purpose: Purpose): Layout {
+  const { meanings, perSecond } = columnsOf(cellsOf(line, { delimiter }));
+  if (purpose === 'phone' && !meanings.includes('phone')) meanings[meanings.indexOf('text')] = 'phone';
+  // An end that no column holds is found from the duration.
+  if (meanings.includes('start') && meanings.includes('duration') && !meanings.includes('end')) meanings.push('end');
+  return { delimiter, meanings, perSecond, hasHeader: true };
+}
+
+function withoutHeader(line: string, delimiter: string, purpose: Purpose): Layout | undefined {
+  const cells = cellsOf(line, { delimiter, meanings: PURPOSES.segment.needs });
+  const layout = (...meanings: Columns['meanings']): Layout => ({ delimiter, meanings, perSecond: 1 });
+  const timed = [1, 2].every((at) => /^[-+]?[\d.,:]+(e[-+]?\d+)?$/i.test(cells[at] ?? ''));
+  if (purpose === 'segment') return timed ? layout('path', 'start', 'end') : undefined;
+  if (cells.length > 1 && namedAsAudio(cells[0])) {
+    if (!timed) return layout('path', 'text');
+    return purpose === 'file' && !cells[3] ? layout('path', 'start', 'end') : layout('path', 'start', 'end', 'text');
+  }
+  // FLEURS: a number, the file, its text as written and as normalised, its letters, its samples, and a gender.
+  if (delimiter !== '\t' || cells.length < 7 || !/^\d+$/.test(cells[0]) || !namedAsAudio(cells[1])) return undefined;
+  return layout(...cells.map((_, at) => (at === 1 ? 'path' : at === 3 ? 'text' : undefined)));
+}
+
+/** An id, its text as written, and the same with its numbers spelt out. */
+function ljSpeech(line: string): Layout | undefined {
+  if (!/^[^\s|]+\|[^|]+(\|[^|]*)?$/.test(line)) return undefined;
+  return { delimiter: '|', meanings: ['path', 'text', 'text'], perSecond: 1, unquoted: true };
+}
+
+function cellsOf(line: string, { delimiter, meanings, unquoted }: Partial<Layout>): string[] {
+  if (!delimiter) return [line.replace(/^"(.*)"$/, '$1')];
+  // Before two times, a path that holds spaces need not be quoted, even where spaces part the cells.
+  if (delimiter === ' ' && meanings?.join() === 'path,start,end') {
     const [, ...cells] = /^\s*(\S[^\t]*?)(?<!\s)\s+(\S+)\s+(\S+)\s*$/.exec(line) ?? ['', line];
     return cells.map((cell) => cell.replace(/^"(.*)"$/, '$1'));
   }
   const text = delimiter === ' ' ? line.replace(/ +/g, ' ') : line;
   try {
-    return parse(text, { delimiter, trim: true, relax_quotes: true })[0];
+    return parse(text, { delimiter, trim: true, relax_quotes: true, quote: !unquoted })[0] ?? [''];
   } catch (error) {
-    if (!(error instanceof CsvError)) throw error;
-    // As in Common Voice, the quotes are a part of the text.
-    return parse(text, { delimiter, trim: true, quote: false })[0];
+    if (unquoted || !(error instanceof CsvError)) throw error;
+    return cellsOf(line, { delimiter, unquoted: true });
   }
 }
 
-function fieldsOf(line: string, layout: Layout, fail: (problem: string) => Error): Partial<Record<Column, string>> {
-  const { delimiter, columns, hasHeader } = layout;
-  const cells = cellsOf(line, delimiter, columns.join() === 'path,start,end');
-  if (delimiter !== '\t' && line.split('"').length % 2 === 0 && cells.some((cell) => cell.startsWith('"'))) {
-    throw fail('a quoted text does not end on this line. Take the line break out of it, or close its quotes.');
-  }
-  // Cells beyond the table's width could be the halves of numbers with decimal commas, so they are not passed over.
-  if (cells.slice(columns.length).some(Boolean)) {
+/** The row, or what is wrong with it. */
+function fieldsOf(line: string, layout: Layout, needs: Column[]): Fields | string {
+  const { delimiter, meanings, hasHeader } = layout;
+  const cells = cellsOf(line, layout);
+  // Common Voice's tabs part cells that are not quoted, whatever marks they hold.
+  if (delimiter !== '\t' && endsInsideQuotes(line, layout)) return 'a quoted text does not end. Close its quotes.';
+  // Cells beyond the table's width could be the halves of a text or of numbers with decimal commas.
+  if (cells.slice(meanings.length).some(Boolean) && (needs.length > 1 || meanings.includes('start'))) {
     const quotes = delimiter === '\t' ? '' : ` Put double quotes around a cell that has "${delimiter}" in it.`;
     const remedy = hasHeader ? '' : ' With more columns, start the table with a header.';
-    throw fail(`this has ${cells.length} columns, not ${columns.length}.${quotes}${remedy}`);
+    return `this has ${cells.length} columns, not ${meanings.length}.${quotes}${remedy}`;
   }
-  const lacking = columns.find((column, at) => column && (column === 'text' ? at >= cells.length : !cells[at]));
-  if (lacking) throw fail(`this has no ${lacking}. Keep each row on one line.`);
-  return Object.fromEntries(columns.map((column, at) => [column, cells[at]]));
-}
-
-/** Times are seconds, with a point or a comma, or [hours:]minutes:seconds. */
-function segmentOf(from: string, to: string, fail: (problem: string) => Error): Segment {
-  const [start, end] = [from, to].map((time) => {
-    const seconds = time.split(':').reduce((sum, part) => 60 * sum + Number(part.replace(',', '.')), 0);
-    const isTime = /^\+?(\d+:){0,2}(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?$/i.test(time.trim()) && Number.isFinite(seconds);
-    if (!isTime) throw fail(`"${time}" is not a time from 0 up.`);
-    return Math.round(seconds * SAMPLE_RATE);
-  });
-  if (end < start) throw fail(`the end, ${to}, is before the start, ${from}.`);
-  return { start, end };
+  const fields: Fields = {};
+  for (const [at, column] of meanings.entries())
+    if (column) fields[column] = cells[at] || (fields[column] ?? cells[at]);
+  const has = (column: Column): boolean =>
+    ['text', 'phone'].includes(column)
+      ? fields[column] !== undefined
+      : Boolean(fields[column] || (column === 'end' && fields.duration));
+  const lacking = needs.find((column) => !has(column));
+  return lacking ? `this has no ${lacking}. Keep each row on one line.` : fields;
 }

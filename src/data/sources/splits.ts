@@ -9,14 +9,18 @@ import { type Dataset, isInside } from '../manifest-snapshot.js';
 import { statOf, type Tree } from './folder.js';
 
 export interface Splits {
-  train: Tree;
+  /** A tree to search, or the path of a file. */
+  train: Tree | string;
   /** Absent when a share of `train` must be held out. */
-  valid?: Tree;
+  valid?: Tree | string;
   /** Split folders that are there and take no part, such as test sets. */
   unused: string[];
 }
 
 export interface Where {
+  /** For one of several corpora. */
+  name?: string;
+  weight?: number;
   dataset: Dataset;
   rootPath: string;
   expDir: string;
@@ -33,9 +37,14 @@ export function findSplits(where: Where): Splits {
   const { dataset, rootPath, expDir, validPath } = where;
   const known = dataset === 'librispeech' || dataset === 'librilight';
   if (known && !fs.existsSync(rootPath)) throw missingCorpus(dataset, rootPath);
-  requireFolder(rootPath, '--root-path');
-  if (validPath) requireFolder(validPath, '--valid-path');
+  const [isTree, validIsTree] = [
+    isFolderAt(rootPath, '--root-path'),
+    validPath && isFolderAt(validPath, '--valid-path'),
+  ];
   if (validPath === rootPath) throw new UsageError('--valid-path is --root-path, which leaves nothing to train on.');
+  const ownValid = (excluded: string[]): Splits['valid'] =>
+    validPath && validIsTree ? { root: validPath, folders: [''], excluded } : validPath;
+  if (!isTree) return { train: rootPath, valid: ownValid([expDir]), unused: [] };
 
   const { root, train, dev, unused } = { librispeech, librilight, folder, demo: folder }[dataset](rootPath);
   for (const audio of validPath ? [root, validPath] : [root]) {
@@ -47,8 +56,8 @@ export function findSplits(where: Where): Splits {
   }
   const idle = validPath ? [...unused, ...dev.filter((name) => join(root, name) !== validPath)] : unused;
   const excluded = [expDir, ...[...dev, ...unused].map((name) => join(root, name)), ...(validPath ? [validPath] : [])];
-  const splits = { train: { root, folders: train, excluded }, unused: idle };
-  if (validPath) return { ...splits, valid: { root: validPath, folders: [''], excluded: [expDir, root] } };
+  const splits = { train: { root, folders: train, excluded, otherSplits: [...dev, ...unused] }, unused: idle };
+  if (validPath) return { ...splits, valid: ownValid([expDir, root]) };
   return dev.length > 0 ? { ...splits, valid: { root, folders: dev, excluded: [expDir] } } : splits;
 }
 
@@ -100,8 +109,10 @@ function subfolders(root: string, pattern: RegExp): string[] {
   return names.filter((name) => pattern.test(name) && statOf(join(root, name))?.isDirectory()).sort();
 }
 
-function requireFolder(path: string, flag: string): void {
+function isFolderAt(path: string, flag: string): boolean {
   const stats = statOf(path);
-  if (stats?.isDirectory()) return;
-  throw new PretrainError(`${flag} must be a folder of audio, and ${path} ${stats ? 'is a file' : 'does not exist'}.`);
+  if (stats) return stats.isDirectory();
+  throw new PretrainError(
+    `${flag} must be a folder of audio, or a file that holds or lists it, and ${path} does not exist.`,
+  );
 }

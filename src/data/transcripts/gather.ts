@@ -13,14 +13,13 @@ import type { Monitor } from '../../support/events.js';
 import { formatCount, formatDuration } from '../../support/format.js';
 import { frameCount, SAMPLE_RATE } from '../../support/frames.js';
 import { layout, type Split } from '../../support/layout.js';
-import { buildEntries } from '../corpus/build.js';
-import { stampOf } from '../corpus/check-journal.js';
-import { divide } from '../corpus/hold-out.js';
-import type { Entry } from '../manifest.js';
-import type { LeftOut, Listing } from '../sources/source.js';
+import { type Built, type BuiltEntry, buildEntries, inFolderOrder } from '../corpus/build.js';
+import { divide, divideRecording, keepApart } from '../corpus/hold-out.js';
+import { stampOf } from '../sources/folder.js';
+import type { LeftOut, Listing, Utterance } from '../sources/source.js';
 import { hasDevSplit, readTranscribed, type Subset } from './source.js';
 
-export interface TranscribedEntry extends Entry {
+export interface TranscribedEntry extends BuiltEntry {
   text: string;
 }
 
@@ -40,6 +39,8 @@ export interface DataOptions {
   maxSeconds: number;
   letterCase?: TextRules['letterCase'];
   punctuation?: TextRules['punctuation'];
+  /** The recordings of a run begun by release 0.1, which found fewer and let both splits share some. */
+  begunWith?: ReadonlySet<string>;
   /** That of a head that is kept. Its rules then hold. */
   vocabulary?: Vocabulary;
 }
@@ -47,24 +48,29 @@ export interface DataOptions {
 /** Copies of audio that needs converting go to the run's folder. */
 export async function gatherData(options: DataOptions, monitor: Monitor): Promise<Gathered> {
   const validPath = options.valid ?? (hasDevSplit(options.train, options) ? options.train : undefined);
+  const read = async (path: string, split: Split): ReturnType<typeof readTranscribed> => {
+    const set = await readTranscribed(path, split, options, monitor);
+    const known = set.utterances.filter(({ name }) => options.begunWith?.has(name));
+    return known.length > 0 ? { ...set, utterances: known, dev: undefined } : set;
+  };
   // Both are read before any audio, so that a mistake in either shows at once.
-  const trainSet = await readTranscribed(options.train, 'train', options, monitor);
-  const validSet = validPath ? await readTranscribed(validPath, 'valid', options, monitor) : undefined;
+  const trainSet = await read(options.train, 'train');
+  const validSet = validPath ? await read(validPath, 'valid') : trainSet.dev;
   const rules = options.vocabulary ?? {
     // Upper case is kept where it is all there is. Other text goes to lower case, which spares ß and its like.
     letterCase:
       options.letterCase ?? (trainSet.utterances.some(({ text }) => /\p{Ll}/u.test(text)) ? 'lower' : 'upper'),
     punctuation: options.punctuation ?? 'remove',
   };
-  const leftOut: LeftOut[] = [];
-  const usable = (set: Listing, split: Split): Promise<TranscribedEntry[]> =>
-    usableIn(set, split, rules, options, leftOut, monitor);
-
-  const all = await usable(trainSet, 'train');
-  const parts = validSet ? { train: all, valid: await usable(validSet, 'valid') } : divide(all);
+  const training = await usableIn(trainSet, 'train', rules, options, monitor);
+  const own = validSet && (await usableIn(validSet, 'valid', rules, options, monitor));
+  const all = training.entries;
+  const parts = own ? { train: all, valid: own.entries } : (divide(all) ?? (all.length > 1 && divideRecording(all)));
   if (!parts)
     throw new PretrainError(`${options.train} has one usable utterance, so none can be held out. Give --valid.`);
-  const { train, valid } = parts;
+  training.entries = parts.train;
+  if (!options.begunWith) keepApart(training, parts.valid);
+  const [train, valid] = [training.entries, parts.valid];
   return {
     splits: {
       train: { root: trainSet.root, entries: train },
@@ -77,34 +83,35 @@ export async function gatherData(options: DataOptions, monitor: Monitor): Promis
         train.map(({ text }) => text),
         rules,
       ),
-    leftOut,
+    leftOut: [training, ...(own ? [own] : [])].flatMap(({ root, leftOut }) =>
+      leftOut.map(({ name, reason }) => ({ name: resolve(root, name), reason })),
+    ),
   };
 }
 
-/** Adds the others to `leftOut`. */
 async function usableIn(
   set: Listing,
   split: Split,
   rules: TextRules,
   options: DataOptions,
-  leftOut: LeftOut[],
   monitor: Monitor,
-): Promise<TranscribedEntry[]> {
+): Promise<Omit<Built, 'entries'> & { entries: TranscribedEntry[] }> {
   // With its stamp in the key, other audio under the same name cannot replace a copy that the run still needs.
-  const keyOf = (name: string): string => `${split} ${name} ${stampOf(resolve(set.root, name))}`.trim();
-  const [built] = await buildEntries([set], layout.run(options.expDir, 'finetune'), keyOf, monitor);
-  const entries = built.entries.flatMap((entry) => {
+  const keyOf = ({ name, member }: Utterance): string =>
+    `${split} ${name} ${stampOf(resolve(set.root, member?.archive ?? name))}`.trim();
+  const [built] = await buildEntries([{ ...set, keyOf }], layout.run(options.expDir, 'finetune'), monitor);
+  const ordered = built.entries.every(({ member }) => member) ? inFolderOrder(built.entries) : built.entries;
+  const entries = ordered.flatMap((entry) => {
     const text = normalizeText(entry.text as string, rules);
     const reason = objection(entry.samples, text, split, options);
     if (reason) built.leftOut.push({ name: entry.name, reason });
     return reason ? [] : { ...entry, text };
   });
-  for (const { name, reason } of built.leftOut) leftOut.push({ name: resolve(set.root, name), reason });
-  if (entries.length > 0) return entries;
-  const { name, reason } = leftOut.at(-1) as LeftOut;
+  if (entries.length > 0) return { ...built, entries };
+  const { name, reason } = built.leftOut.at(-1) as LeftOut;
   throw new PretrainError(
     `None of the ${formatCount(set.utterances.length, 'utterance')} of --${split} can be used. For example, ` +
-      `${name}: ${reason}. Check that the paths and the texts belong together.`,
+      `${resolve(set.root, name)}: ${reason}. Check that the paths and the texts belong together.`,
   );
 }
 

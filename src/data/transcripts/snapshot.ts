@@ -8,10 +8,10 @@ import type { Monitor } from '../../support/events.js';
 import { explained, writeAtomically } from '../../support/files.js';
 import { layout, SPLITS, type Split } from '../../support/layout.js';
 import { readStored, writeStored } from '../../support/stored-json.js';
-import { StoredManifest } from '../manifest.js';
+import { type Entry, StoredManifest } from '../manifest.js';
 import { locate, type Place, placeOf, readSnapshot, writeSnapshot } from '../manifest-snapshot.js';
 import { recordSplits } from '../manifest-writer.js';
-import type { DataOptions, Gathered, TranscribedEntry } from './gather.js';
+import type { DataOptions, Gathered } from './gather.js';
 
 const FORMAT = { name: 'transcripts', version: 1 };
 
@@ -19,6 +19,8 @@ interface TranscriptRecord {
   vocabulary: Vocabulary;
   /** `--valid`, if it was given. */
   validPath?: Place;
+  /** Whether audio that validation has was taken out of training. Release 0.1 left it in. */
+  apart?: boolean;
   /** SHA-256 of each split's text file. */
   texts: Record<Split, string>;
 }
@@ -35,7 +37,7 @@ const digestOf = (text: string): string => createHash('sha256').update(text).dig
 export async function writeTranscribed(
   run: string,
   { splits, validation, vocabulary, leftOut }: Gathered,
-  { train, valid }: DataOptions,
+  { train, valid, begunWith }: DataOptions,
   monitor: Monitor,
 ): Promise<void> {
   const totals = await recordSplits(run, splits, leftOut, monitor);
@@ -45,8 +47,13 @@ export async function writeTranscribed(
     writeAtomically(textPath(run, split), lines);
     texts[split] = digestOf(lines);
   }
-  writeSnapshot(run, { dataset: 'folder', rootPath: placeOf(run, train), validation, splits: totals });
-  const record: TranscriptRecord = { vocabulary, validPath: valid ? placeOf(run, valid) : undefined, texts };
+  writeSnapshot(run, { dataset: 'folder', rootPath: placeOf(run, train), validation, ...totals });
+  const record: TranscriptRecord = {
+    vocabulary,
+    validPath: valid ? placeOf(run, valid) : undefined,
+    texts,
+    apart: !begunWith,
+  };
   writeStored(recordPath(run), FORMAT, record);
 }
 
@@ -70,6 +77,13 @@ export function storedVocabulary(run: string): Vocabulary {
   return readRecord(run).vocabulary;
 }
 
+/** The names of a run's recordings, if release 0.1 began it. */
+export function begunWith(run: string): Set<string> | undefined {
+  if (readRecord(run).apart) return undefined;
+  const manifests = SPLITS.map((split) => openTranscribed(run, split).manifest);
+  return new Set(manifests.flatMap((manifest) => Array.from(manifest.lengths, (_, i) => manifest.name(i))));
+}
+
 /** Where --train and --valid lie now, if they have moved together with the experiment or not at all. */
 export function storedSources(run: string): Pick<DataOptions, 'train' | 'valid'> {
   const { validPath } = readRecord(run);
@@ -83,16 +97,20 @@ export function differenceFrom(
   { root, entries: utterances }: Gathered['splits'][Split],
 ): string | undefined {
   const { manifest, texts } = openTranscribed(run, split);
-  const before = texts.map((text, i): TranscribedEntry => ({ ...manifest.entry(i), text }));
-  const [old, now] = [before, utterances].map((list) => new Map(list.map((utterance) => [utterance.name, utterance])));
-  for (const { name, samples, checksum, text } of before) {
-    const found = now.get(name);
+  const before = texts.map((text, i) => ({ ...manifest.entry(i), text }));
+  const keyOf = ({ name, offset }: Entry): string => `${offset} ${name}`;
+  const [old, now] = [new Set(before.map(keyOf)), new Map(utterances.map((entry) => [keyOf(entry), entry]))];
+  for (const entry of before) {
+    const { name, samples, checksum, text } = entry;
+    const found = now.get(keyOf(entry));
     const path = resolve(root, name);
     if (!found) return `${path} is no longer in it, or can no longer be used`;
     if (found.text !== text) return `${path} has another text`;
     if (found.samples !== samples || found.checksum !== checksum) return `${path} has other audio`;
   }
-  const added = utterances.find(({ name }) => !old.has(name));
+  const added = utterances.find((entry) => !old.has(keyOf(entry)));
   if (added) return `${resolve(root, added.name)} is new`;
-  return before.some(({ name }, i) => name !== utterances[i].name) ? 'its utterances are in another order' : undefined;
+  return before.some((entry, i) => keyOf(entry) !== keyOf(utterances[i]))
+    ? 'its utterances are in another order'
+    : undefined;
 }

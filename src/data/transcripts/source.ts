@@ -1,4 +1,4 @@
-// What --train and --valid name: a folder of transcribed audio, or a table.
+// What --train and --valid name: any source that has texts.
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { PretrainError, UsageError } from '../../support/errors.js';
@@ -23,35 +23,47 @@ interface Where {
   subset?: Subset | null;
 }
 
-/** Of a folder that has train and dev splits, `split` says which are meant. Its test splits never are. */
+export interface Transcribed extends Listing {
+  utterances: (Utterance & { text: string })[];
+}
+
+/**
+ * Of a folder that has train and dev splits, `split` says which are meant. Its test splits never are. Training comes
+ * with the `dev` that lists or shards among its own files hold.
+ */
 export async function readTranscribed(
   path: string,
   split: Split,
   where: Where,
   monitor: Monitor,
-): Promise<Omit<Listing, 'utterances'> & { utterances: (Utterance & { text: string })[] }> {
-  const { root, utterances, leftOut } = await listUtterances(placeOf(path, split, where), true, monitor);
-  if (utterances.length === 0) {
-    const table = ['train.tsv', 'train.csv', 'metadata.tsv', 'metadata.csv'].find((name) =>
-      existsSync(join(root, name)),
-    );
-    const remedy = table ? `Name a table there, such as ${join(root, table)}.` : 'Name a folder that has, or a table.';
-    throw new PretrainError(`${root} has no audio with .trans.txt files beside it. ${remedy}`);
+): Promise<Transcribed & { dev?: Transcribed }> {
+  const listing = (await listUtterances(placeOf(path, split, where), true, monitor)) as Transcribed;
+  const [train, dev] = [undefined, 'valid'].map((mark) => listing.utterances.filter((item) => item.split === mark));
+  if (split === 'valid' && dev.length > 0) return { ...listing, utterances: dev };
+  if (train.length > 0) {
+    return {
+      ...listing,
+      utterances: train,
+      dev: dev.length > 0 ? { ...listing, utterances: dev, leftOut: [] } : undefined,
+    };
   }
-  const seen = new Set<string>();
-  const first = utterances.filter((utterance): utterance is Utterance & { text: string } => {
-    if (!seen.has(utterance.name)) return !!seen.add(utterance.name);
-    leftOut.push({ name: utterance.name, reason: 'listed again: its first text is used' });
-    return false;
-  });
-  return { root, utterances: first, leftOut };
+  const first = listing.leftOut.at(0);
+  const example = first
+    ? ` For example, ${resolve(listing.root, first.name)}: ${first.reason.replace(/\.$/, '')}.`
+    : '';
+  throw new PretrainError(
+    `${path} has no audio with transcripts.${example} Name a table of path and text, or put each text in a .txt ` +
+      'file beside its audio.',
+  );
 }
 
 function placeOf(path: string, split: Split, where: Where): string | Tree {
   const splits = isFolder(path) ? splitsOf(path, split, where) : undefined;
   if (split === 'valid' || !where.subset) return splits?.[split] ?? splits?.train ?? path;
   const folders = SUBSET_FOLDERS[where.subset];
-  if (splits && folders.every((name) => existsSync(join(splits.train.root, name)))) return { ...splits.train, folders };
+  const tree = splits?.train;
+  if (typeof tree === 'object' && folders.every((name) => existsSync(join(tree.root, name))))
+    return { ...tree, folders };
   throw new UsageError(
     `--subset is for Libri-Light's librispeech_finetuning folder, and ${path} is not it. Leave it out.`,
   );

@@ -2,7 +2,7 @@
 import { resolve } from 'node:path';
 import { manifestFiles } from '../../data/manifest-snapshot.js';
 import { type Gathered, gatherData, unknownCharacters } from '../../data/transcripts/gather.js';
-import { differenceFrom, storedSources, writeTranscribed } from '../../data/transcripts/snapshot.js';
+import { begunWith, differenceFrom, storedSources, writeTranscribed } from '../../data/transcripts/snapshot.js';
 import type { Vocabulary } from '../../model/vocabulary.js';
 import type { FinetuneSettings } from '../../settings/finetune.js';
 import type { Request } from '../../settings/request.js';
@@ -14,6 +14,8 @@ import { checkpointSteps, layout, SPLITS, type Split } from '../../support/layou
 import { isFinished } from '../run/continue.js';
 
 const MAX_CHARACTERS_SHOWN = 100;
+
+const PIPE = /^\/(dev|proc\/\w+)\/(fd\/|stdin$)/;
 
 const VALIDATION: Record<Gathered['validation'], string> = {
   'valid-path': '',
@@ -35,8 +37,11 @@ export async function prepareTranscribed(
     Object.assign(settings, storedSources(run), Object.fromEntries(named.map((split) => [split, now.all[split]])));
     // A finished run can be exported without its data.
     if (named.length === 0 && isFinished(run, settings.maxUpdates)) return settings;
+    // A pipe has nothing more to give.
+    if (SPLITS.some((split) => !named.includes(split) && PIPE.test(settings[split] ?? ''))) return settings;
   }
-  const data = await gatherData({ ...settings, vocabulary }, monitor);
+  const options = { ...settings, vocabulary, begunWith: started ? begunWith(run) : undefined };
+  const data = await gatherData(options, monitor);
   // Validation first: a new --valid also changes what is held out of --train.
   for (const split of started ? SPLITS.toReversed() : []) {
     const difference = differenceFrom(run, split, data.splits[split]);
@@ -47,7 +52,7 @@ export async function prepareTranscribed(
         'Restore it to continue, or use a new --exp-dir.',
     );
   }
-  await writeTranscribed(run, data, settings, monitor);
+  await writeTranscribed(run, data, options, monitor);
   monitor.report({ type: 'note', message: summaryOf(data) });
   for (const message of warningsOf(data, run)) monitor.report({ type: 'warning', message });
   return settings;
@@ -88,7 +93,7 @@ function* warningsOf({ splits, vocabulary, leftOut }: Gathered, run: string): Ge
     yield `The model cannot write these characters of the validation text, which count as errors: ${listed(unknown)}`;
 
   const [train, valid] = SPLITS.map((split) =>
-    splits[split].entries.map(({ name }) => resolve(splits[split].root, name)),
+    splits[split].entries.map(({ name, offset }) => `${offset} ${resolve(splits[split].root, name)}`),
   );
   const trained = new Set(train);
   const shared = valid.filter((path) => trained.has(path)).length;

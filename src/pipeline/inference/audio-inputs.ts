@@ -1,28 +1,176 @@
-// The AUDIO... arguments of a command: files, folders to search, and tables.
-import { basename, extname, join } from 'node:path';
-import { namedAsAudio } from '../../data/sources/folder.js';
-import { isFolder, listUtterances } from '../../data/sources/list.js';
+// The audio that a command is given: files, folders to search, and every other source.
+import fs from 'node:fs';
+import { tmpdir } from 'node:os';
+import { basename, dirname, extname, isAbsolute, join, resolve } from 'node:path';
+import { cutByTable } from '../../data/corpus/cuts.js';
+import { hasManifests } from '../../data/manifest-snapshot.js';
+import type { InputAudio } from '../../data/open-input.js';
+import { sourceNamed } from '../../data/sources/choose.js';
+import { isAudio, isPipe, mayBeAudio, namedAsAudio } from '../../data/sources/folder.js';
+import { inReadingOrder, isFolder, listUtterances } from '../../data/sources/list.js';
+import { safeName } from '../../data/sources/lister.js';
+import { type Listing, ownName, TO_THE_END, type Utterance } from '../../data/sources/source.js';
+import { storedAudio } from '../../data/sources/stored-audio.js';
+import { openTranscribed } from '../../data/transcripts/snapshot.js';
+import { readTranscribed } from '../../data/transcripts/source.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
+import { explained } from '../../support/files.js';
+import { formatCount } from '../../support/format.js';
+import { SAMPLE_RATE } from '../../support/frames.js';
+import { layout } from '../../support/layout.js';
 
-export interface AudioInput {
-  path: string;
-  /** Without its ending: the file's own name, or its path below the folder that was named. */
+export { openInput } from '../../data/open-input.js';
+
+export interface AudioInput extends InputAudio {
+  /** A relative path without an ending: the file's own name, its path below what was named, or its corpus's id. */
   name: string;
+  text?: string;
+  speaker?: string;
+}
+
+export interface TranscribedInputs {
+  inputs: (AudioInput & { text: string })[];
+  leftOut: number;
 }
 
 /** In the order given. A path that does not exist is refused before any work is done. */
-export async function listAudioInputs(paths: readonly string[], monitor: Monitor): Promise<AudioInput[]> {
+export async function listAudioInputs(
+  paths: readonly string[],
+  monitor: Monitor,
+  { segments }: { segments?: string } = {},
+): Promise<AudioInput[]> {
   if (paths.length === 0) throw new UsageError('No audio was given. Name files, or folders of them.');
-  const inputs: AudioInput[] = [];
-  for (const path of paths) {
-    const { root, utterances } = await listUtterances(path, false, monitor);
-    const audio = isFolder(path) ? utterances.filter(({ name }) => namedAsAudio(name)) : utterances;
-    if (audio.length === 0) throw new PretrainError(`${path} holds no audio files. Check the path.`);
-    for (const { name } of audio) {
-      const stem = name.slice(0, name.length - extname(name).length);
-      inputs.push({ path: name === basename(path) && !isFolder(path) ? path : join(root, name), name: stem });
+  const listings: Listing[] = [];
+  for (const path of paths) listings.push(await listArgument(path, monitor));
+  if (segments) {
+    // As one listing, so that a file which the table does not name is left out wherever it stands.
+    const utterances = listings.flatMap(({ root, utterances }) =>
+      utterances.map((item) => ({ ...item, name: resolve(root, item.name) })),
+    );
+    const all = { root: '/', utterances, leftOut: [] };
+    cutByTable([all], segments, [...new Set(listings.map(({ root }) => resolve(root)))], monitor);
+    const cuts = new Map<string, Utterance[]>();
+    for (const item of all.utterances) cuts.get(item.name)?.push(item) ?? cuts.set(item.name, [item]);
+    for (const listing of listings) {
+      const recordings = new Map(listing.utterances.map((item) => [item.name, item]));
+      listing.utterances = [...recordings.values()].flatMap(({ name, member }) =>
+        (cuts.get(resolve(listing.root, name)) ?? []).map(({ segment }) => ({ name, member, segment })),
+      );
     }
   }
-  return inputs;
+  return listings.flatMap(inputsOf);
+}
+
+async function listArgument(path: string, monitor: Monitor): Promise<Listing> {
+  const single = { root: dirname(path), utterances: [{ name: basename(path) }], leftOut: [] };
+  const searched = isFolder(path);
+  if (!searched && !sourceNamed(path) && isAudio(dirname(path), basename(path))) return single;
+  const listing = await listUtterances(path, false, monitor).catch((error: unknown) => {
+    // A stray file among the arguments fails by itself, as bad audio does.
+    const meant = searched || isPipe(path) || sourceNamed(path) || /\.([ct]sv|jsonl|scp|lst|list|gz)$/i.test(path);
+    if (meant || !(error instanceof PretrainError) || error.exitCode !== 1) throw error;
+    return single as Listing;
+  });
+  const { root, leftOut } = listing;
+  if (listing === single) return single;
+  listing.utterances = listing.utterances.filter(({ name, member }) => {
+    if (member || isAudio(root, name)) return true;
+    if (mayBeAudio(root, name)) leftOut.push({ name, reason: 'its content is in no known audio format' });
+    return false;
+  });
+  reportLeftOut(listing, monitor);
+  if (listing.utterances.length === 0) throw new PretrainError(`${path} holds no audio files. Check the path.`);
+  return listing;
+}
+
+/** `expDir` is not searched, should it lie in the corpus. */
+export async function listTranscribedInputs(
+  path: string,
+  expDir: string,
+  monitor: Monitor,
+): Promise<TranscribedInputs> {
+  const set = await readTranscribed(path, 'valid', { expDir }, monitor);
+  reportLeftOut(set, monitor);
+  return { inputs: inputsOf(set) as TranscribedInputs['inputs'], leftOut: set.leftOut.length };
+}
+
+/** What an experiment's fine-tuning validates on. */
+export function listValidationInputs(expDir: string): TranscribedInputs {
+  const run = layout.run(expDir, 'finetune');
+  if (!hasManifests(run)) {
+    throw new UsageError(
+      `${expDir} has no fine-tuning run to take a validation set from. Name a set after --transcripts.`,
+    );
+  }
+  const { manifest, texts } = openTranscribed(run, 'valid');
+  const utterances = texts.map((text, i): Utterance => {
+    const { name, member, speaker, offset, samples } = manifest.entry(i);
+    return {
+      name,
+      member,
+      speaker,
+      text,
+      segment: offset === undefined ? undefined : { start: offset, end: offset + samples },
+    };
+  });
+  const listing = { root: manifest.root, utterances: inReadingOrder(utterances), leftOut: [] };
+  return { inputs: inputsOf(listing) as TranscribedInputs['inputs'], leftOut: 0 };
+}
+
+/** A pipe does not reach another process, so what it lists lies in a temporary file while `run` works. */
+export async function withPipesSaved<T>(paths: readonly string[], run: (paths: string[]) => Promise<T>): Promise<T> {
+  const isList = (path: string): boolean => isPipe(path) && !namedAsAudio(path);
+  if (!paths.some(isList)) return run([...paths]);
+  const folder = explained(tmpdir(), () => fs.mkdtempSync(join(tmpdir(), 'hubert-pipe-')));
+  try {
+    return await run(
+      paths.map((path, i) => {
+        if (!isList(path)) return path;
+        const saved = join(folder, `${i}-${basename(path)}.list`);
+        explained(path, () => fs.writeFileSync(saved, fs.readFileSync(path)));
+        return saved;
+      }),
+    );
+  } finally {
+    fs.rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+function reportLeftOut({ root, leftOut }: Listing, monitor: Monitor): void {
+  if (leftOut.length === 0) return;
+  const [{ name, reason }] = leftOut;
+  const message = `Left out ${formatCount(leftOut.length, 'utterance')}, such as ${resolve(root, name)}: ${reason.replace(/\.$/, '')}.`;
+  monitor.report({ type: 'warning', message });
+}
+
+function inputsOf({ root, utterances }: Listing): AudioInput[] {
+  const shortName = (item: Utterance): string =>
+    item.id ?? stemOf(item, join(dirname(item.member?.archive ?? ''), ownName(item)));
+  const counts = new Map<string, number>();
+  for (const item of utterances) counts.set(shortName(item), (counts.get(shortName(item)) ?? 0) + 1);
+  return utterances.map((utterance) => {
+    const { name, segment, text, speaker } = utterance;
+    const { path: file, ...member } = storedAudio(root, utterance);
+    const times =
+      segment && [segment.start, segment.end].filter((at) => at !== TO_THE_END).map((at) => at / SAMPLE_RATE);
+    return {
+      path: (isAbsolute(name) ? name : join(root, name)) + (times ? `#t=${times.join()}` : ''),
+      // Shards may use the same names over again, and then each needs its shard's.
+      name: safeName(counts.get(shortName(utterance)) === 1 ? shortName(utterance) : stemOf(utterance, name)),
+      file,
+      member: utterance.member && member,
+      segment: segment && { start: segment.start, end: segment.end },
+      text,
+      speaker,
+    };
+  });
+}
+
+/** A segment's name ends with its times in milliseconds. */
+function stemOf({ segment }: Utterance, path: string): string {
+  const times = segment
+    ? [segment.start, segment.end].map((at) => (at === TO_THE_END ? 'end' : Math.round((1000 * at) / SAMPLE_RATE)))
+    : [];
+  return [path.slice(0, path.length - extname(path).length), ...times].join('_');
 }

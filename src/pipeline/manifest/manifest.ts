@@ -2,67 +2,69 @@
 import fs from 'node:fs';
 import { resolve } from 'node:path';
 import { readCatalog } from '../../data/corpus/catalog.js';
-import { demoAlignments, demoCorpus, generateDemo } from '../../data/corpus/demo.js';
+import { demoAlignments, generateDemo } from '../../data/corpus/demo.js';
 import { downloadSplits } from '../../data/corpus/download.js';
-import { snapshotCorpus } from '../../data/corpus/snapshot.js';
+import { snapshotCorpora } from '../../data/corpus/snapshot.js';
 import {
+  corporaOf,
   DATASETS,
   type Dataset,
   hasManifests,
-  locate,
   manifestFiles,
   readSnapshot,
+  type Snapshot,
 } from '../../data/manifest-snapshot.js';
 import { type CorpusSummary, readCorpusSummary, reportCorpus } from '../../data/manifest-summary.js';
+import { isWhole } from '../../data/manifest-writer.js';
 import type { Where } from '../../data/sources/splits.js';
 import { UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { removeLeftovers } from '../../support/files.js';
-import { layout } from '../../support/layout.js';
-import { followCorpus, publish } from './upkeep.js';
+import { layout, SPLITS } from '../../support/layout.js';
+import { type CorporaOptions, corporaFor, withBalance } from './corpora.js';
+import { followCorpora, storedRoots } from './follow.js';
+import { publish } from './upkeep.js';
 
 export { type CorpusSummary, DATASETS, type Dataset, demoAlignments, readCorpusSummary };
 
-export interface ManifestOptions {
-  dataset: Dataset;
-  /** Where the corpus lies. By default, where it last lay, or else `data`. The demo has no use for it. */
-  rootPath?: string;
-  expDir: string;
-  validPath?: string;
-  /** A table of path, start and end: only these stretches are used. */
-  segments?: string;
+export interface ManifestOptions extends CorporaOptions {
+  /** Corpora are drawn in proportion to their hours to this power. By default as before, or else 1. */
+  balance?: number;
   /** Splits of a known corpus to fetch into `rootPath` first. */
   download?: string[];
 }
 
-/** Makes the manifests, or, if they are there, finds their corpus again and says how it has changed. */
+/** Makes the manifests, or, if they are there, finds their corpora again and says how they have changed. */
 export async function prepareManifests(options: ManifestOptions, monitor: Monitor): Promise<CorpusSummary> {
-  const { dataset, segments } = options;
-  if (!DATASETS.includes(dataset))
-    throw new UsageError(`--dataset is one of ${DATASETS.join(', ')}, not "${dataset}".`);
   const expDir = resolve(options.expDir);
   const stored = hasManifests(expDir) ? readSnapshot(expDir) : undefined;
-  if (stored && stored.dataset !== dataset) {
-    throw new UsageError(`${expDir} was made with --dataset ${stored.dataset}. Use a new --exp-dir for ${dataset}.`);
-  }
-  const given = dataset === 'demo' ? demoCorpus(expDir) : options.rootPath;
-  const rootPath = resolve(given ?? (stored ? locate(expDir, stored.rootPath) : 'data'));
-  const where = {
-    dataset,
-    expDir,
-    rootPath,
-    validPath: options.validPath ? resolve(options.validPath) : undefined,
-    segments,
-  };
+  const corpora = corporaFor({ ...options, expDir }, stored);
 
   if (fs.existsSync(layout.manifests(expDir))) removeLeftovers(layout.manifests(expDir));
-  await obtainCorpus(where, options.download ?? [], monitor);
-  const snapshot = stored ? followCorpus(stored, where, monitor) : await snapshotCorpus(where, monitor);
-  await publish(snapshot, stored, where, monitor);
+  for (const [i, where] of corpora.entries()) await obtainCorpus(where, (i === 0 && options.download) || [], monitor);
+  const found = await (stored ? followCorpora(stored, corpora, monitor) : snapshotCorpora(corpora, monitor));
+  if (stored) await restoreEntries(found, corpora, monitor);
+  await publish(withBalance(found, stored, options.balance, expDir), stored, corpora, monitor);
   fs.rmSync(manifestFiles(expDir).journal, { force: true });
   const summary = readCorpusSummary(expDir);
   reportCorpus(summary, expDir, monitor);
   return summary;
+}
+
+async function restoreEntries(snapshot: Snapshot, corpora: Where[], monitor: Monitor): Promise<void> {
+  const [{ expDir }] = corpora;
+  const { entries } = manifestFiles(expDir);
+  if (SPLITS.every((split) => isWhole(entries(split), snapshot.splits[split].utterances + 1))) return;
+  monitor.report({
+    type: 'note',
+    message: `Listing the audio again, since entries in ${layout.manifests(expDir)} were lost.`,
+  });
+  const asBefore = corporaOf(snapshot).map((record, i) => ({
+    ...corpora[i],
+    validPath:
+      corpora[i].validPath ?? (record.validation === 'valid-path' ? storedRoots(record, expDir).valid : undefined),
+  }));
+  await snapshotCorpora(asBefore, monitor, snapshot);
 }
 
 async function obtainCorpus({ dataset, expDir, rootPath }: Where, splits: string[], monitor: Monitor): Promise<void> {

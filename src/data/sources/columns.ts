@@ -1,0 +1,81 @@
+// The names that people give to columns and keys, alike in tables, JSON and Parquet.
+import { SAMPLE_RATE } from '../../support/frames.js';
+import type { JsonObject } from '../../support/json.js';
+import { type Details, type Segment, TO_THE_END } from './source.js';
+
+const time = (words: string): RegExp => new RegExp(`^(${words})(_?time)?(_?(s|secs?|seconds|ms))?$`);
+
+/** An earlier pattern wins, and a heading serves the first column that it fits. */
+const HEADINGS = {
+  path: [
+    /^(audio|wav)?_?(path|file|file_?name|file_?path)?$/,
+    /^(audio|wav)?_?(name|recording)$/,
+    /^(id|utt|utterance|utt_?id|utterance_?id)$/,
+  ],
+  text: [
+    /^(sentence|text|transcript|transcription)$/,
+    /^((normali[sz]ed|raw)_(text|transcription)|text_normali[sz]ed|wrd)$/,
+  ],
+  start: [time('start|begin|onset|from'), time('offset')],
+  end: [time('end|stop|to'), time('offset')],
+  duration: [time('duration|dur|length')],
+  speaker: [/^((speaker|spk)(_?id)?|client_id)$/],
+  phone: [/^(phone|phoneme|label)$/],
+  tier: [/^(type|tier)$/],
+};
+export type Column = keyof typeof HEADINGS;
+export type Fields = Partial<Record<Column, string>>;
+
+export interface Columns {
+  /** What each heading stands for. */
+  meanings: (Column | undefined)[];
+  /** Of the times: 1, or 1000 where their headings say ms. */
+  perSecond: number;
+}
+
+/** "Start time (s)" is matched as start_time_s. */
+export function columnsOf(headings: readonly string[]): Columns {
+  const plain = headings.map((cell) => cell.toLowerCase().replace(/\W+/g, '_').replace(/^_|_$/g, ''));
+  const meanings: Columns['meanings'] = plain.map(() => undefined);
+  for (const [column, patterns] of Object.entries(HEADINGS)) {
+    const places = patterns.map((name) => plain.findIndex((cell, at) => cell && !meanings[at] && name.test(cell)));
+    const place = places.find((at) => at >= 0);
+    if (place !== undefined) meanings[place] = column as Column;
+  }
+  return { meanings, perSecond: plain[meanings.indexOf('start')]?.endsWith('ms') ? 1000 : 1 };
+}
+
+let latest: { keys: string; columns: Columns } | undefined;
+
+/** What a JSON object or a row of Parquet says. Its path is '' if it has none. Times are read only with `fail`. */
+export function readRecord(record: JsonObject, fail?: (problem: string) => Error): Details & { path: string } {
+  const keys = Object.keys(record).filter((key) => ['string', 'number', 'bigint'].includes(typeof record[key]));
+  if (latest?.keys !== keys.join()) latest = { keys: keys.join(), columns: columnsOf(keys) };
+  const { meanings, perSecond } = latest.columns;
+  const fields: Fields = Object.fromEntries(meanings.map((column, at) => [column, `${record[keys[at]]}`]));
+  const { path = '', text, speaker } = fields;
+  return { path, text, speaker, segment: fail && segmentOf(fields, perSecond, fail) };
+}
+
+/** Times are seconds, with a point or a comma, or [hours:]minutes:seconds. A duration alone is no segment. */
+export function segmentOf(fields: Fields, perSecond: number, fail: (problem: string) => Error): Segment | undefined {
+  const samplesOf = (cell = ''): number => {
+    const value = cell.split(':').reduce((sum, part) => 60 * sum + Number(part.replace(',', '.')), 0);
+    const isTime = /^\+?(\d+:){0,2}(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?$/i.test(cell.trim()) && Number.isFinite(value);
+    if (!isTime) throw fail(`"${cell}" is not a time from 0 up.`);
+    return Math.round((value * SAMPLE_RATE) / perSecond);
+  };
+  if (!fields.start && !fields.end) return undefined;
+  const start = fields.start === undefined ? 0 : samplesOf(fields.start);
+  const end = fields.end ? samplesOf(fields.end) : fields.duration ? start + samplesOf(fields.duration) : TO_THE_END;
+  if (end < start) throw fail(`the end, ${fields.end}, is before the start, ${fields.start}.`);
+  return { start, end };
+}
+
+/** From times that a format gives in seconds. */
+export function segmentAt(from: number, to: number, file: string, line: number): Segment {
+  const [start, end] = [from, to].map((seconds) =>
+    Math.min(TO_THE_END, Math.max(0, Math.round(seconds * SAMPLE_RATE))),
+  );
+  return { start, end, origin: { file, line } };
+}

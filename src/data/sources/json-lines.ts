@@ -1,0 +1,46 @@
+// A JSON object for each utterance: NeMo's manifests, and a Hugging Face audio folder's metadata.jsonl.
+import { PretrainError } from '../../support/errors.js';
+import { isObject, type JsonObject, parseObject } from '../../support/json.js';
+import { type Line, lineError } from '../../support/text.js';
+import { readRecord } from './columns.js';
+import type { Row, Source } from './source.js';
+
+const FORM = 'Each line is like {"audio_filepath": "a.wav", "text": "…"}.';
+
+export const jsonLines: Source = {
+  names:
+    /^((.*[-_.])?manifest([-_.].*)?|(metadata|train|dev|valid|validation|val|test)([-_][a-z].*)?)\.jsonl?(\.gz)?$/i,
+  takes(file): boolean {
+    const [first] = file.lines();
+    return /^\s*(\{\s*("|$)|\[\s*(\{|$))/.test(first?.text ?? '');
+  },
+  *rows(file): Generator<Row> {
+    for (const [line, record] of readObjects(file.path, file.lines())) {
+      const fail = (problem: string): Error => lineError(file.path, line, `${problem} ${FORM}`);
+      // `datasets` writes an audio column as an object.
+      const { audio, ...others } = record;
+      const row = readRecord(isObject(audio) ? { ...others, path: audio.path } : record, fail);
+      if (!row.path) throw fail('this names no audio.');
+      yield { ...row, line, segment: row.segment && { ...row.segment, origin: { file: file.path, line } } };
+    }
+  },
+};
+
+/** Each object with its line or, in a file that is one JSON list, its place in that list. */
+export function* readObjects(path: string, lines: Iterable<Line>): Generator<[number, JsonObject]> {
+  let list: string[] | undefined;
+  let first = true;
+  for (const { number, text } of lines) {
+    if (first && text.trim().startsWith('[')) list = [];
+    first = false;
+    if (list?.push(text)) continue;
+    const record = parseObject(text.trim());
+    if (!record) throw lineError(path, number, 'this is not a JSON object. Put each on a line of its own.');
+    yield [number, record];
+  }
+  if (!list) return;
+  const items = parseObject(`{"items": ${list.join('\n')}}`)?.items;
+  if (!Array.isArray(items) || !items.every(isObject))
+    throw new PretrainError(`${path} is not a JSON list of objects. Put one object on each line.`);
+  for (const [i, record] of items.entries()) yield [i + 1, record];
+}
