@@ -27,7 +27,8 @@ const samplesOf = (work: Work): number => ('span' in work ? work.span.samples : 
 
 /** The values, or why the file could not be read: a whole message, and for a bad file its reason alone. */
 export type Decoded =
-  { values: Float32Array; problem?: undefined } | { values?: undefined; problem: string; reason?: string };
+  | { values: Float32Array; remark?: string; problem?: undefined }
+  | { values?: undefined; problem: string; reason?: string };
 
 /** Threads start when first needed, and keep the process alive only while they have work. */
 export class DecodePool {

@@ -10,7 +10,7 @@ const port = parentPort as MessagePort;
 
 async function decode(request: DecodeRequest | InputRequest): Promise<Decoded> {
   try {
-    if ('input' in request) return { values: await startOf(request) };
+    if ('input' in request) return await startOf(request);
     if (request.span.changed) throw new BadAudioError(request.span, 'it has changed since the manifests were made');
     const samples = await readSpan(request.span);
     return { values: request.mfcc ? mfcc(samples, request.mfcc.meanNorm) : samples };
@@ -21,10 +21,10 @@ async function decode(request: DecodeRequest | InputRequest): Promise<Decoded> {
   }
 }
 
-async function startOf({ input, limit }: InputRequest): Promise<Float32Array> {
+async function startOf({ input, limit }: InputRequest): Promise<Decoded> {
   // Training's threads have no use for the sources, which take time to load.
   const source = await (await import('./open-input.js')).openInput(input);
-  return source.read(0, limit).finally(() => source.close());
+  return { values: await source.read(0, limit).finally(() => source.close()), remark: source.remark };
 }
 
 let queue = Promise.resolve();

@@ -43,6 +43,7 @@ export async function openInput({ path, file, member, segment }: InputAudio): Pr
   }
   return {
     samples,
+    remark: whole.remark,
     read: (offset, count) => whole.read(segment.start + offset, Math.min(count, samples - offset)),
     close: () => release(shared),
   };

@@ -90,12 +90,13 @@ describe('several corpora', () => {
     const reader = {
       features: { dim: 1, rate: 50 },
       dataset: { lengths, corpora },
-      *pieces(first: number, end: number) {
+      *excerpts(first: number, end: number) {
         for (let utterance = first; utterance < end; utterance++)
           yield { utterance, offset: 0, keepFrom: 0, keepTo: lengths[utterance] / 320 };
       },
-      async *read(pieces) {
-        for (const piece of pieces) yield [piece, new Float32Array(piece.keepTo).fill(Number(piece.utterance >= 400))];
+      async *read(excerpts) {
+        for (const excerpt of excerpts)
+          yield [excerpt, new Float32Array(excerpt.keepTo).fill(Number(excerpt.utterance >= 400))];
       },
     };
     const { frames } = await sampleFrames(reader, 0, recorder());

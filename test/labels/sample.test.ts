@@ -35,13 +35,13 @@ test.each([
   expect(Math.abs(reader.seconds / limits.seconds - 1)).toBeLessThan(0.2);
   expect(Math.abs(frames.filter((hour) => hour < 50).length / frames.length - 0.5)).toBeLessThan(0.1);
   expect(Math.abs(frames.filter((hour) => hour % 1 < 0.5).length / frames.length - 0.5)).toBeLessThan(0.1);
-  expect([...reader.pieces()].some(framesOf)).toBe(false);
+  expect([...reader.excerpts()].some(framesOf)).toBe(false);
 });
 
 test('a small corpus is kept whole, each frame once, for labelling to use again', async () => {
   const reader = new ClockReader(1);
   const { frames, framesOf } = await sampleFrames(reader, 1, recorder());
   expect([frames.length, frames.every((hour, t) => hour === Math.fround((160 * t) / HOUR))]).toEqual([359_998, true]);
-  const [, second] = reader.pieces();
+  const [, second] = reader.excerpts();
   expect(framesOf(second)[0]).toBe(Math.fround((second.offset + 160 * second.keepFrom) / HOUR));
 });

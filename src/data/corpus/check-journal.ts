@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import { dirname } from 'node:path';
 import type { Findings } from '../../audio/check.js';
 import { PretrainError } from '../../support/errors.js';
-import { explained } from '../../support/files.js';
+import { explained, makeFolder } from '../../support/files.js';
 import { parseObject } from '../../support/json.js';
 import { readLines } from '../../support/text.js';
 
@@ -34,7 +34,7 @@ export class Journal {
 
   constructor(private readonly path: string) {
     this.descriptor = explained(path, () => {
-      fs.mkdirSync(dirname(path), { recursive: true });
+      makeFolder(dirname(path));
       return fs.openSync(path, 'a');
     });
   }

@@ -5,7 +5,7 @@ import { basename, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, explainFileError, messageOf, PretrainError, UsageError } from '../../support/errors.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
-import { explained, removeIfEmpty } from '../../support/files.js';
+import { explained, makeFolder, removeIfEmpty } from '../../support/files.js';
 import { Lock, tryLock } from '../../support/lock.js';
 import { corpusFolder } from '../sources/splits.js';
 import type { Archive, Catalog } from './catalog.js';
@@ -36,7 +36,7 @@ export async function downloadSplits(
     if (isThere() && !fs.existsSync(work)) continue;
     await alone(work, monitor, async (locked) => {
       if (!isThere()) {
-        explained(rootPath, () => fs.mkdirSync(work, { recursive: true }));
+        explained(rootPath, () => makeFolder(work));
         await unpack(await obtain(archive, rootPath, work, locked, patience), archive.folder, work, target, locked);
         monitor.report({ type: 'note', message: `Unpacked ${split} in ${target}.` });
       }
@@ -60,7 +60,7 @@ async function alone(work: string, monitor: Monitor, task: (monitor: Monitor) =>
 
 async function awaitLock(folder: string, split: string, monitor: Monitor): Promise<Lock> {
   for (let told = false; ; ) {
-    explained(folder, () => fs.mkdirSync(folder, { recursive: true }));
+    explained(folder, () => makeFolder(folder));
     const outcome = await tryLock(folder, monitor).catch((error) => {
       // The holder has just finished, and removed the folder.
       if (![error, error.cause].some((cause) => codeOf(cause) === 'ENOENT')) throw error;
@@ -163,7 +163,7 @@ async function unpack(path: string, folder: string, work: string, target: string
   const unpacked = join(staging, folder);
   if (!fs.existsSync(unpacked)) throw new PretrainError(`${path} has no folder ${folder}. Unpack it yourself.`);
   explained(target, () => {
-    fs.mkdirSync(dirname(target), { recursive: true });
+    makeFolder(dirname(target));
     // The licence and the lists of speakers and books lie beside the split.
     for (const entry of fs.readdirSync(dirname(unpacked), { withFileTypes: true })) {
       const beside = join(dirname(target), entry.name);

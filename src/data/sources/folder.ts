@@ -93,15 +93,15 @@ function readFolder(path: string, monitor: Monitor): { files: string[]; folders:
 
 export function namedAsAudio(name: string): boolean {
   const extension =
-    /\.(wave?|w64|rf64|flac|mp[234]|m4[ab]|aac|og[ga]|opus|web[ma]|mk[av]|aif[fc]?|sph|wv[12]?|caf|au|amr|wma)$/i;
+    /\.(wave?|w64|rf64|flac|mp[234]|m4[ab]|aac|og[ga]|opus|web[ma]|mk[av]|aif[fc]?|sph|wv[12]?|caf|au|amr|wma|ac3|tta|voc|mpe?g|flv)$/i;
   return extension.test(name) && !basename(name).startsWith('.');
 }
 
-/** Transcripts, notes, pictures, features and hidden files. */
+/** Transcripts, notes, pictures, what `extract` writes, and hidden files. */
 export function namedAsDocument(name: string): boolean {
   const extension =
     /\.(txt|jsonl?(\.gz)?|lab|textgrid|[ct]sv|md|pdf|docx?|xlsx?|xml|html?|ya?ml|png|jpe?g|gif|np[yz]|pth?|km|cls|db)$/i;
-  return extension.test(name) || basename(name).startsWith('.');
+  return extension.test(name) || /^(\.|units-\d+\.parquet$)/.test(basename(name));
 }
 
 /** By its name or, failing that, its first bytes. */

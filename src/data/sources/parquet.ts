@@ -11,7 +11,8 @@ import type { Row, Source } from './source.js';
 const LARGEST_GROUP_BYTES = 2e9;
 
 export const parquet: Source = {
-  names: /^[^.].*\.parquet$/i,
+  // Not the units that `extract` writes.
+  names: /^(?!\.|units-\d+\.).*\.parquet$/i,
   async *rows({ path }): AsyncGenerator<Row> {
     const { audio, groups, read } = await openParquet(path);
     for (const group of groups) {

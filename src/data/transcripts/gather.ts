@@ -2,10 +2,12 @@
 import { resolve } from 'node:path';
 import {
   buildVocabulary,
-  countCharacters,
   framesToSpell,
+  lossWarning,
   normalizeText,
   type TextRules,
+  textRulesFor,
+  unknownTokens,
   type Vocabulary,
 } from '../../model/vocabulary.js';
 import { PretrainError } from '../../support/errors.js';
@@ -41,6 +43,8 @@ export interface DataOptions {
   punctuation?: TextRules['punctuation'];
   /** The recordings of a run begun by release 0.1, which found fewer and let both splits share some. */
   begunWith?: ReadonlySet<string>;
+  /** The rules with which the run's data was first read. */
+  begunRules?: TextRules;
   /** That of a head that is kept. Its rules then hold. */
   vocabulary?: Vocabulary;
 }
@@ -56,12 +60,10 @@ export async function gatherData(options: DataOptions, monitor: Monitor): Promis
   // Both are read before any audio, so that a mistake in either shows at once.
   const trainSet = await read(options.train, 'train');
   const validSet = validPath ? await read(validPath, 'valid') : trainSet.dev;
-  const rules = options.vocabulary ?? {
-    // Upper case is kept where it is all there is. Other text goes to lower case, which spares ß and its like.
-    letterCase:
-      options.letterCase ?? (trainSet.utterances.some(({ text }) => /\p{Ll}/u.test(text)) ? 'lower' : 'upper'),
-    punctuation: options.punctuation ?? 'remove',
-  };
+  const [trainTexts, validTexts] = [trainSet, validSet].map((set) => set?.utterances.map(({ text }) => text) ?? []);
+  const rules = options.vocabulary ?? textRulesFor(trainTexts, options, options.begunRules);
+  const loss = lossWarning(trainTexts.concat(validTexts), rules);
+  if (loss) monitor.report({ type: 'warning', message: loss });
   const training = await usableIn(trainSet, 'train', rules, options, monitor);
   const own = validSet && (await usableIn(validSet, 'valid', rules, options, monitor));
   const all = training.entries;
@@ -69,7 +71,8 @@ export async function gatherData(options: DataOptions, monitor: Monitor): Promis
   if (!parts)
     throw new PretrainError(`${options.train} has one usable utterance, so none can be held out. Give --valid.`);
   training.entries = parts.train;
-  if (!options.begunWith) keepApart(training, parts.valid);
+  // A set that the user names may be meant to overlap, as in a trial. That gets a warning.
+  if (!options.begunWith && !options.valid) keepApart(training, parts.valid);
   const [train, valid] = [training.entries, parts.valid];
   return {
     splits: {
@@ -126,12 +129,8 @@ function objection(
   if (text === '') return 'no text';
   if (seconds > maxSeconds) return `too long: ${formatDuration(seconds)}, and --max-seconds is ${maxSeconds}`;
   if (split === 'valid') return undefined;
-  const [frames, needed] = [frameCount(samples), framesToSpell(text)];
+  const [frames, needed] = [frameCount(samples), framesToSpell(text, vocabulary)];
   if (frames < needed) return `too short for its text: it has ${formatCount(frames, 'frame')}, and needs ${needed}`;
-  const [unknown] = vocabulary ? unknownCharacters([text], vocabulary) : [];
+  const [unknown] = vocabulary ? unknownTokens([text], vocabulary) : [];
   return unknown && `not in the vocabulary: the kept head has no "${unknown}"`;
-}
-
-export function unknownCharacters(texts: Iterable<string>, { tokens }: Vocabulary): string[] {
-  return [...countCharacters(texts).keys()].filter((character) => !tokens.includes(character));
 }

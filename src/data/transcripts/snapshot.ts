@@ -1,6 +1,6 @@
 // The data of a fine-tuning run, in its folder: manifests as in pretraining, and a line of text for each entry.
 import { createHash } from 'node:crypto';
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { damaged } from '../../formats/tensor-file.js';
 import type { Vocabulary } from '../../model/vocabulary.js';
@@ -75,6 +75,10 @@ function readRecord(run: string): TranscriptRecord {
 
 export function storedVocabulary(run: string): Vocabulary {
   return readRecord(run).vocabulary;
+}
+
+export function hasTranscribed(run: string): boolean {
+  return existsSync(recordPath(run));
 }
 
 /** The names of a run's recordings, if release 0.1 began it. */

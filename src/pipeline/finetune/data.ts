@@ -1,9 +1,16 @@
 // Takes the snapshot of a fine-tuning run's data, says what is in it, and on later calls holds the data to it.
 import { resolve } from 'node:path';
 import { manifestFiles } from '../../data/manifest-snapshot.js';
-import { type Gathered, gatherData, unknownCharacters } from '../../data/transcripts/gather.js';
-import { begunWith, differenceFrom, storedSources, writeTranscribed } from '../../data/transcripts/snapshot.js';
-import type { Vocabulary } from '../../model/vocabulary.js';
+import { type Gathered, gatherData } from '../../data/transcripts/gather.js';
+import {
+  begunWith,
+  differenceFrom,
+  hasTranscribed,
+  storedSources,
+  storedVocabulary,
+  writeTranscribed,
+} from '../../data/transcripts/snapshot.js';
+import { unknownTokens, type Vocabulary } from '../../model/vocabulary.js';
 import type { FinetuneSettings } from '../../settings/finetune.js';
 import type { Request } from '../../settings/request.js';
 import { UsageError } from '../../support/errors.js';
@@ -40,7 +47,8 @@ export async function prepareTranscribed(
     // A pipe has nothing more to give.
     if (SPLITS.some((split) => !named.includes(split) && PIPE.test(settings[split] ?? ''))) return settings;
   }
-  const options = { ...settings, vocabulary, begunWith: started ? begunWith(run) : undefined };
+  const begunRules = hasTranscribed(run) ? storedVocabulary(run) : undefined;
+  const options = { ...settings, vocabulary, begunRules, begunWith: started ? begunWith(run) : undefined };
   const data = await gatherData(options, monitor);
   // Validation first: a new --valid also changes what is held out of --train.
   for (const split of started ? SPLITS.toReversed() : []) {
@@ -85,7 +93,7 @@ function* warningsOf({ splits, vocabulary, leftOut }: Gathered, run: string): Ge
     .map((items) => `  ${formatCount(items.length)} like ${items[0].name}: ${items[0].reason}`);
   if (lines.length > 0) yield [`Left out, as listed in ${manifestFiles(run).leftOut}:`, ...lines].join('\n');
 
-  const unknown = unknownCharacters(
+  const unknown = unknownTokens(
     splits.valid.entries.map(({ text }) => text),
     vocabulary,
   );
