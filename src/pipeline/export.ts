@@ -6,6 +6,7 @@ import { openModel } from '../checkpoints/open.js';
 import { checkLayer, type StoredModel, withoutHead } from '../checkpoints/stored-model.js';
 import type { Context } from '../engine/context.js';
 import { destinationOf, ONNX_IN_FOLDER } from '../export/destination.js';
+import { refuseUnfitFormats } from '../export/fit.js';
 import { writeHuggingFace } from '../export/huggingface.js';
 import { type OnnxOptions, writeOnnxModel } from '../export/onnx.js';
 import { checkOnnx } from '../export/onnx-check.js';
@@ -28,6 +29,7 @@ export async function exportModel(options: ExportOptions, context: Context): Pro
   const destination = destinationOf(options);
   const opened = await openModel(options.checkpoint, options, context);
   try {
+    refuseUnfitFormats([format], opened.encoder);
     const { model, onnx } = partToExport(opened, options, context);
     context.report({ type: 'note', message: `Exporting ${model.source}` });
 

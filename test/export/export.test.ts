@@ -19,6 +19,7 @@ import { POST_NORM, PRE_NORM_CTC, runOn, sound, writeFrameCodebook, writeRandomM
 const context = await testContext();
 const pretrained = writeRandomModel(scratch(), POST_NORM);
 const tuned = writeRandomModel(scratch(), PRE_NORM_CTC);
+const mel = writeRandomModel(scratch(), { encoder: { ...POST_NORM.encoder, frontEnd: 'mel' } });
 const waveform = sound(5000);
 
 const exported = (options: object) =>
@@ -37,19 +38,6 @@ describe.each([
     expect(other.messages().at(-1)).toMatch(/ONNX Runtime agrees with the engine/);
   });
 
-  test('each row of a ragged batch is as it would be alone, whatever the padding holds', async () => {
-    const lengths = [5000, 400, 719, 720, 0];
-    const padded = new Float32Array(lengths.length * 5000).fill(Number.NaN);
-    for (const [row, length] of lengths.entries()) padded.set(sound(length, row + 1), row * 5000);
-    const session = await openSession((await exported({ checkpoint })).path);
-    const [batch] = await session.run(padded, lengths, ['last_hidden_state']);
-    expect(batch.every(Number.isFinite)).toBe(true);
-    for (const [row, length] of lengths.slice(0, -1).entries()) {
-      const found = batch.subarray(row * frameCount(5000) * 24).subarray(0, frameCount(length) * 24);
-      expectClose(found, runOn(context.engine, stored, sound(length, row + 1)).features, { tolerance: 1e-5 });
-    }
-  });
-
   test.each(['huggingface', 'torchaudio'])('%s comes back in with the same tensors', async (format) => {
     const monitor = recorder();
     const back = await openModel((await exported({ checkpoint, format })).path, {}, monitor);
@@ -59,6 +47,28 @@ describe.each([
     expect([back.encoder, back.head]).toEqual([stored.encoder, losesHead ? undefined : stored.head]);
     expect([back.fingerprint, monitor.messages('warning')]).toEqual([stored.fingerprint, []]);
   });
+});
+
+test.each([
+  ['post-norm', pretrained],
+  ['pre-norm CTC', tuned],
+  ['log-mel', mel],
+])('%s: each row of a ragged batch is as it would be alone, whatever the padding holds', async (_name, checkpoint) => {
+  const stored = openOwnModel(checkpoint);
+  const lengths = [5000, 400, 719, 720, 0];
+  const padded = new Float32Array(lengths.length * 5000).fill(Number.NaN);
+  for (const [row, length] of lengths.entries()) padded.set(sound(length, row + 1), row * 5000);
+  const session = await openSession((await exported({ checkpoint })).path);
+  const [batch] = await session.run(padded, lengths, ['last_hidden_state']);
+  expect(batch.every(Number.isFinite)).toBe(true);
+  for (const [row, length] of lengths.slice(0, -1).entries()) {
+    const found = batch.subarray(row * frameCount(5000) * 24).subarray(0, frameCount(length) * 24);
+    expectClose(found, runOn(context.engine, stored, sound(length, row + 1)).features, { tolerance: 1e-5 });
+  }
+});
+
+test('a format that cannot hold a log-mel model is refused', async () => {
+  await expect(exported({ checkpoint: mel, format: 'huggingface' })).rejects.toThrow(/cannot hold/);
 });
 
 test('a file may stop at a layer, take no mask, and give units from another layer', async () => {

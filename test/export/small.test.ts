@@ -19,6 +19,7 @@ import { POST_NORM, PRE_NORM_CTC, runOn, sound, writeFrameCodebook, writeRandomM
 const context = await testContext();
 const pretrained = writeRandomModel(scratch(), POST_NORM);
 const tuned = writeRandomModel(scratch(), PRE_NORM_CTC);
+const mel = writeRandomModel(scratch(), { encoder: { ...POST_NORM.encoder, frontEnd: 'mel' } });
 const waveform = sound(5000);
 
 const exported = (options: object) =>
@@ -28,7 +29,7 @@ const contentsOf = (path: string) => fromBinary(ModelProtoSchema, fs.readFileSyn
 describe.each([
   ['int8', pretrained, 0.08],
   ['int8', tuned, 0.08],
-  ['fp16', pretrained, 2e-3],
+  ['int8', mel, 0.08],
   ['fp16', tuned, 2e-3],
 ])('%s, model %#', (quantize, checkpoint, tolerance) => {
   const stored = openOwnModel(checkpoint);
@@ -53,12 +54,13 @@ describe.each([
     expect(again.subarray(frameCount(5000) * 24)).toEqual(batch.subarray(frameCount(5000) * 24));
   });
 
-  test("leaves none of the encoder's matrices in float32, and uses only standard operators", async () => {
+  test('leaves in float32 only the head and what reads the waveform, and uses only standard operators', async () => {
     const { initializer, node } = contentsOf((await exported({ checkpoint, quantize })).path);
-    const matrices = initializer.filter(({ name, dims }) => name.startsWith('wav2vec2.') && dims.length > 1);
+    const matrices = initializer.filter(({ dims }) => dims.length > 1);
     const whole = matrices.filter(({ dataType }) => dataType === TensorProto_DataType.FLOAT);
-    expect(whole.map(({ name }) => name)).toEqual([expect.stringContaining('conv_layers.0.')]);
-    expect(matrices).toHaveLength(7 + 2 + 3 * 6);
+    const spared = /^(mel\.|cosine_basis|aux\.|wav2vec2.feature_extractor.conv_layers.0\.)/;
+    expect(whole).toEqual(matrices.filter(({ name }) => spared.test(name)));
+    expect(matrices.length - whole.length).toBe((checkpoint === mel ? 0 : 6) + 2 + 3 * 6);
     expect(node.filter(({ domain }) => domain !== '')).toEqual([]);
   });
 
@@ -129,4 +131,5 @@ test('commands run an ONNX file as they run its checkpoint, and refuse flags tha
   await expect(openRecogniser({ checkpoint, select: 'best' }, context)).rejects.toThrow(/experiment folder/);
   await expect(openOnnxExtractor({ checkpoint, layerIndex: 1 })).rejects.toThrow(/gives only the final features/);
   await expect(openOnnxExtractor({ checkpoint, units: true })).rejects.toThrow(/Export it with --codebook/);
+  await expect(exported({ checkpoint })).rejects.toThrow(/is an exported file/);
 });
