@@ -1,22 +1,21 @@
 // What a second of audio costs a model, in arithmetic and in memory, and how much of each a card has.
 import type { Card } from '../engine/context.js';
 import type { Precision } from '../engine/engine.js';
-import { CONVOLUTIONS, type EncoderConfig } from '../model/config.js';
-import { SAMPLE_RATE } from '../support/frames.js';
+import type { EncoderConfig } from '../model/config.js';
+import { frontEndOf } from '../model/front-ends/index.js';
+import { FRAME_HOP, SAMPLE_RATE } from '../support/frames.js';
 
-/** Frames a second that each convolution gives. */
-const RATES = CONVOLUTIONS.map((_, i) =>
-  CONVOLUTIONS.slice(0, i + 1).reduce((rate, { stride }) => rate / stride, SAMPLE_RATE),
-);
-const FRAME_RATE = RATES[RATES.length - 1];
+const FRAME_RATE = SAMPLE_RATE / FRAME_HOP;
+/** For a second of audio, in a front end that keeps nothing. */
+const PASSING_BYTES = 1e6;
 
 /** The FLOPs of the forward pass's products, for one second of a row `rowSeconds` long. Training takes three times these. */
 export function forwardFlops(encoder: EncoderConfig, rowSeconds: number): { extractor: number; transformer: number } {
-  const { convChannels: channels, width, feedForward, layers, positionKernel, positionGroups } = encoder;
-  const taps = CONVOLUTIONS.reduce((sum, { kernel }, i) => sum + RATES[i] * kernel * (i === 0 ? 1 : channels), 0);
+  const { width, feedForward, layers, positionKernel, positionGroups } = encoder;
+  const { channels, cost } = frontEndOf(encoder);
   const layer = 4 * width + 2 * feedForward + 2 * FRAME_RATE * rowSeconds;
   const perFrame = width * (channels + (positionKernel * width) / positionGroups + layers * layer);
-  return { extractor: 2 * taps * channels, transformer: 2 * FRAME_RATE * perFrame };
+  return { extractor: 2 * cost.products, transformer: 2 * FRAME_RATE * perFrame };
 }
 
 export interface Computing {
@@ -26,10 +25,11 @@ export interface Computing {
 
 /** The most memory that a second of audio takes in a training step, with libtorch's kernels. Fused ones take less. */
 export function activationBytes(encoder: EncoderConfig, { precision, activationCheckpointing }: Computing): number {
-  const { convChannels, convNorm, width, feedForward, layers } = encoder;
+  const { convNorm, width, feedForward, layers } = encoder;
   const bytes = precision === 'fp32' ? 4 : 2;
   // A convolution's output is kept before and after GELU. Layer norm works in float32.
-  const extractor = convChannels * RATES.reduce((sum, rate) => sum + rate) * (convNorm === 'layer' ? 9 : 2 * bytes);
+  const kept = frontEndOf(encoder).cost.keptValues * (convNorm === 'layer' ? 9 : 2 * bytes);
+  const extractor = Math.max(kept, PASSING_BYTES);
   const layer = FRAME_RATE * (2 * feedForward * bytes + width * (8 * bytes + 4));
   if (!activationCheckpointing) return extractor + layers * layer;
   return Math.max(extractor, layer) + layers * FRAME_RATE * width * 4;
@@ -51,8 +51,8 @@ export function secondsThatFit(
 ): number | undefined {
   if (!memoryBytes) return undefined;
   const free = USABLE_SHARE * memoryBytes - RESERVED_BYTES - BYTES_PER_PARAMETER * parameters;
-  // Not all of libtorch's kernels take a tensor of 2³¹ elements.
-  const indexable = 2 ** 31 / Math.max(RATES[0] * encoder.convChannels, FRAME_RATE * encoder.feedForward);
+  // Not all of libtorch's kernels take a tensor of 2³¹ elements. The first convolution gives just over half of all.
+  const indexable = 2 ** 31 / Math.max(0.51 * frontEndOf(encoder).cost.keptValues, FRAME_RATE * encoder.feedForward);
   return Math.max(1, Math.floor(Math.min(free / activationBytes(encoder, computing), indexable)));
 }
 

@@ -11,6 +11,7 @@ import type { Context } from '../engine/context.js';
 import { OutOfMemoryError } from '../engine/engine.js';
 import type { GradientSum } from '../engine/ranks.js';
 import { ENCODER_PREFIX, EXTRACTOR_PREFIX } from '../model/encoder.js';
+import { frontEndOf } from '../model/front-ends/index.js';
 import { PretrainError } from '../support/errors.js';
 import { SAMPLE_RATE } from '../support/frames.js';
 import { forwardFlops, peakFlops } from './capacity.js';
@@ -142,10 +143,11 @@ export class Gradients {
     const { learner } = this.training;
     const { encoder } = learner.options.description;
     const ran = { ...encoder, layers: encoder.layers - learner.skips(plan).length };
+    const { isLearnt } = frontEndOf(encoder);
     const passes = (prefix: string): number => (learner.trains(prefix, k) ? 3 : 1);
     return lengths.reduce((total, length) => {
       const { extractor, transformer } = forwardFlops(ran, length / SAMPLE_RATE);
-      const flops = passes(EXTRACTOR_PREFIX) * extractor + passes(ENCODER_PREFIX) * transformer;
+      const flops = (isLearnt ? passes(EXTRACTOR_PREFIX) : 1) * extractor + passes(ENCODER_PREFIX) * transformer;
       return total + (flops * length) / SAMPLE_RATE / peak;
     }, 0);
   }

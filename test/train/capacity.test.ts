@@ -40,7 +40,8 @@ test("a piece follows the card's memory, and stays within 32-bit indices", () =>
   expect(fit(16, large, 317e6)).toBeLessThan(100);
   expect(fit(16, large, 317e6, { activationCheckpointing: true })).toBeGreaterThan(150);
   expect(fit(141) * 3200 * 512).toBeLessThan(2 ** 31);
-  expect(fit(141)).toBeGreaterThan(1300);
+  expect(fit(141)).toBeGreaterThan(1250);
+  expect(fit(16, { ...base, frontEnd: 'mel' })).toBeGreaterThan(1.5 * fit(16));
   expect(fit(16, xlarge, 964e6)).toBe(1);
   expect(fit(0)).toBeUndefined();
 });
