@@ -12,14 +12,13 @@ import { command as manifest } from './commands/manifest.js';
 import { command as report } from './commands/report.js';
 import { command as setup } from './commands/setup.js';
 import { command as transcribe } from './commands/transcribe.js';
+import { refuseDroppedValues } from './options.js';
 import { pretrainCommand } from './pretrain.js';
-import { coloured, display, printable } from './terminal.js';
+import { coloured, display, printable, withCheckedOutput } from './terminal.js';
 
 export async function main(args: readonly string[]): Promise<void> {
-  // A reader that goes away, as `head` does, must not end the work.
-  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
   try {
-    await program().parseAsync(args, { from: 'user' });
+    await withCheckedOutput(() => program().parseAsync(args, { from: 'user' }));
   } catch (error) {
     process.exitCode = explain(explainFileError(error));
   }
@@ -41,6 +40,7 @@ export function program(): Command {
         command.setOptionValue('debug', undefined);
       })
       .exitOverride();
+    refuseDroppedValues(command);
   }
   return root;
 }

@@ -37,7 +37,14 @@ export function smallCorpus(files = 8) {
 export function quickFlags(root: string, exp: string, ...more: (string | number)[]) {
   const sizes =
     '--model-name tiny --num-classes 8 --window-seconds 1 --seconds-per-batch 2 --log-interval 1 --threads 1';
-  return ['--root-path', root, '--exp-dir', exp, ...sizes.split(' '), ...more.map(String)];
+  const flags = [...sizes.split(' '), ...more]
+    .join('\0')
+    .split(/\0(?=--)/)
+    .map((words) => words.split('\0'));
+  const last = flags.filter(
+    ([name], i) => name === '--root-path' || flags.findLastIndex(([other]) => other === name) === i,
+  );
+  return ['--root-path', root, '--exp-dir', exp, ...last.flat()];
 }
 
 export function start(args: string[], { command = CLI, env = {}, cwd = undefined, detached = false } = {}) {

@@ -16,7 +16,7 @@ export function command(): Command {
         'a flag left out keeps its earlier value, and a switch has a --no- form.',
     );
   return addSettings(tune, FINETUNE_SETTINGS)
-    .addOption(new Option('--adam-eps <x>').hideHelp())
+    .addOption(new Option('--adam-eps <x>').conflicts('eps').hideHelp())
     .addHelpText(
       'after',
       examples(
