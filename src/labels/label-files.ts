@@ -5,7 +5,7 @@ import { crc32 } from 'node:zlib';
 import { BinaryFile } from '../formats/tensor-file.js';
 import { PretrainError } from '../support/errors.js';
 import { explained } from '../support/files.js';
-import type { Split } from '../support/layout.js';
+import { SPLITS, type Split } from '../support/layout.js';
 import { CODEBOOK_FILE, readCodebook } from './codebook.js';
 import { BLOCK_LABELS, blockCount } from './label-writer.js';
 import {
@@ -83,6 +83,27 @@ export function openLabels(folder: string, split: Split, manifest: LabelledManif
     read: (utterance, firstFrame, frames) => slice(utterance, firstFrame * step, frames, step),
     close: () => blocks.close(),
   };
+}
+
+/** A file of finished labels that is gone, or cut short. Text that someone has replaced is neither. */
+export function lostLabelFile(folder: string, record: LabelRecord): string | undefined {
+  for (const split of SPLITS) {
+    const [text, index] = [labelPaths.text(folder, split), labelPaths.index(folder, split)];
+    const missing = [text, index].find((path) => !existsSync(path));
+    if (missing) return missing;
+    const bytes = new Uint8Array(readFileSync(index));
+    if (fingerprintOf(bytes) !== record.splits[split].index) return index;
+    const entries = new Uint32Array(bytes.buffer);
+    const file = new BinaryFile(text);
+    try {
+      const isShort = file.size < entries.reduce((sum, value, i) => (i % 2 === 0 ? sum + value : sum), 0);
+      if (isShort && (file.size === 0 || (file.size >= entries[0] && crc32(file.read(0, entries[0])) === entries[1])))
+        return text;
+    } finally {
+      file.close();
+    }
+  }
+  return undefined;
 }
 
 function checkOrigin(folder: string, record: LabelRecord, split: Split, manifest: LabelledManifest): void {

@@ -1,6 +1,7 @@
 // A run's checkpoints: each a folder that appears whole, and holds all that is needed to continue exactly.
 import { existsSync, renameSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { crc32 } from 'node:zlib';
 import { CHECKPOINT_FILES, readDescription, TRAINING_STATE, writeModelTensors } from '../checkpoints/own.js';
 import type { ModelDescription } from '../checkpoints/stored-model.js';
 import type { Cursor } from '../data/stream.js';
@@ -67,7 +68,7 @@ export async function saveCheckpoint(
     writeModelTensors(folder, description, checked);
     writeSafetensors(join(folder, MOMENTS_FILE), tensors(moments));
     if (optimizer.options.emaDecay > 0) writeSafetensors(join(folder, CHECKPOINT_FILES.average), tensors(average));
-    writeStored(join(folder, CHECKPOINT_FILES.state), TRAINING_STATE, state);
+    writeState(folder, state);
   });
 }
 
@@ -108,9 +109,15 @@ export function restoreCheckpoint(folder: string, optimizer: Optimizer): Trainin
   return state;
 }
 
+function writeState(folder: string, state: TrainingState): void {
+  writeStored(join(folder, CHECKPOINT_FILES.state), TRAINING_STATE, { ...state, crc32: crc32(JSON.stringify(state)) });
+}
+
 export function readState(folder: string): TrainingState {
   const path = join(folder, CHECKPOINT_FILES.state);
-  const state = readStored<TrainingState>(path, TRAINING_STATE);
+  const { crc32: checksum, ...state } = readStored<TrainingState & { crc32?: number }>(path, TRAINING_STATE);
+  // Older checkpoints have none.
+  if (checksum !== undefined && checksum !== crc32(JSON.stringify(state))) throw damaged(path, 'its checksum is wrong');
   const { step, cursor, batchesPerUpdate, skippedUpdates, optimizer, meter } = state;
   const counts = [step, cursor?.epoch, cursor?.index, batchesPerUpdate, skippedUpdates, meter?.updates];
   if (counts.every(Number.isSafeInteger) && optimizer?.steps && meter.sums) return state;
@@ -118,7 +125,7 @@ export function readState(folder: string): TrainingState {
 }
 
 export function recordScore(folder: string, score: number | null): void {
-  writeStored(join(folder, CHECKPOINT_FILES.state), TRAINING_STATE, { ...readState(folder), score });
+  writeState(folder, { ...readState(folder), score });
 }
 
 /** The newest step whose checkpoint reads back whole, or 0. Damaged ones after it are set aside, not removed. */

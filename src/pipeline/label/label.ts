@@ -1,6 +1,5 @@
 // The label stage: fit a codebook on a sample of frames, then label every frame while it is decoded.
-import { existsSync, mkdirSync, rmSync } from 'node:fs';
-import { availableParallelism } from 'node:os';
+import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { DecodePool } from '../../data/decode-pool.js';
@@ -20,7 +19,7 @@ import {
 import { type FrameSample, sampleFrames } from '../../labels/sample.js';
 import { ShardedSplit } from '../../labels/shards.js';
 import { UsageError } from '../../support/errors.js';
-import { explained, removeLeftovers } from '../../support/files.js';
+import { makeFolder, removeLeftovers } from '../../support/files.js';
 import type { Split } from '../../support/layout.js';
 import { describeCheckpoint, type LabelOptions, labelsFolder, openLabelModel, refuseOtherLabels } from './request.js';
 import { type LabelSummary, summarizeLabels } from './summary.js';
@@ -53,7 +52,7 @@ async function fitAndAssign(
 ): Promise<void> {
   const { ranks } = context;
   const features = await openFeatures(options, context);
-  const pool = new DecodePool(options.workers ?? Math.min(MAX_WORKERS, Math.ceil(availableParallelism() / ranks.size)));
+  const pool = new DecodePool(options.workers ?? Math.min(MAX_WORKERS, ranks.cores));
   const readerOf = (split: Split): FeatureReader =>
     new FeatureReader(features, manifests[split], pool, new BadFiles(manifests[split], context));
   try {
@@ -98,7 +97,7 @@ async function fitUnlessFitted(
 ): Promise<FrameSample | undefined> {
   const { origin, dim } = reader.features;
   const path = join(folder, CODEBOOK_FILE);
-  explained(folder, () => mkdirSync(folder, { recursive: true }));
+  makeFolder(folder);
   removeLeftovers(folder);
   if (existsSync(path)) {
     const old = readCodebook(path);

@@ -1,4 +1,6 @@
 // One iteration's labels and training, from its plan.
+import { existsSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { findCheckpoint } from '../../checkpoints/find.js';
 import { readDescription } from '../../checkpoints/own.js';
 import { demoAlignments } from '../../data/corpus/demo.js';
@@ -9,8 +11,9 @@ import { labelWarning } from '../../evaluate/alarms.js';
 import { readAlignments } from '../../evaluate/alignments.js';
 import { diagnose } from '../../evaluate/diagnostics.js';
 import { labelAudioFit } from '../../evaluate/label-fit.js';
-import { openLabels } from '../../labels/label-files.js';
-import { readLabelRecord } from '../../labels/record.js';
+import { CODEBOOK_FILE } from '../../labels/codebook.js';
+import { lostLabelFile, openLabels } from '../../labels/label-files.js';
+import { type LabelRecord, labelPaths, readLabelRecord } from '../../labels/record.js';
 import type { Encoder } from '../../model/encoder.js';
 import { headOf } from '../../model/heads/index.js';
 import type { PretrainSettings } from '../../settings/pretrain.js';
@@ -28,10 +31,7 @@ import { pretraining } from './training.js';
 export async function labelIteration(plan: IterationPlan, context: Context): Promise<void> {
   const { iteration, settings, askedNormalize } = plan;
   const { expDir, featureType, numClasses, mfccMeanNorm, mfccVarianceNorm, select, seed, workers } = settings;
-  const made = await onLeader(
-    context.ranks,
-    () => readLabelRecord(layout.labels(layout.run(expDir, iteration)))?.origin,
-  );
+  const made = await onLeader(context.ranks, () => wholeLabels(plan, context)?.origin);
   if (made?.featureType === 'imported') return;
   const options = { expDir, iteration, featureType, numClasses, mfccMeanNorm, mfccVarianceNorm, seed, workers };
   // The plan has compared finished labels with what is asked, and their model may be gone.
@@ -47,6 +47,19 @@ export async function labelIteration(plan: IterationPlan, context: Context): Pro
       ? await onLeader(context.ranks, () => bestLayer(choosing, context))
       : settings.layerIndex;
   await prepareLabels({ ...options, checkpoint, select, normalize, layerIndex }, context);
+}
+
+/** Labels that training needs and that have lost a file become unfinished, so that their codebook makes them again. */
+function wholeLabels({ iteration, settings }: IterationPlan, context: Context): LabelRecord | undefined {
+  const run = layout.run(settings.expDir, iteration);
+  const folder = layout.labels(run);
+  const record = readLabelRecord(folder);
+  const canMend = record && existsSync(join(folder, CODEBOOK_FILE)) && record.origin.featureType !== 'imported';
+  const lost = canMend && !checkpointSteps(run).includes(settings.maxUpdates) && lostLabelFile(folder, record);
+  if (!lost) return record;
+  context.report({ type: 'note', message: `${lost} is missing or cut short, so the labels are made again.` });
+  rmSync(labelPaths.record(folder));
+  return undefined;
 }
 
 export function trainIteration(plan: IterationPlan, context: Context): Promise<RunResult> {
