@@ -9,7 +9,7 @@ import { checkpointSteps, layout, type RunName } from '../support/layout.js';
 import { packagePath } from '../support/package.js';
 import { readConfigFile } from './config-file.js';
 import { checkOptions, type Given, merge, NOTHING_GIVEN, namesIn, showGiven, valuesFor, without } from './given.js';
-import { type Remembered, readRunSettings } from './stored.js';
+import { type Remembered, readRemembered, readRunSettings } from './stored.js';
 import { keyOf, showValue, type Table } from './table.js';
 
 export interface Request {
@@ -38,7 +38,7 @@ export function readRequest(table: Table, options: object, home: RunName, only?:
   const now = merge(fileNow ?? NOTHING_GIVEN, flagsNow);
   const expDir = (now.all.expDir ?? resolve(table.expDir.default as string)) as string;
 
-  const earlier = readRunSettings(layout.run(expDir, home))?.given;
+  const earlier = readRemembered(layout.run(expDir, home));
   const superseded = (given = NOTHING_GIVEN): Given => without(given, (name) => isSuperseded(name, now.all));
   const flags = merge(superseded(earlier?.flags), flagsNow);
   const isOverruled = (name: string): boolean => !(name in flagsNow.all) && isSuperseded(name, flagsNow.all);

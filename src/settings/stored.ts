@@ -1,7 +1,8 @@
 // A run's config.json. On disk, settings go by the names of their flags.
-import { existsSync } from 'node:fs';
+import { existsSync, rmSync } from 'node:fs';
 import type { ModelDescription } from '../checkpoints/stored-model.js';
 import { damaged } from '../formats/tensor-file.js';
+import { StoppedError } from '../support/errors.js';
 import { isObject } from '../support/json.js';
 import { layout } from '../support/layout.js';
 import { readStored, writeStored } from '../support/stored-json.js';
@@ -28,7 +29,32 @@ export interface RunSettings {
 }
 
 export function readRunSettings(run: string): RunSettings | undefined {
-  const path = layout.settings(run);
+  return readSettings(layout.settings(run));
+}
+
+/** What the last call gave, even if it was stopped before it had settings to store. */
+export function readRemembered(run: string): Remembered | undefined {
+  return (readSettings(layout.pendingSettings(run)) ?? readRunSettings(run))?.given;
+}
+
+/** Keeps what a call gave from its start until `writeRunSettings`, unless it fails. For the holder of the lock. */
+export async function whileRemembering<T>(run: string, given: Remembered, work: () => Promise<T>): Promise<T> {
+  const path = layout.pendingSettings(run);
+  const write = (content: RunSettings): void => writeStored(path, FORMAT, renamed(content, keyOf));
+  const earlier = readSettings(path);
+  write({ settings: {}, given });
+  try {
+    return await work();
+  } catch (error) {
+    if (error instanceof StoppedError) throw error;
+    // Beside stored settings it may be the earlier call's flags that were refused.
+    if (earlier && existsSync(path) && !existsSync(layout.settings(run))) write(earlier);
+    else rmSync(path, { force: true });
+    throw error;
+  }
+}
+
+function readSettings(path: string): RunSettings | undefined {
   if (!existsSync(path)) return undefined;
   const stored = readStored<RunSettings>(path, FORMAT);
   const layers = stored.given ? [stored.given.flags, stored.given.file] : [];
@@ -40,6 +66,7 @@ export function readRunSettings(run: string): RunSettings | undefined {
 export function writeRunSettings(run: string, table: Table, content: RunSettings): void {
   const lasting = Object.entries(content.settings).filter(([name]) => table[name].change !== 'call');
   writeStored(layout.settings(run), FORMAT, renamed({ ...content, settings: Object.fromEntries(lasting) }, keyOf));
+  rmSync(layout.pendingSettings(run), { force: true });
 }
 
 function renamed({ settings, given, source }: RunSettings, rename: (name: string) => string): RunSettings {

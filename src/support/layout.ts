@@ -18,6 +18,7 @@ export const layout = {
 
   labels: (run: string): string => join(run, 'labels'),
   settings: (run: string): string => join(run, 'config.json'),
+  pendingSettings: (run: string): string => `${run}.pending.json`,
   metrics: (run: string): string => join(run, 'metrics.jsonl'),
   tensorboard: (run: string): string => join(run, 'tensorboard'),
   checkpoints: (run: string): string => join(run, 'checkpoints'),

@@ -4,8 +4,8 @@ import { readRequest } from '../../settings/request.js';
 import { withDefaults } from '../../settings/table.js';
 import { layout } from '../../support/layout.js';
 import type { TrainingControl } from '../process/compute.js';
-import { launch } from '../process/launch.js';
 import { exportRun } from '../run/export.js';
+import { launchRun } from '../run/launch.js';
 import { countParameters } from '../run/model.js';
 import { planFinetuning } from './plan.js';
 import type { FinetuneJob, FinetuneResult } from './stage.js';
@@ -17,7 +17,7 @@ export async function finetune(
 ): Promise<FinetuneResult | undefined> {
   const request = readRequest(FINETUNE_SETTINGS, options, 'finetune');
   const settings = withDefaults(FINETUNE_SETTINGS, { ...request.explicit.all, expDir: request.expDir });
-  return launch(settings, control, async (launched) => {
+  return launchRun(request, 'finetune', settings, control, async (launched) => {
     // As in pretraining, several machines meet before the data is read, and one alone reads it first.
     const plan = launched.alone ? await planFinetuning(request, launched.size, launched) : undefined;
     const job: FinetuneJob = { request, plan, command: process.argv.slice(2) };

@@ -2,8 +2,8 @@
 import { PRETRAIN_SETTINGS, type PretrainOptions } from '../../settings/pretrain.js';
 import { type Request, readRequest } from '../../settings/request.js';
 import type { TrainingControl } from '../process/compute.js';
-import { launch } from '../process/launch.js';
 import { exportRun } from '../run/export.js';
+import { launchRun } from '../run/launch.js';
 import { countParameters } from '../run/model.js';
 import type { ChainJob, PretrainResult } from './chain.js';
 import { callOf, storePlans } from './plan.js';
@@ -24,7 +24,7 @@ export async function runChain(
   const call = callOf(request);
   const settings = call.common;
   const { expDir, stopAfter, dryRun } = settings;
-  return launch(settings, control, async (launched) => {
+  return launchRun(request, 1, settings, control, async (launched) => {
     // Alone, the corpus is read first, so that a mistake in it shows before libtorch is fetched. On several machines
     // the ranks meet first, since a large corpus takes longer than they would wait for one who may never come.
     const plans = launched.alone ? await prepare(call, launched.size, launched) : undefined;
