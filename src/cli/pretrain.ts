@@ -1,12 +1,11 @@
 // The bare command: the whole job.
 import { Command, Option } from 'commander';
 import type { PretrainResult } from '../pipeline/pretrain/chain.js';
-import type { Forecast } from '../pipeline/pretrain/forecast.js';
 import { pretrain } from '../pipeline/pretrain/pretrain.js';
 import { PRETRAIN_SETTINGS } from '../settings/pretrain.js';
 import { suggestion } from '../settings/table.js';
 import { UsageError } from '../support/errors.js';
-import { formatBytes, formatCount, formatDuration } from '../support/format.js';
+import { forecastRows } from './forecast.js';
 import { examples } from './options.js';
 import { outputRows, printRows, type Row, runRow } from './results.js';
 import { addRootPathAlias, addSettings, settingsIn } from './settings.js';
@@ -57,26 +56,9 @@ function printResult(result: PretrainResult): void {
         ? runRow(`Iteration ${iteration}`, { checkpoint, verdict })
         : [`Labels ${iteration}`, shortPath(labels)],
   );
-  printRows([...runs, ...outputRows(result), ...(result.forecast ?? []).flatMap(forecastRows)]);
-}
-
-function forecastRows(forecast: Forecast): Row[] {
-  const { iteration, secondsPerUpdate, audioPerSecond, labellingSeconds, deviceBytes, diskBytes, freeDiskBytes } =
-    forecast;
-  const labelling = labellingSeconds ? `, after roughly ${formatDuration(labellingSeconds)} of labelling` : '';
-  return [
-    [
-      `Iteration ${iteration}`,
-      `${secondsPerUpdate.toPrecision(3)} s an update, ${formatCount(audioPerSecond)} audio s/s`,
-    ],
-    ['  Time', `${formatDuration(forecast.trainingSeconds)}${labelling}`],
-    [
-      '  Memory',
-      `${formatBytes(forecast.memoryBytes)}${deviceBytes ? ` and ${formatBytes(deviceBytes)} on the GPU` : ''}, for each rank`,
-    ],
-    [
-      '  Disk',
-      `up to ${formatBytes(diskBytes)}; ${diskBytes > freeDiskBytes ? 'only ' : ''}${formatBytes(freeDiskBytes)} is free`,
-    ],
-  ];
+  printRows([
+    ...runs,
+    ...outputRows(result),
+    ...(result.forecast ?? []).flatMap((forecast) => forecastRows(`Iteration ${forecast.iteration}`, forecast)),
+  ]);
 }

@@ -19,6 +19,7 @@ export const RUN_SETTINGS = {
     default: [],
   }),
   maxTime: run(is.duration, 'save and stop after this long, such as 3h50m'),
+  dryRun: run(is.toggle, 'time a few updates, and forecast time, memory and disk'),
 };
 
 const update = section({ group: 'Updates:', change: 'fixed', each: true });
@@ -73,7 +74,7 @@ export const MACHINE_SETTINGS = {
     },
   ),
   activationCheckpointing: computing(is.toggle, 'compute each layer twice, to save memory', { default: false }),
-  secondsPerPiece: computing(is.positive, 'the most audio computed at once (default: 16 on a CPU, 100 on a GPU)'),
+  secondsPerPiece: computing(is.positive, 'the most audio computed at once (default: 16 on a CPU; what fits on a GPU)'),
   engine: computing(is.choice(ENGINE_NAMES), 'what to compute with', { default: 'auto' }),
   threads: computing(is.whole(1, 4096), 'CPU threads for each rank (default: its share of the cores)'),
   workers: computing(is.whole(1, 256), 'threads that decode audio, for each rank (default: up to 4 in training)'),

@@ -105,5 +105,5 @@ export const FINETUNE_SETTINGS = single({
 });
 
 export type GivenFinetuning = Known<typeof FINETUNE_SETTINGS>;
-export type FinetuneSettings = Resolved<typeof FINETUNE_SETTINGS, Unset | 'modelName'>;
+export type FinetuneSettings = Resolved<typeof FINETUNE_SETTINGS, Unset | 'modelName' | 'dryRun'>;
 export type FinetuneOptions = Partial<Values<typeof FINETUNE_SETTINGS>>;

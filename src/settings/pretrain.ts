@@ -72,7 +72,6 @@ export const PRETRAIN_SETTINGS = {
     },
   ),
   stopAfter: method(is.choice(STAGES), 'do no more than this stage', { change: 'call' }),
-  dryRun: method(is.toggle, 'time a few updates, and forecast time, memory and disk', { change: 'call' }),
   ...LABEL_SETTINGS,
 
   modelName: model(SIZE_TYPES.modelName, 'the size, with or without hubert_pretrain_ (default: base)'),

@@ -1,8 +1,9 @@
 import { Command, Option } from 'commander';
 import { finetune } from '../../pipeline/finetune/finetune.js';
-import type { FinetuneResult } from '../../pipeline/finetune/stage.js';
+import type { FinetuneForecast, FinetuneResult } from '../../pipeline/finetune/stage.js';
 import { FINETUNE_SETTINGS } from '../../settings/finetune.js';
 import { formatPercent } from '../../support/format.js';
+import { forecastRows } from '../forecast.js';
 import { examples } from '../options.js';
 import { outputRows, printRows, runRow } from '../results.js';
 import { addSettings, settingsIn } from '../settings.js';
@@ -32,7 +33,11 @@ export function command(): Command {
     });
 }
 
-function printResult(result: FinetuneResult): void {
+function printResult(result: FinetuneResult | FinetuneForecast): void {
+  if ('forecast' in result) {
+    printRows(forecastRows('Fine-tuning', result.forecast));
+    return;
+  }
   const { checkpoint, cer, wer, averaged } = result.best;
   const rates = `CER ${formatPercent(cer)}, WER ${formatPercent(wer)}${averaged ? ', with --select ema' : ''}`;
   printRows([runRow('Fine-tuned', result), ['Best', `${shortPath(checkpoint)} (${rates})`], ...outputRows(result)]);

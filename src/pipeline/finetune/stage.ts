@@ -27,6 +27,7 @@ import type { Training } from '../../train/tasks/task.js';
 import { writeReport } from '../report.js';
 import { announceRun, describeUpdates } from '../run/announce.js';
 import { continueRun, type RunResult } from '../run/continue.js';
+import { forecastRun, type RunForecast } from '../run/forecast.js';
 import { describeModel } from '../run/model.js';
 import { planFinetuning, sourceOptions } from './plan.js';
 
@@ -44,7 +45,12 @@ export interface FinetuneResult extends RunResult {
   report: string;
 }
 
-export async function runFinetuning(job: FinetuneJob, context: Context): Promise<FinetuneResult> {
+/** Of a dry run. */
+export interface FinetuneForecast {
+  forecast: RunForecast;
+}
+
+export async function runFinetuning(job: FinetuneJob, context: Context): Promise<FinetuneResult | FinetuneForecast> {
   const { request } = job;
   const { ranks } = context;
   const planned = job.plan ?? (await onLeader(ranks, () => planFinetuning(request, ranks.size, context)));
@@ -54,12 +60,26 @@ export async function runFinetuning(job: FinetuneJob, context: Context): Promise
   const run = layout.run(settings.expDir, 'finetune');
   // Not before the ranks are up, so that hardware which was refused is not remembered.
   const stored = { settings, given: request.remembered, source: plan.source };
-  await onLeader(ranks, () => writeRunSettings(run, FINETUNE_SETTINGS, stored));
+  if (!settings.dryRun) await onLeader(ranks, () => writeRunSettings(run, FINETUNE_SETTINGS, stored));
   announceRun(job.command, { 'fine-tuning': settings }, context);
   context.report({ type: 'note', message: describePlan(plan, context) });
 
-  const open = async (): Promise<Training> =>
-    finetuning(plan, { train: openTranscribed(run, 'train'), valid: openTranscribed(run, 'valid') }, context);
+  const splits = (): Record<Split, FeedSplit> => ({
+    train: openTranscribed(run, 'train'),
+    valid: openTranscribed(run, 'valid'),
+  });
+  if (settings.dryRun) {
+    const data = splits();
+    const training = finetuning(plan, data, context);
+    const { forwardSeconds: _, ...forecast } = await forecastRun(
+      training,
+      settings,
+      data.valid.manifest.lengths,
+      context,
+    );
+    return { forecast };
+  }
+  const open = async (): Promise<Training> => finetuning(plan, splits(), context);
   const result = await continueRun('finetune', settings, open, context);
   return onLeader(ranks, async () => ({
     ...result,

@@ -3,15 +3,18 @@ import type { Context } from '../../engine/context.js';
 import { onLeader } from '../../engine/ranks.js';
 import { judge, type Status } from '../../evaluate/verdict.js';
 import { readMetrics } from '../../formats/metrics-log.js';
+import type { ModelDescription } from '../../model/hubert.js';
 import { batchesPerUpdate, type LoopSettings, type MachineSettings } from '../../settings/common.js';
 import { formatCount } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
 import { checkpointSteps, layout, type RunName } from '../../support/layout.js';
+import { secondsThatFit } from '../../train/capacity.js';
 import { newestWholeStep, readState } from '../../train/checkpoints.js';
 import { closeTraining, type Training } from '../../train/tasks/task.js';
 import { train } from '../../train/trainer.js';
 import { checkpointsUsedForLabels } from '../label/request.js';
 import { meaningOf, verdictSchedule, writeReport } from '../report.js';
+import { countParameters } from './model.js';
 
 export interface RunResult {
   checkpoint: string;
@@ -20,7 +23,7 @@ export interface RunResult {
   validation?: Record<string, unknown>;
 }
 
-/** On a CPU, larger pieces are no faster. A GPU's shrink by themselves if they do not fit. */
+/** On a CPU, larger pieces are no faster. The GPU's is for a card whose memory is not known. */
 const SECONDS_PER_PIECE = { cpu: 16, cuda: 100 };
 
 /** `open` is not called for a run that has finished. */
@@ -45,7 +48,7 @@ export async function continueRun(
       const options = {
         ...{ ...settings, ...verdictSchedule(settings), run, title, from },
         batchesPerUpdate: batchesPerUpdate(settings),
-        pieceSamples: pieceSamples(settings, context),
+        pieceSamples: pieceSamples(settings, training.learner.options.description, context),
         keptCheckpoints: () => checkpointsUsedForLabels(expDir),
         afterValidation: async () => void (await writeReport(expDir)),
       };
@@ -66,6 +69,16 @@ export function isFinished(run: string, maxUpdates: number): boolean {
   return checkpointSteps(run).includes(maxUpdates) && readState(layout.checkpoint(run, maxUpdates)).score !== undefined;
 }
 
-export function pieceSamples({ secondsPerPiece }: MachineSettings, { engine }: Context): number {
-  return SAMPLE_RATE * (secondsPerPiece ?? SECONDS_PER_PIECE[engine.info.device]);
+export function pieceSamples(settings: MachineSettings, model: ModelDescription, context: Context): number {
+  const fitting = fillingSeconds(settings, model, context) ?? SECONDS_PER_PIECE[context.engine.info.device];
+  return SAMPLE_RATE * (settings.secondsPerPiece ?? fitting);
+}
+
+export function fillingSeconds(
+  { activationCheckpointing }: MachineSettings,
+  model: ModelDescription,
+  { card, engine }: Context,
+): number | undefined {
+  const computing = { precision: engine.info.precision, activationCheckpointing };
+  return card && secondsThatFit(card, model.encoder, countParameters(model), computing);
 }
