@@ -42,11 +42,7 @@ export async function openCodebookFor(
   path: string,
   layer: number | undefined,
 ): Promise<LayerCodebook & { assumption?: string }> {
-  if (isOwnCodebook(path)) {
-    const codebook = readCodebookFor(model, path);
-    if ((layer ?? codebook.layer) === codebook.layer) return codebook;
-    throw new UsageError(`--layer-index is ${layer}, and ${path} quantises layer ${codebook.layer}. Leave it out.`);
-  }
+  if (isOwnCodebook(path)) return readCodebookFor(model, path);
   const codebook = await readForeignCodebook(path);
   const { classes, dim } = codebook;
   const { width, normalize } = model.encoder;

@@ -4,7 +4,6 @@ import type { Evaluation } from '../evaluate/evaluation.js';
 import { checkExportOptions, EXPORT_FORMATS, type ExportOptions, type ExportResult } from '../export/options.js';
 import { MAX_CLASSES } from '../labels/record.js';
 import { type EvaluateOptions, evaluateExperiment, hasModelToEvaluate } from '../pipeline/evaluate.js';
-import type { ExtractOptions, ExtractResult } from '../pipeline/inference/extract.js';
 import type { TranscribeOptions, TranscribeResult } from '../pipeline/inference/transcribe.js';
 import type { RecognitionScores, ScoreOptions } from '../pipeline/inference/transcribe-score.js';
 import { type Control, compute, monitorOf } from '../pipeline/process/compute.js';
@@ -12,6 +11,8 @@ import * as report from '../pipeline/report.js';
 import * as is from '../settings/values.js';
 import { messageOf } from '../support/errors.js';
 import { COMPUTE_KINDS, checkCall, OPEN_KINDS, PATH, PATHS, SEED } from './options.js';
+
+export { extract } from './extract.js';
 
 /** Where to compute. */
 export type ComputeOptions = Pick<EngineOptions, 'engine' | 'device' | 'threads' | 'cacheDir' | 'libtorch'>;
@@ -34,13 +35,6 @@ export async function exportModel(options: ExportOptions & ComputeOptions, contr
   );
   checkExportOptions(options);
   return compute('pipeline/export', 'exportModel', options, control);
-}
-
-/** Writes a layer's features as NAME.npy, or units as NAME.km, for each audio file. */
-export async function extract(options: ExtractOptions & ComputeOptions, control?: Control): Promise<ExtractResult> {
-  const kinds = { audio: PATHS, output: PATH, units: is.toggle, ...LAYER_KINDS, ...INFERENCE_KINDS };
-  checkCall('extract', options, kinds, 'checkpoint', 'audio', 'output');
-  return compute('pipeline/inference/extract', 'extractFeatures', options, control);
 }
 
 /** The text that a fine-tuned model hears in each audio file. */

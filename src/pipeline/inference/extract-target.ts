@@ -1,23 +1,25 @@
 // What `extract` writes of each frame: a layer's features, the nearest unit of a codebook, or the predicted unit.
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { loadModel } from '../../checkpoints/load.js';
 import { checkLayer, type StoredModel } from '../../checkpoints/stored-model.js';
-import type { Engine } from '../../engine/engine.js';
-import type { Tensor } from '../../engine/layers.js';
+import { bytesOf } from '../../formats/tensor-file.js';
 import { CODEBOOK_FILE, readCodebook } from '../../labels/codebook.js';
-import { fittedTo, type LayerCodebook, readCodebookFor } from '../../labels/layer-codebook.js';
-import { bestClasses } from '../../model/greedy.js';
+import { fittedTo, type LayerCodebook, openCodebookFor } from '../../labels/layer-codebook.js';
+import { fingerprintOf } from '../../labels/record.js';
 import { headOf } from '../../model/heads/index.js';
-import { PretrainError, UsageError } from '../../support/errors.js';
+import { UsageError } from '../../support/errors.js';
+import type { Monitor } from '../../support/events.js';
 import { iterationsIn, layout } from '../../support/layout.js';
 
 export interface TargetOptions {
-  /** Counted from 1, and taken before any final norm; 0 is the input of the first layer. By default, the output. */
-  layerIndex?: number;
+  /**
+   * Counted from 1, and taken before any final norm; 0 is the input of the first layer. By default, the output.
+   * A list, or 'all', gives a folder layer-N for each.
+   */
+  layerIndex?: number | readonly number[] | 'all';
   /** Units rather than features. */
   units?: boolean;
-  /** A codebook, or its labels folder. It implies `units`. */
+  /** A codebook, its labels folder, or anyone's k-means. It implies `units`. `{layer}` stands for each layer's number. */
   codebook?: string;
 }
 
@@ -26,19 +28,37 @@ export type Target =
   | { kind: 'codebook'; layer: number; codebook: LayerCodebook; path: string }
   | { kind: 'predicted'; layer?: undefined; classes: number };
 
-export function chooseTarget(model: StoredModel, { layerIndex, units, codebook: named }: TargetOptions): Target {
-  checkLayer(model, layerIndex);
-  if (named !== undefined) {
-    const codebook = readCodebookFor(model, named);
-    if (layerIndex !== undefined && layerIndex !== codebook.layer) {
-      throw new UsageError(
-        `--layer-index is ${layerIndex}, and ${named} quantises layer ${codebook.layer}. Leave it out.`,
-      );
-    }
-    return { kind: 'codebook', layer: codebook.layer, codebook, path: named };
-  }
-  if (!units) return { kind: 'features', layer: layerIndex };
+const LAYER_MARK = '{layer}';
 
+export function hasSeveralLayers({ layerIndex }: TargetOptions): boolean {
+  return layerIndex === 'all' || Array.isArray(layerIndex);
+}
+
+/** One for each layer. */
+export async function chooseTargets(model: StoredModel, options: TargetOptions, monitor: Monitor): Promise<Target[]> {
+  const { layerIndex, units, codebook } = options;
+  const all = Array.from({ length: model.encoder.layers + 1 }, (_, layer) => layer);
+  const layers = layerIndex === 'all' ? all : [...new Set([layerIndex].flat())];
+  for (const layer of layers) checkLayer(model, layer);
+  if (codebook === undefined)
+    return layers.map((layer) => (units ? ownUnits(model, layer) : { kind: 'features', layer }));
+  if (layers.length > 1 && !codebook.includes(LAYER_MARK)) {
+    throw new UsageError(`A codebook is of one layer. Name one for each, as in --codebook 'km-${LAYER_MARK}.bin'.`);
+  }
+  const targets: Target[] = [];
+  for (const layer of layers) {
+    const path = layer === undefined ? codebook : codebook.replaceAll(LAYER_MARK, String(layer));
+    const { assumption, ...opened } = await openCodebookFor(model, path, layer);
+    if ((layer ?? opened.layer) !== opened.layer) {
+      throw new UsageError(`--layer-index is ${layer}, and ${path} quantises layer ${opened.layer}. Leave it out.`);
+    }
+    if (assumption) monitor.report({ type: 'note', message: assumption });
+    targets.push({ kind: 'codebook', layer: opened.layer, codebook: opened, path });
+  }
+  return targets;
+}
+
+function ownUnits(model: StoredModel, layerIndex: number | undefined): Target {
   for (const path of codebooksBeside(model)) {
     const codebook = fittedTo(model, readCodebook(path));
     if (typeof codebook === 'string' || (layerIndex ?? codebook.layer) !== codebook.layer) continue;
@@ -67,36 +87,14 @@ export function describeTarget(target: Target): string {
   return target.layer === undefined ? 'the final features' : `layer ${target.layer}`;
 }
 
-export interface Extractor {
-  /** [1, N] → features [T, width], or units [T]. Call it in a scope. */
-  compute(waveform: Tensor): Float32Array | Int32Array;
-  dispose(): void;
-}
-
-export function loadExtractor(engine: Engine, stored: StoredModel, target: Target): Extractor {
-  const { model, parameters } = loadModel(engine, stored);
-  const finite = (values: Float32Array): Float32Array => {
-    let sum = 0;
-    for (let i = 0; i < values.length; i++) sum += values[i];
-    if (Number.isFinite(sum)) return values;
-    throw new PretrainError(`${stored.source} gives NaN or infinite features. Use an earlier checkpoint.`);
-  };
-  return {
-    compute(waveform): Float32Array | Int32Array {
-      const features = model.encoder.forward(engine, waveform, undefined, { layer: target.layer });
-      if (target.kind === 'features') return finite(engine.read(features));
-      if (target.kind === 'predicted') {
-        const frames = engine.selectFrames(
-          features,
-          Int32Array.from({ length: features.shape[1] }, (_, t) => t),
-        );
-        return bestClasses(finite(engine.read(model.logits(engine, frames))), target.classes);
-      }
-      const { centroids, classes, dim } = target.codebook;
-      const { indices, squaredDistances } = engine.nearest(features, engine.upload(centroids, [classes, dim]));
-      finite(squaredDistances);
-      return indices;
-    },
-    dispose: () => parameters.dispose(),
-  };
+/** All that decides a target's values, whatever the files are called. */
+export function identityOf(model: StoredModel, target: Target): Record<string, unknown> {
+  const features = { model: model.fingerprint, normalize: model.encoder.normalize, layer: target.layer ?? 'output' };
+  if (target.kind === 'features') return features;
+  if (target.kind === 'codebook') {
+    return { ...features, codebook: target.codebook.fingerprint, classes: target.codebook.classes };
+  }
+  const { prefix = '' } = headOf(model);
+  const head = model.tensors.filter(({ name }) => name.startsWith(prefix));
+  return { ...features, head: fingerprintOf(...head.map(({ read }) => bytesOf(read()))), classes: target.classes };
 }

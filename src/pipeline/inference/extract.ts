@@ -1,150 +1,173 @@
-// The extract stage: a layer's features as NAME.npy, or units as NAME.km, for each audio file.
-import { mkdirSync } from 'node:fs';
-import { join, resolve } from 'node:path';
-import { openAudio } from '../../audio/read.js';
-import { type OpenOptions, openModel } from '../../checkpoints/open.js';
-import type { StoredModel } from '../../checkpoints/stored-model.js';
+// The extract stage: features or units of a corpus, shared among the ranks, and taken up where it stopped.
+import { join } from 'node:path';
+import type { OpenOptions } from '../../checkpoints/open.js';
 import type { Context } from '../../engine/context.js';
-import { npyHeader } from '../../formats/npy.js';
-import { bytesOf } from '../../formats/tensor-file.js';
-import { encodeInWindows } from '../../model/inference.js';
-import { UsageError } from '../../support/errors.js';
-import { AtomicFile, explained } from '../../support/files.js';
-import { formatCount } from '../../support/format.js';
-import { frameCount } from '../../support/frames.js';
-import { type AudioInput, listAudioInputs } from './audio-inputs.js';
-import { eachRecording } from './each-recording.js';
-import { ExtractJournal, removeUnfinished } from './extract-journal.js';
-import {
-  chooseTarget,
-  describeTarget,
-  type Extractor,
-  loadExtractor,
-  type Target,
-  type TargetOptions,
-} from './extract-target.js';
+import type { Ranks } from '../../engine/ranks.js';
+import { fingerprintOf } from '../../labels/record.js';
+import type { ShardFormat } from '../../labels/unit-shards.js';
+import { PretrainError, UsageError } from '../../support/errors.js';
+import { removeLeftoversOf } from '../../support/files.js';
+import { formatCount, formatDuration } from '../../support/format.js';
+import { SAMPLE_RATE } from '../../support/frames.js';
+import { refuseOverwrites } from '../../support/outputs.js';
+import { listAudioInputs } from './audio-inputs.js';
+import { type Tally, writeRounds } from './extract-batches.js';
+import type { FileFormat } from './extract-files.js';
+import { isSharded, OutputFolder, shapeOf } from './extract-folder.js';
+import { type Limits, limitsFor, planRounds } from './extract-plan.js';
+import { Digests, type Recording, recordingsOf } from './extract-recording.js';
+import { hasSeveralLayers, type TargetOptions } from './extract-target.js';
+import { openExtractor } from './extractor.js';
 
 export interface ExtractOptions extends OpenOptions, TargetOptions {
   checkpoint: string;
-  /** Files, and folders to search. */
+  /** Files, folders to search, and any other source of recordings. */
   audio: string[];
+  /** A table of the stretches to take from them. */
+  segments?: string;
   /** The folder to write to. */
   output: string;
+  /** 'npy' is features, and the others imply `units`. 'npy' and 'km' are a file for each recording; the rest, shards. */
+  format?: FileFormat | ShardFormat;
+  /** In shards, merges each run of one unit and adds `durations`. */
+  deduplicate?: boolean;
 }
 
 export interface ExtractResult {
-  /** In the order of the audio, with those that a stopped call had already written. */
+  /** In the order of the audio, with those that an earlier call had written. Empty for shards. */
   files: { audio: string; output: string }[];
-  /** Files that could not be read. The others are written all the same. */
+  /** All that the output folder has. Present for formats that have shards. */
+  shards?: string[];
+  /** Recordings that could not be read. The others are written all the same. */
   failed: { audio: string; reason: string }[];
 }
 
-type Job = ExtractResult['files'][number];
+type StageOptions = ExtractOptions & { workers?: number; secondsPerPiece?: number; limits?: Partial<Limits> };
 
-export async function extractFeatures(options: ExtractOptions, context: Context): Promise<ExtractResult> {
-  const ending = options.units || options.codebook !== undefined ? '.km' : '.npy';
-  const jobs = jobsOf(await listAudioInputs(options.audio, context), options.output, ending);
-  const model = await openModel(options.checkpoint, options, context);
-  let extractor: Extractor | undefined;
+/** Only rank 0's result is whole. The others give empty lists. */
+export async function extractFeatures(options: StageOptions, context: Context): Promise<ExtractResult> {
+  const { ranks, engine } = context;
+  const shape = shapeOf(options);
+  // Every rank would say the same of the inputs.
+  const monitor = ranks.rank === 0 ? context : { signal: context.signal, report: () => {} };
+  const recordings = recordingsOf(
+    await listAudioInputs(options.audio, monitor, { segments: options.segments }),
+    isSharded(shape.format) ? undefined : (name) => join(options.output, `${name}.${shape.format}`),
+  );
+  const extractor = await openExtractor({ ...options, units: shape.format !== 'npy' }, engine, monitor);
   try {
-    const target = chooseTarget(model, options);
-    explained(options.output, () => mkdirSync(options.output, { recursive: true }));
-    context.report({ type: 'note', message: `Extracting ${describeTarget(target)} from ${model.source}` });
-    removeUnfinished(jobs.map((job) => job.output));
-    const journal = new ExtractJournal(options.output, { ...identityOf(model, target), audio: options.audio });
-    extractor = loadExtractor(context.engine, model, target);
-    const width = target.kind === 'features' ? model.encoder.width : undefined;
-    return await extractEach(jobs, { extractor, width, journal, folder: options.output }, context);
+    const folders = extractor.taps.map((tap) => {
+      const path = hasSeveralLayers(options) ? join(options.output, `layer-${tap.layer}`) : options.output;
+      return new OutputFolder(path, tap, shape, ranks.rank);
+    });
+    const limits = { ...limitsFor(engine.info.device, options.secondsPerPiece), ...options.limits };
+    const digests = new Digests();
+    const rounds = await prepare({ options, recordings, folders, limits, digests }, context);
+    for (const { description } of extractor.taps)
+      context.report({ type: 'note', message: `Extracting ${description}` });
+
+    const started = performance.now();
+    const work = { extractor, folders, limits, digests, total: recordings.length, workers: options.workers };
+    const tallies = await fromAll(ranks, await writeRounds(rounds, work, context));
+    if (ranks.rank > 0) return { files: [], failed: [] };
+    const result = await conclude(recordings, folders, tallies);
+    const noun = result.shards ? 'recording' : 'file';
+    context.report({ type: 'note', message: summary(recordings, tallies, noun, options.output, started) });
+    return result;
   } finally {
-    extractor?.dispose();
-    model.close();
+    await extractor.close();
   }
 }
 
-/** A file that is named twice is done once. Two files with one name are refused. */
-function jobsOf(inputs: readonly AudioInput[], folder: string, ending: string): Job[] {
-  if (!folder) throw new UsageError('--output is empty. Name the folder to write to.');
-  const jobs = new Map<string, Job>();
-  for (const { path: audio, name } of inputs) {
-    // Bytes of a name that are not UTF-8 become U+FFFD, here rather than unseen in the file system.
-    const output = join(folder, Buffer.from(name).toString() + ending);
-    const other = jobs.get(output)?.audio;
-    if (other !== undefined && resolve(other) !== resolve(audio)) {
-      throw new UsageError(
-        `${other} and ${audio} would both be written to ${output}. Rename one, or name a folder that holds ` +
-          'both: its subfolders are kept.',
-      );
-    }
-    jobs.set(output, { audio, output });
-  }
-  return [...jobs.values()];
+interface Job {
+  options: ExtractOptions;
+  recordings: readonly Recording[];
+  folders: readonly OutputFolder[];
+  limits: Limits;
+  digests: Digests;
 }
 
-function identityOf({ fingerprint, encoder }: StoredModel, target: Target): object {
-  const units = target.kind === 'codebook' ? target.codebook.fingerprint : target.kind;
-  return { fingerprint, encoder, layer: target.layer, units };
-}
-
-interface Work {
-  extractor: Extractor;
-  /** Of the features. Absent for units. */
-  width: number | undefined;
-  journal: ExtractJournal;
-  folder: string;
-}
-
-async function extractEach(jobs: readonly Job[], work: Work, context: Context): Promise<ExtractResult> {
-  const files: Job[] = [];
-  let earlier = 0;
-  const { failed, times } = await eachRecording('Extracting', jobs, context, async (job, onWindow) => {
-    let samples = 0;
-    if (work.journal.has(job.audio, job.output)) earlier++;
-    else {
-      samples = await extractFile(job, work, onWindow, context);
-      work.journal.add(job.audio, job.output);
-    }
-    files.push(job);
-    return samples;
-  });
-  // While files are left to mend, the same command need do no more than those.
-  if (failed.length === 0) work.journal.remove();
-
-  const kept = earlier > 0 ? ` ${formatCount(earlier)} had been written before.` : '';
-  const count = formatCount(files.length - earlier, 'file');
-  context.report({ type: 'note', message: `Wrote ${count} to ${work.folder}: ${times}.${kept}` });
-  return { files, failed };
-}
-
-/** Gives the recording's length in samples. `onWindow` hears how much of it is done, while more is to come. */
-async function extractFile(
-  job: Job,
-  { extractor, width }: Work,
-  onWindow: (share: number) => void,
+/** Gives what this rank has left to do in each round. Nothing is written until every rank has found no fault. */
+async function prepare(
+  { options, recordings, folders, limits, digests }: Job,
   context: Context,
-): Promise<number> {
-  const audio = await openAudio(job.audio);
-  let file: AtomicFile | undefined;
-  try {
-    const frames = frameCount(audio.samples);
-    if (frames === 0) {
-      context.report({
-        type: 'warning',
-        message: `${job.audio} is shorter than one frame (25 ms): its output is empty.`,
-      });
-    }
-    file = new AtomicFile(job.output);
-    if (width) file.write(npyHeader(frames, width));
-    let done = 0;
-    for await (const values of encodeInWindows(context.engine, audio, extractor.compute, context)) {
-      file.write(width ? bytesOf(values) : `${done > 0 ? ' ' : ''}${values.join(' ')}`);
-      done += values.length / (width ?? 1);
-      if (done < frames) onWindow(done / frames);
-    }
-    if (!width) file.write('\n');
-    file.commit();
-    return audio.samples;
-  } finally {
-    file?.discard();
-    await audio.close();
+): Promise<Recording[][][]> {
+  const { ranks } = context;
+  const warnings = folders.flatMap((folder) => folder.checkOrigin(recordings) ?? []);
+  const whole = planRounds(recordings, limits);
+  const plan = whole.flat().map((group) => fingerprintOf(group.map(({ name }) => name).join('\n')));
+  if (new Set(await fromAll(ranks, fingerprintOf(...plan, ...folders.map(({ origin }) => origin.id)))).size > 1) {
+    throw new UsageError(
+      'The ranks see different audio, models or outputs. Give all the same flags, on a shared disk.',
+    );
   }
+
+  let dealt = 0;
+  const isLacking = (recording: Recording): boolean =>
+    folders.filter((folder) => folder.lacks(recording, digests)).length > 0;
+  const rounds = whole.map((groups) =>
+    groups
+      .filter(() => dealt++ % ranks.size === ranks.rank)
+      .map((group) => group.filter(isLacking))
+      .filter((group) => group.length > 0),
+  );
+  const left = rounds.flat(2).filter(({ problem }) => !problem);
+  const outputs = folders.flatMap(({ store }) => left.flatMap(({ name }) => store.fileOf(name) ?? []));
+  refuseOverwrites('--output', outputs, [options.codebook, options.segments, ...left.map(({ input }) => input.file)]);
+  await ranks.barrier();
+
+  removeLeftoversOf(outputs);
+  if (ranks.rank === 0) {
+    for (const message of warnings) context.report({ type: 'warning', message });
+    for (const folder of folders) folder.claim();
+  }
+  await ranks.barrier();
+  return rounds;
+}
+
+async function conclude(
+  recordings: readonly Recording[],
+  folders: readonly OutputFolder[],
+  tallies: readonly Tally[],
+): Promise<ExtractResult> {
+  const reasons = new Map(tallies.flatMap(({ failed }) => failed));
+  const result: ExtractResult = { files: [], failed: [] };
+  for (const { store } of folders) {
+    const shards = await store.seal();
+    if (shards) result.shards = [...(result.shards ?? []), ...shards];
+  }
+  for (const { input, name, position } of recordings) {
+    const reason = reasons.get(position);
+    if (reason !== undefined) result.failed.push({ audio: input.path, reason });
+    for (const { path, store } of reason === undefined ? folders : []) {
+      const output = store.fileOf(name);
+      if (output) result.files.push({ audio: input.path, output });
+      else if (!store.written.has(name)) {
+        throw new PretrainError(`Another rank's units did not reach ${path}. Put --output on a disk that all share.`);
+      }
+    }
+  }
+  return result;
+}
+
+function summary(all: readonly Recording[], tallies: Tally[], noun: string, output: string, started: number): string {
+  const sum = (of: (tally: Tally) => number): number => tallies.reduce((total, tally) => total + of(tally), 0);
+  const written = sum((tally) => tally.written);
+  const earlier = all.length - written - sum(({ failed }) => failed.length);
+  if (earlier === all.length) return `Nothing is left to do: ${formatCount(earlier, noun)} had been written before.`;
+  const seconds = [sum(({ samples }) => samples) / SAMPLE_RATE, (performance.now() - started) / 1000];
+  const [length, time] = seconds.map(formatDuration);
+  const kept = earlier > 0 ? ` ${formatCount(earlier)} had been written before.` : '';
+  return `Wrote ${formatCount(written, noun)} to ${output}: ${length} of audio in ${time}.${kept}`;
+}
+
+/** Every rank's small JSON value, in the order of the ranks, however long some take to get here. */
+async function fromAll<T>(ranks: Ranks, value: T): Promise<T[]> {
+  if (ranks.size === 1) return [value];
+  await ranks.barrier();
+  const own = Buffer.from(JSON.stringify(value));
+  const lengths = await ranks.sum(Array.from({ length: ranks.size }, (_, r) => (r === ranks.rank ? own.length : 0)));
+  const parts = lengths.map((length, r) => (r === ranks.rank ? own : Buffer.alloc(length)));
+  const bytes = await ranks.sum([...Buffer.concat(parts)]);
+  return lengths.map((length) => JSON.parse(Buffer.from(bytes.splice(0, length)).toString()));
 }

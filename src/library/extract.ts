@@ -1,0 +1,78 @@
+// `extract`, in one computing process or on ranks.
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import type { EngineOptions } from '../engine/choose.js';
+import { withPipesSaved } from '../pipeline/inference/audio-inputs.js';
+import type { ExtractOptions, ExtractResult } from '../pipeline/inference/extract.js';
+import { isSharded, OUTPUT_FORMATS, shapeOf } from '../pipeline/inference/extract-folder.js';
+import { HIDDEN_FOLDER } from '../pipeline/inference/extract-store.js';
+import { engineOptionsFor } from '../pipeline/inference/onnx-model.js';
+import { type Control, compute } from '../pipeline/process/compute.js';
+import { launch } from '../pipeline/process/launch.js';
+import { placeRanks } from '../pipeline/process/placement.js';
+import { MACHINE_SETTINGS } from '../settings/common.js';
+import { type Values, withDefaults } from '../settings/table.js';
+import * as is from '../settings/values.js';
+import { removeIfEmpty } from '../support/files.js';
+import { COMPUTE_KINDS, checkCall, OPEN_KINDS, PATH, PATHS } from './options.js';
+
+const { gpus, ranks, precision, secondsPerPiece, workers } = MACHINE_SETTINGS;
+const { numNodes, nodeRank, masterAddr, masterPort, rankTimeout } = MACHINE_SETTINGS;
+
+/** Those of training's settings that bear on a large corpus. */
+export const SCALE_SETTINGS = {
+  ...{ gpus, ranks, secondsPerPiece, numNodes, nodeRank, masterAddr, masterPort, rankTimeout },
+  precision: { ...precision, default: 'fp32' as const },
+  workers: { ...workers, help: 'threads that decode audio, for each rank (default: 1 on a CPU, 4 on a GPU)' },
+};
+
+type ScaleOptions = Partial<Values<typeof SCALE_SETTINGS>>;
+
+const LAYER = is.whole(0);
+const KINDS = {
+  ...{ checkpoint: PATH, audio: PATHS, segments: PATH, output: PATH, pretrainingOnly: is.toggle },
+  ...{ units: is.toggle, codebook: PATH, format: is.choice(OUTPUT_FORMATS), deduplicate: is.toggle },
+  layerIndex: {
+    expected: `${LAYER.expected}, an array of such, or 'all'`,
+    accepts: (value: unknown) => value === 'all' || ([value].flat().length > 0 && [value].flat().every(LAYER.accepts)),
+  },
+  ...(Object.fromEntries(Object.entries(SCALE_SETTINGS).map(([name, { type }]) => [name, type])) as Record<
+    keyof ScaleOptions,
+    is.ValueType<unknown>
+  >),
+  ...OPEN_KINDS,
+  ...COMPUTE_KINDS,
+};
+
+/** Writes a layer's features, or units, of each recording. A second call does only what is left. */
+export async function extract(
+  options: ExtractOptions & Pick<EngineOptions, keyof typeof COMPUTE_KINDS> & ScaleOptions,
+  control: Control = {},
+): Promise<ExtractResult> {
+  checkCall('extract', options, KINDS, 'checkpoint', 'audio', 'output');
+  const { format } = shapeOf(options);
+  const stage = ['pipeline/inference/extract', 'extractFeatures'] as const;
+  // Unasked, a launcher's tasks are not joined: each may have been given files of its own, or only one may call.
+  if ([options.format, options.gpus, options.ranks, options.numNodes].every((option) => option === undefined)) {
+    return withPipesSaved(options.audio, (audio) =>
+      compute(...stage, engineOptionsFor({ ...options, audio }), control),
+    );
+  }
+
+  const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
+  const machine = withDefaults({ ...MACHINE_SETTINGS, ...SCALE_SETTINGS }, given);
+  // Ranks meet through libtorch, even when ONNX Runtime computes.
+  const { engine } = engineOptionsFor({ ...options, device: options.gpus ? 'cuda' : options.device });
+  const alone = engine && (await placeRanks(machine)).size === 1 ? { engine } : {};
+  const lock = isSharded(format) ? { folder: join(options.output, HIDDEN_FOLDER), flag: '--output' } : undefined;
+  const existed = existsSync(options.output);
+  try {
+    return await withPipesSaved(options.audio, (audio) =>
+      launch({ ...machine, ...alone, lock }, control, ({ onRanks }) =>
+        onRanks<ExtractResult>(...stage, { ...options, audio }),
+      ),
+    );
+  } finally {
+    if (!existed) removeIfEmpty([options.output]);
+  }
+}

@@ -1,0 +1,143 @@
+// An output folder: it says what made its features or units, and refuses to mix them with another's.
+import { existsSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { fingerprintOf } from '../../labels/record.js';
+import { SHARD_FORMATS, type ShardFormat } from '../../labels/unit-shards.js';
+import { UsageError } from '../../support/errors.js';
+import { removeLeftovers } from '../../support/files.js';
+import { formatCount } from '../../support/format.js';
+import { readStored, writeStored } from '../../support/stored-json.js';
+import { FILE_FORMATS, type FileFormat, FileStore } from './extract-files.js';
+import type { Digests, Recording } from './extract-recording.js';
+import { ShardStore } from './extract-shards.js';
+import { HIDDEN_FOLDER, type Store } from './extract-store.js';
+import type { TargetOptions } from './extract-target.js';
+import type { Tap } from './extractor.js';
+
+export const OUTPUT_FORMATS = [...FILE_FORMATS, ...SHARD_FORMATS] as const;
+
+export interface Shape {
+  format: FileFormat | ShardFormat;
+  deduplicate?: boolean;
+}
+
+export function isSharded(format: string | undefined): format is ShardFormat {
+  return SHARD_FORMATS.includes(format as ShardFormat);
+}
+
+export function shapeOf(options: Partial<Shape> & TargetOptions & { output: string }): Shape {
+  const { output, format, deduplicate, units, codebook } = options;
+  if (!output) throw new UsageError('--output is empty. Name the folder to write to.');
+  const wantsUnits = units || codebook !== undefined;
+  if (format === 'npy' && wantsUnits) throw new UsageError('--format npy is for features. Use km, jsonl or parquet.');
+  if (isSharded(format)) return { format, deduplicate: deduplicate ?? false };
+  if (deduplicate) throw new UsageError('--deduplicate needs a place for durations. Add --format jsonl or parquet.');
+  return { format: format ?? (wantsUnits ? 'km' : 'npy') };
+}
+
+const ORIGIN_FORMAT = { name: 'extract', version: 1 };
+/** Beside shards. It has no ending, so that `datasets` does not take it for data. */
+const ORIGIN_COPY = 'ORIGIN';
+
+interface Origin {
+  /** For people: paths may change between calls. */
+  description: string;
+  /** All that decides the values. */
+  made: Record<string, unknown>;
+  stored: Shape;
+  /** Changes whenever the folder passes to another origin, even back to an earlier one. */
+  id: string;
+}
+
+export class OutputFolder {
+  readonly store: Store;
+  readonly origin: Origin;
+  private readonly originPath: string;
+  private readonly earlier: Origin | undefined;
+
+  constructor(
+    readonly path: string,
+    readonly tap: Tap,
+    shape: Shape,
+    rank: number,
+  ) {
+    this.originPath = join(path, HIDDEN_FOLDER, shape.format === 'npy' ? 'features.json' : 'units.json');
+    const earlier = existsSync(this.originPath) ? readStored<Origin>(this.originPath, ORIGIN_FORMAT) : undefined;
+    const described = { description: tap.description, made: tap.made, stored: shape };
+    const isSame = earlier && differences(earlier, described).length === 0;
+    const id = isSame ? earlier.id : fingerprintOf(JSON.stringify([earlier?.id, tap.made, shape]));
+    this.earlier = earlier;
+    this.origin = { ...described, id };
+    this.store = storeOf(path, this.origin, rank);
+  }
+
+  /**
+   * Refuses a call that would leave outputs of two origins here. One that replaces every file is let through, and
+   * this gives the warning for it.
+   */
+  checkOrigin(recordings: readonly Recording[]): string | undefined {
+    const { path, earlier, origin, store } = this;
+    if (!earlier) {
+      const count = recordings.filter(({ name }) => existsSync(store.fileOf(name) ?? '')).length;
+      return count > 0
+        ? `Replacing ${formatCount(count, 'file')} in ${path}, of whose origin there is no record.`
+        : undefined;
+    }
+    const sameFormat = earlier.stored.format === origin.stored.format;
+    const { written } = sameFormat ? store : storeOf(path, earlier, 0);
+    const others = new Set([...written.values()].filter((entry) => entry.origin !== origin.id).map(({ name }) => name));
+    if (others.size === 0) return undefined;
+    const held = earlier.id === origin.id ? 'outputs that a stopped call was replacing' : earlier.description;
+    for (const { name } of recordings) if (sameFormat && store.fileOf(name)) others.delete(name);
+    if (others.size === 0) return `${path} held ${held}. They are all being replaced.`;
+    const changes = differences(earlier, origin).join(', ');
+    throw new UsageError(
+      `${path} holds ${held}${changes && `, and this call has another ${changes}`}. ` +
+        'They must not be mixed: choose another --output, or remove that folder.',
+    );
+  }
+
+  /** Whether the recording is still to be written. Refuses it if its name is taken here by other audio. */
+  lacks(recording: Recording, digests: Digests): boolean {
+    const entry = this.store.written.get(recording.name);
+    if (!entry) return true;
+    const digest = entry.stamp === recording.stamp ? entry.digest : digests.of(recording);
+    if (digest === entry.digest) return entry.origin !== this.origin.id;
+    // It cannot be read, which decoding will say.
+    if (digest === undefined) return true;
+    const { path, file } = recording.input;
+    if (resolve(file) !== entry.audio) {
+      throw new UsageError(
+        `${entry.file} has the output of ${entry.audio}, and ${path} is other audio with the same name. Choose ` +
+          'another --output, or name a folder that holds both: its subfolders are kept.',
+      );
+    }
+    if (this.store.fileOf(recording.name)) return true;
+    throw new UsageError(
+      `${path} has changed since its units went into ${entry.file}. Remove that file to have its recordings done again.`,
+    );
+  }
+
+  /** On rank 0, once every check is passed. */
+  claim(): void {
+    const copies = isSharded(this.origin.stored.format) ? [join(this.path, ORIGIN_COPY)] : [];
+    // Only a call that writes shards holds the folder's lock.
+    if (copies.length > 0 && existsSync(this.path)) removeLeftovers(this.path, 1);
+    for (const path of [this.originPath, ...copies]) {
+      if (this.origin.id !== this.earlier?.id || !existsSync(path)) writeStored(path, ORIGIN_FORMAT, this.origin);
+    }
+  }
+}
+
+function storeOf(folder: string, origin: Origin, rank: number): Store {
+  const { format, deduplicate } = origin.stored;
+  return isSharded(format)
+    ? new ShardStore(folder, { format, deduplicate, origin }, rank)
+    : new FileStore(folder, format, rank);
+}
+
+/** The names of what differs, such as "layer". */
+function differences(...origins: [Omit<Origin, 'id'>, Omit<Origin, 'id'>]): string[] {
+  const [a, b] = origins.map(({ made, stored }): Record<string, unknown> => ({ ...made, ...stored }));
+  return Object.keys({ ...a, ...b }).filter((key) => JSON.stringify(a[key]) !== JSON.stringify(b[key]));
+}

@@ -1,0 +1,99 @@
+// What `extract` knows of a recording without decoding it: roughly how long it is, and whether it is one seen before.
+import { createHash } from 'node:crypto';
+import { statSync } from 'node:fs';
+import { basename, resolve } from 'node:path';
+import { AudioFile, type AudioPlace, BadAudioError, systemPath } from '../../audio/audio-file.js';
+import { TO_THE_END } from '../../data/sources/source.js';
+import { fingerprintOf } from '../../labels/record.js';
+import { UsageError } from '../../support/errors.js';
+import { SAMPLE_RATE } from '../../support/frames.js';
+import type { AudioInput } from './audio-inputs.js';
+
+/** Of FLAC at 16 kHz. MP3 has about half as many, and WAV two to ten times as many. */
+const BYTES_PER_SECOND = 18_000;
+/** A guess, for a recording in a compressed archive, which tells no size. */
+const PACKED_SECONDS = 10;
+const MAX_NAME_BYTES = 255;
+
+export interface Recording {
+  input: AudioInput;
+  name: string;
+  /** Among the call's recordings. */
+  position: number;
+  /** An estimate. */
+  seconds: number;
+  /** Of its place, size and time of change. While that stays, its content need not be looked at. */
+  stamp: string;
+  /** Why it cannot be written. */
+  problem?: string;
+}
+
+/** A recording that is named twice is done once. Two with one name are refused. `fileOf` is absent for shards. */
+export function recordingsOf(inputs: Iterable<AudioInput>, fileOf?: (name: string) => string): Recording[] {
+  const recordings = new Map<string, Recording>();
+  for (const input of inputs) {
+    // Bytes of a name that are not UTF-8 become U+FFFD, here rather than unseen in the file system.
+    const name = Buffer.from(input.name).toString();
+    const { size = 0, mtimeMs } = statOf(input.file);
+    const stamp = fingerprintOf(JSON.stringify([resolve(input.file), size, mtimeMs, input.member, input.segment]));
+    const other = recordings.get(name);
+    if (other?.stamp === stamp) continue;
+    if (other) {
+      throw new UsageError(
+        `${other.input.path} and ${input.path} would both be written to ${fileOf?.(name) ?? `a row named ${name}`}. ` +
+          'Rename one, or name a folder that holds both: its subfolders are kept.',
+      );
+    }
+    const recording: Recording = { input, name, position: recordings.size, seconds: secondsOf(input, size), stamp };
+    if (fileOf && Buffer.byteLength(basename(fileOf(name))) > MAX_NAME_BYTES) {
+      recording.problem = `its output's name would pass ${MAX_NAME_BYTES} bytes, so it needs a shorter one`;
+    }
+    recordings.set(name, recording);
+  }
+  return [...recordings.values()];
+}
+
+function secondsOf({ segment, member }: AudioInput, fileSize: number): number {
+  if (segment && segment.end !== TO_THE_END) return (segment.end - segment.start) / SAMPLE_RATE;
+  return member?.packed ? PACKED_SECONDS : (member?.range?.length ?? fileSize) / BYTES_PER_SECOND;
+}
+
+/** What cannot be reached is named when it is decoded. */
+function statOf(path: string): { size?: number; mtimeMs?: number } {
+  try {
+    return statSync(systemPath(path));
+  } catch {
+    return {};
+  }
+}
+
+/** Tells recordings by their bytes, so that a corpus may be moved or copied between calls. */
+export class Digests {
+  /** Of bytes that several recordings share, which would else be read again for each. */
+  private readonly shared = new Map<string, string>();
+
+  /** Undefined if the file cannot be read. */
+  of({ input: { file, member, segment } }: Recording): string | undefined {
+    const place = { path: file, range: member?.range };
+    const key = JSON.stringify(place);
+    try {
+      const digest = this.shared.get(key) ?? digestOf(place);
+      if (segment || member?.packed) this.shared.set(key, digest);
+      return fingerprintOf(JSON.stringify([digest, member?.packed, segment]));
+    } catch (error) {
+      if (error instanceof BadAudioError) return undefined;
+      throw error;
+    }
+  }
+}
+
+function digestOf(place: AudioPlace): string {
+  const file = new AudioFile(place);
+  try {
+    const hash = createHash('sha256');
+    for (let start = 0; start < file.size; start += 1 << 20) hash.update(file.bytes(start, 1 << 20));
+    return hash.digest('hex');
+  } finally {
+    file.close();
+  }
+}

@@ -1,0 +1,144 @@
+// A model that gives features or units for a batch of waveforms, at several layers in one pass.
+import { firstLayers } from '../../checkpoints/first-layers.js';
+import { loadModel } from '../../checkpoints/load.js';
+import { openModel } from '../../checkpoints/open.js';
+import type { StoredModel } from '../../checkpoints/stored-model.js';
+import type { Engine } from '../../engine/engine.js';
+import type { Tensor } from '../../engine/layers.js';
+import { bestClasses } from '../../model/greedy.js';
+import type { Hubert } from '../../model/hubert.js';
+import type { Instance } from '../../model/weights.js';
+import { PretrainError, UsageError } from '../../support/errors.js';
+import type { Monitor } from '../../support/events.js';
+import { frameCount } from '../../support/frames.js';
+import { chooseTargets, describeTarget, identityOf, type Target, type TargetOptions } from './extract-target.js';
+import { isOnnxFile, type ModelOptions, openOnnxExtractor } from './onnx-model.js';
+
+/** Features [T, width], or units [T]. */
+export type Values = Float32Array | Int32Array;
+
+/** One of the things that an extractor gives. */
+export interface Tap {
+  layer?: number;
+  /** The values for each frame. */
+  width: number;
+  /** As in "layer 6 from exp". */
+  description: string;
+  /** All that decides the values. */
+  made: Record<string, unknown>;
+}
+
+export interface Extractor {
+  readonly taps: readonly Tap[];
+  /** Waveforms of one frame to one window → for each tap, the values of each waveform. */
+  compute(waveforms: readonly Float32Array[]): Promise<Values[][]>;
+  close(): Promise<void>;
+}
+
+export async function openExtractor(
+  options: ModelOptions & TargetOptions,
+  engine: Engine,
+  monitor: Monitor,
+): Promise<Extractor> {
+  if (isOnnxFile(options.checkpoint)) return onnxExtractor(options);
+  const model = await openModel(options.checkpoint, { ...options, withoutCtcHead: true }, monitor);
+  try {
+    return engineExtractor(engine, model, await chooseTargets(model, options, monitor));
+  } catch (error) {
+    model.close();
+    throw error;
+  }
+}
+
+/** Takes over `stored`. Only the layers needed are loaded, and only once there is something to compute. */
+export function engineExtractor(engine: Engine, stored: StoredModel, targets: readonly Target[]): Extractor {
+  const deepest = targets.some(({ layer }) => layer === undefined)
+    ? undefined
+    : Math.max(...targets.map(({ layer = 0 }) => layer));
+  let instance: Instance<Hubert> | undefined;
+  return {
+    taps: targets.map((target) => ({
+      layer: target.layer,
+      width: target.kind === 'features' ? stored.encoder.width : 1,
+      description: `${describeTarget(target)} from ${stored.source}`,
+      made: { ...identityOf(stored, target), precision: engine.info.precision },
+    })),
+    async compute(waveforms): Promise<Values[][]> {
+      instance ??= loadModel(engine, firstLayers(stored, deepest));
+      const { model } = instance;
+      const lengths = waveforms.map(({ length }) => length);
+      const longest = Math.max(...lengths);
+      const padded = new Float32Array(waveforms.length * longest);
+      for (const [row, waveform] of waveforms.entries()) padded.set(waveform, row * longest);
+
+      const results: Values[][] = [];
+      const onLayer = (layer: number | undefined, features: Tensor): void => {
+        for (const [i, target] of targets.entries()) {
+          if (target.layer !== layer) continue;
+          const [values, checked] = engine.scope(() => valuesOf(engine, model, target, features));
+          if (!unpadded(checked, lengths).every(allFinite)) {
+            throw new PretrainError(`${stored.source} gives NaN or infinite features. Use an earlier checkpoint.`);
+          }
+          results[i] = unpadded(values, lengths);
+        }
+      };
+      engine.scope(() => {
+        const batch = engine.upload(padded, [waveforms.length, longest]);
+        const options = { layer: deepest, onLayer };
+        onLayer(undefined, model.encoder.forward(engine, batch, engine.lengths(lengths, longest), options));
+      });
+      return results;
+    },
+    async close(): Promise<void> {
+      instance?.parameters.dispose();
+      stored.close();
+    },
+  };
+}
+
+/** Of features [B, T, D]: a target's values, and numbers that are finite if those can be trusted. Both [B, T, …]. */
+function valuesOf(engine: Engine, model: Hubert, target: Target, features: Tensor): [Values, Float32Array] {
+  if (target.kind === 'features') {
+    const values = engine.read(features);
+    return [values, values];
+  }
+  if (target.kind === 'predicted') {
+    const every = Int32Array.from({ length: features.shape[0] * features.shape[1] }, (_, frame) => frame);
+    const logits = engine.read(model.logits(engine, engine.selectFrames(features, every)));
+    return [bestClasses(logits, target.classes), logits];
+  }
+  const { centroids, classes, dim } = target.codebook;
+  const { indices, squaredDistances } = engine.nearest(features, engine.upload(centroids, [classes, dim]));
+  return [indices, squaredDistances];
+}
+
+/** [B, T, …] → each row's own frames, by its length in samples. */
+function unpadded(values: Values, lengths: readonly number[]): Values[] {
+  const rowSize = values.length / lengths.length;
+  const width = rowSize / frameCount(Math.max(...lengths));
+  return lengths.map((length, row) => values.subarray(row * rowSize, row * rowSize + frameCount(length) * width));
+}
+
+function allFinite(values: Values): boolean {
+  let sum = 0;
+  for (let i = 0; i < values.length; i++) sum += values[i];
+  return Number.isFinite(sum);
+}
+
+/** Each waveform goes alone: the file may take no mask, and int8's scales would be shared among the rows. */
+async function onnxExtractor({ layerIndex, ...options }: ModelOptions & TargetOptions): Promise<Extractor> {
+  if (typeof layerIndex !== 'number' && layerIndex !== undefined) {
+    throw new UsageError(`${options.checkpoint} gives one layer. For several, name the checkpoint that it came from.`);
+  }
+  const model = await openOnnxExtractor({ ...options, layerIndex });
+  const description = `${model.description} from ${model.source}`;
+  return {
+    taps: [{ width: model.width ?? 1, description, made: { model: model.identity } }],
+    async compute(waveforms): Promise<Values[][]> {
+      const rows: Values[] = [];
+      for (const waveform of waveforms) rows.push(await model.compute(waveform));
+      return [rows];
+    },
+    close: () => model.close(),
+  };
+}
