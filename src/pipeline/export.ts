@@ -14,7 +14,7 @@ import { checkExportOptions, type ExportOptions, type ExportResult } from '../ex
 import { staged } from '../export/staging.js';
 import { torchaudioBuilder, writeTorchaudio } from '../export/torchaudio.js';
 import { externalDataPath } from '../formats/onnx-file.js';
-import { readCodebookFor } from '../labels/layer-codebook.js';
+import { openCodebookFor } from '../labels/layer-codebook.js';
 import { headOf } from '../model/heads/index.js';
 import { MissingRuntimeError } from '../runtime/onnxruntime.js';
 import { UsageError } from '../support/errors.js';
@@ -30,7 +30,7 @@ export async function exportModel(options: ExportOptions, context: Context): Pro
   const opened = await openModel(options.checkpoint, options, context);
   try {
     refuseUnfitFormats([format], opened.encoder);
-    const { model, onnx } = partToExport(opened, options, context);
+    const { model, onnx } = await partToExport(opened, options, context);
     context.report({ type: 'note', message: `Exporting ${model.source}` });
 
     let difference: number | undefined;
@@ -50,14 +50,15 @@ export async function exportModel(options: ExportOptions, context: Context): Pro
   }
 }
 
-function partToExport(
+async function partToExport(
   whole: StoredModel,
   { head, layers, layerIndex, codebook: codebookPath, mask, quantize }: ExportOptions,
   monitor: Monitor,
-): { model: StoredModel; onnx: OnnxOptions } {
+): Promise<{ model: StoredModel; onnx: OnnxOptions }> {
   checkLayer(whole, layerIndex);
   const model = firstLayers(head === false || layerIndex !== undefined ? withoutHead(whole) : whole, layers);
-  const codebook = codebookPath === undefined ? undefined : readCodebookFor(whole, codebookPath);
+  const codebook = codebookPath === undefined ? undefined : await openCodebookFor(whole, codebookPath, layerIndex);
+  if (codebook?.assumption) monitor.report({ type: 'note', message: codebook.assumption });
   if (codebook && codebook.layer > model.encoder.layers) {
     throw new UsageError(`${codebookPath} quantises layer ${codebook.layer}, and --layers is ${layers}. Keep more.`);
   }
