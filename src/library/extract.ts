@@ -9,7 +9,7 @@ import { HIDDEN_FOLDER } from '../pipeline/inference/extract-store.js';
 import { engineOptionsFor } from '../pipeline/inference/onnx-model.js';
 import { type Control, compute } from '../pipeline/process/compute.js';
 import { launch } from '../pipeline/process/launch.js';
-import { placeRanks } from '../pipeline/process/placement.js';
+import { type LocalRanks, placeRanks } from '../pipeline/process/placement.js';
 import { MACHINE_SETTINGS } from '../settings/common.js';
 import { type Values, withDefaults } from '../settings/table.js';
 import * as is from '../settings/values.js';
@@ -52,18 +52,22 @@ export async function extract(
   checkCall('extract', options, KINDS, 'checkpoint', 'audio', 'output');
   const { format } = shapeOf(options);
   const stage = ['pipeline/inference/extract', 'extractFeatures'] as const;
+  const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
+  const machine = withDefaults({ ...MACHINE_SETTINGS, ...SCALE_SETTINGS }, given);
+  // Any fault in the placement is for `launch` to report.
+  const { size = 1, launcher } = await placeRanks(machine).catch((): Partial<LocalRanks> => ({}));
   // Unasked, a launcher's tasks are not joined: each may have been given files of its own, or only one may call.
   if ([options.format, options.gpus, options.ranks, options.numNodes].every((option) => option === undefined)) {
+    const message = `Each task of ${launcher} does all the audio that it is given. To share it, add --format ${format}.`;
+    if (size > 1) control.onProgress?.({ type: 'note', message });
     return withPipesSaved(options.audio, (audio) =>
       compute(...stage, engineOptionsFor({ ...options, audio }), control),
     );
   }
 
-  const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
-  const machine = withDefaults({ ...MACHINE_SETTINGS, ...SCALE_SETTINGS }, given);
   // Ranks meet through libtorch, even when ONNX Runtime computes.
   const { engine } = engineOptionsFor({ ...options, device: options.gpus ? 'cuda' : options.device });
-  const alone = engine && (await placeRanks(machine)).size === 1 ? { engine } : {};
+  const alone = engine && size === 1 ? { engine } : {};
   const lock = isSharded(format) ? { folder: join(options.output, HIDDEN_FOLDER), flag: '--output' } : undefined;
   const existed = existsSync(options.output);
   try {

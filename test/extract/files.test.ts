@@ -3,14 +3,17 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { writeWav } from '../../src/audio/wav-writer.js';
+import { openOwnModel } from '../../src/checkpoints/own.js';
+import { SINGLE_RANK } from '../../src/engine/ranks.js';
 import { planWindows } from '../../src/model/windows.js';
+import { exportModel } from '../../src/pipeline/export.js';
 import { StoppedError } from '../../src/support/errors.js';
 import { temporaryName } from '../../src/support/files.js';
 import { layout } from '../../src/support/layout.js';
 import { packagePath } from '../../src/support/package.js';
 import { ENGINES } from '../support/engines.js';
-import { expectClose, referencePython, scratch } from '../support/helpers.js';
-import { POST_NORM, runOn, sound, writeFrameCodebook, writeRandomModel } from '../support/models.js';
+import { expectClose, recorder, referencePython, scratch } from '../support/helpers.js';
+import { POST_NORM, PRE_NORM_CTC, runOn, sound, writeFrameCodebook, writeRandomModel } from '../support/models.js';
 import {
   engine,
   exp,
@@ -116,6 +119,8 @@ test('several layers come from one pass, each in a folder that a call for that l
   for (const layer of [0, 1, 2, 3]) {
     expectClose(readNpy(join(output, `layer-${layer}/a.npy`)), runOn(engine, stored, clips.a, layer).features);
   }
+  const other = { checkpoint: writeRandomModel(scratch(), POST_NORM, 2), layerIndex: [1, 2], output };
+  await expect(extract(other)).rejects.toThrow(/layer-0 holds .* has another model/);
   const again = await extract({ layerIndex: 2, output: join(output, 'layer-2') });
   expect(again.said).toMatch(/Wrote 3 files .* 1 had been written before/);
 
@@ -197,4 +202,26 @@ test('the command writes the good files, names the bad one, and exits with 1', (
   const { status, stdout, stderr } = spawnSync(packagePath('bin/hubert-pretrain.js'), args, { encoding: 'utf8' });
   expect([status, stdout]).toEqual([1, `${join(output, 'a.npy')}\n`]);
   expect(stderr).toMatch(/Cannot use \S+notes\.txt.*1 file could not be read/s);
+});
+
+test('an ONNX file gives the features and the units of its checkpoint', async () => {
+  const [checkpoint, codebook] = [join(scratch(), 'model.onnx'), writeFrameCodebook(engine, stored, clips.a, 2)];
+  const options = { checkpoint: exp, format: 'onnx', output: checkpoint, layerIndex: 2, codebook };
+  await exportModel(options, { ...recorder(), engine, ranks: SINGLE_RANK });
+  const { output } = await extract({ checkpoint });
+  expectClose(readNpy(join(output, 'deep/a.npy')), runOn(engine, stored, clips['deep/a'], 2).features);
+  await extract({ checkpoint, output, units: true });
+  expect(fs.readFileSync(join(output, 'a.km'), 'utf8')).toBe(`${[...Array(15).keys()].join(' ')}\n`);
+  await expect(extract({ checkpoint, layerIndex: 'all' })).rejects.toThrow(/gives one layer/);
+});
+
+test.each([
+  ['convolutions, normalised', PRE_NORM_CTC.encoder],
+  ['log-mel', { ...POST_NORM.encoder, frontEnd: 'mel' }],
+])('in a padded batch each recording has the features that it has alone, with %s', async (_, encoder) => {
+  const checkpoint = writeRandomModel(scratch(), { encoder });
+  const { output } = await extract({ checkpoint, limits: { paddingSeconds: 1 } });
+  for (const name of ['a', 'b.v2', 'deep/a']) {
+    expectClose(readNpy(join(output, `${name}.npy`)), runOn(engine, openOwnModel(checkpoint), clips[name]).features);
+  }
 });

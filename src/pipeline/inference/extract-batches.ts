@@ -40,9 +40,14 @@ interface Clip extends Pick<AudioSource, 'samples' | 'read' | 'remark'> {
 export async function writeRounds(rounds: readonly Recording[][][], work: Work, context: Context): Promise<Tally> {
   const writer = new BatchWriter(work, context);
   const pool = new DecodePool(work.workers ?? (context.engine.info.device === 'cuda' ? 4 : 1));
+  const requestsOf = (group: readonly Recording[]): InputRequest[] => {
+    // Before decoding, so that a file which is still growing is not recorded as it is later.
+    for (const recording of group) work.digests.of(recording);
+    return group.filter(mayBeShort).map(({ input }) => ({ input, limit: MAX_WINDOW_SAMPLES + 1 }));
+  };
   try {
     for (const [round, groups] of rounds.entries()) {
-      for await (const [group, decoded] of pool.decodeAhead(groups, (group) => group.filter(mayBeShort).map(request))) {
+      for await (const [group, decoded] of pool.decodeAhead(groups, requestsOf)) {
         await writer.writeGroup(group, decoded, round);
       }
       await context.ranks.barrier();
@@ -59,10 +64,6 @@ export async function writeRounds(rounds: readonly Recording[][][], work: Work, 
 function mayBeShort({ seconds, problem }: Recording): boolean {
   // The estimate is ten times too high for a WAV file at 48 kHz in stereo.
   return !problem && seconds * SAMPLE_RATE < 10 * MAX_WINDOW_SAMPLES;
-}
-
-function request({ input }: Recording): InputRequest {
-  return { input, limit: MAX_WINDOW_SAMPLES + 1 };
 }
 
 /** Undefined unless `start` is the whole recording. Throws what a thread met. */
@@ -127,7 +128,7 @@ class BatchWriter {
           drafts.push({ tap, row, draft: folder.store.begin(recording.name, frameCount(samples), folder.tap.width) });
         }
       }
-      for (const [w, _] of windows[0].entries()) {
+      for (const w of windows[0].keys()) {
         this.progress(this.done + w / windows[0].length);
         await stopIfAsked(this.context);
         const waveforms = clips.map((clip, row) => clip.read(windows[row][w].offset, windows[row][w].samples));
@@ -137,9 +138,8 @@ class BatchWriter {
           draft.write(values[tap][row].subarray(keepFrom * width, keepTo * width));
         }
       }
-      const audio = clips.map(({ recording }) => {
-        const { name, stamp, input } = recording;
-        return { name, audio: resolve(input.file), stamp, digest: digests.of(recording) ?? '' };
+      const audio = clips.map(({ recording: { name, input, stamp, digest = '' } }) => {
+        return { name, audio: resolve(input.file), stamp, digest };
       });
       for (const [i, { store, origin }] of folders.entries()) {
         const finished = drafts

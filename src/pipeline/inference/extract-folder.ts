@@ -10,7 +10,7 @@ import { readStored, writeStored } from '../../support/stored-json.js';
 import { FILE_FORMATS, type FileFormat, FileStore } from './extract-files.js';
 import type { Digests, Recording } from './extract-recording.js';
 import { ShardStore } from './extract-shards.js';
-import { HIDDEN_FOLDER, type Store } from './extract-store.js';
+import { HIDDEN_FOLDER, namesIn, type Store } from './extract-store.js';
 import type { TargetOptions } from './extract-target.js';
 import type { Tap } from './extractor.js';
 
@@ -52,7 +52,6 @@ interface Origin {
 export class OutputFolder {
   readonly store: Store;
   readonly origin: Origin;
-  private readonly originPath: string;
   private readonly earlier: Origin | undefined;
 
   constructor(
@@ -61,8 +60,7 @@ export class OutputFolder {
     shape: Shape,
     rank: number,
   ) {
-    this.originPath = join(path, HIDDEN_FOLDER, shape.format === 'npy' ? 'features.json' : 'units.json');
-    const earlier = existsSync(this.originPath) ? readStored<Origin>(this.originPath, ORIGIN_FORMAT) : undefined;
+    const earlier = readOrigin(path, shape);
     const described = { description: tap.description, made: tap.made, stored: shape };
     const isSame = earlier && differences(earlier, described).length === 0;
     const id = isSame ? earlier.id : fingerprintOf(JSON.stringify([earlier?.id, tap.made, shape]));
@@ -90,11 +88,7 @@ export class OutputFolder {
     const held = earlier.id === origin.id ? 'outputs that a stopped call was replacing' : earlier.description;
     for (const { name } of recordings) if (sameFormat && store.fileOf(name)) others.delete(name);
     if (others.size === 0) return `${path} held ${held}. They are all being replaced.`;
-    const changes = differences(earlier, origin).join(', ');
-    throw new UsageError(
-      `${path} holds ${held}${changes && `, and this call has another ${changes}`}. ` +
-        'They must not be mixed: choose another --output, or remove that folder.',
-    );
+    throw mixing(path, held, differences(earlier, origin).join(', '));
   }
 
   /** Whether the recording is still to be written. Refuses it if its name is taken here by other audio. */
@@ -109,7 +103,7 @@ export class OutputFolder {
     if (resolve(file) !== entry.audio) {
       throw new UsageError(
         `${entry.file} has the output of ${entry.audio}, and ${path} is other audio with the same name. Choose ` +
-          'another --output, or name a folder that holds both: its subfolders are kept.',
+          'another --output, remove that output, or name a folder that holds both: its subfolders are kept.',
       );
     }
     if (this.store.fileOf(recording.name)) return true;
@@ -123,10 +117,37 @@ export class OutputFolder {
     const copies = isSharded(this.origin.stored.format) ? [join(this.path, ORIGIN_COPY)] : [];
     // Only a call that writes shards holds the folder's lock.
     if (copies.length > 0 && existsSync(this.path)) removeLeftovers(this.path, 1);
-    for (const path of [this.originPath, ...copies]) {
+    for (const path of [originPath(this.path, this.origin.stored), ...copies]) {
       if (this.origin.id !== this.earlier?.id || !existsSync(path)) writeStored(path, ORIGIN_FORMAT, this.origin);
     }
   }
+}
+
+/** The other layer-N folders beside those of this call must be of its model. */
+export function refuseOtherModels(output: string, folders: readonly OutputFolder[]): void {
+  const [{ origin }] = folders;
+  for (const name of namesIn(output).filter((name) => /^layer-\d+$/.test(name))) {
+    const path = join(output, name);
+    const other = folders.some((folder) => folder.path === path) ? undefined : readOrigin(path, origin.stored);
+    if (other && other.made.model !== origin.made.model) throw mixing(path, other.description, 'model');
+  }
+}
+
+function mixing(path: string, held: string, changes: string): UsageError {
+  return new UsageError(
+    `${path} holds ${held}${changes && `, and this call has another ${changes}`}. ` +
+      'They must not be mixed: choose another --output, or remove that folder.',
+  );
+}
+
+/** Features and units have a record each, and may share a folder. */
+function originPath(folder: string, { format }: Shape): string {
+  return join(folder, HIDDEN_FOLDER, format === 'npy' ? 'features.json' : 'units.json');
+}
+
+function readOrigin(folder: string, shape: Shape): Origin | undefined {
+  const path = originPath(folder, shape);
+  return existsSync(path) ? readStored<Origin>(path, ORIGIN_FORMAT) : undefined;
 }
 
 function storeOf(folder: string, origin: Origin, rank: number): Store {

@@ -24,6 +24,8 @@ export interface Recording {
   seconds: number;
   /** Of its place, size and time of change. While that stays, its content need not be looked at. */
   stamp: string;
+  /** Of its bytes, once `Digests` has read them. */
+  digest?: string;
   /** Why it cannot be written. */
   problem?: string;
 }
@@ -73,13 +75,16 @@ export class Digests {
   private readonly shared = new Map<string, string>();
 
   /** Undefined if the file cannot be read. */
-  of({ input: { file, member, segment } }: Recording): string | undefined {
+  of(recording: Recording): string | undefined {
+    if (recording.digest) return recording.digest;
+    const { file, member, segment } = recording.input;
     const place = { path: file, range: member?.range };
     const key = JSON.stringify(place);
     try {
       const digest = this.shared.get(key) ?? digestOf(place);
       if (segment || member?.packed) this.shared.set(key, digest);
-      return fingerprintOf(JSON.stringify([digest, member?.packed, segment]));
+      recording.digest = fingerprintOf(JSON.stringify([digest, member?.packed, segment]));
+      return recording.digest;
     } catch (error) {
       if (error instanceof BadAudioError) return undefined;
       throw error;

@@ -13,7 +13,7 @@ import { refuseOverwrites } from '../../support/outputs.js';
 import { listAudioInputs } from './audio-inputs.js';
 import { type Tally, writeRounds } from './extract-batches.js';
 import type { FileFormat } from './extract-files.js';
-import { isSharded, OutputFolder, shapeOf } from './extract-folder.js';
+import { isSharded, OutputFolder, refuseOtherModels, shapeOf } from './extract-folder.js';
 import { type Limits, limitsFor, planRounds } from './extract-plan.js';
 import { Digests, type Recording, recordingsOf } from './extract-recording.js';
 import { hasSeveralLayers, type TargetOptions } from './extract-target.js';
@@ -60,6 +60,7 @@ export async function extractFeatures(options: StageOptions, context: Context): 
       const path = hasSeveralLayers(options) ? join(options.output, `layer-${tap.layer}`) : options.output;
       return new OutputFolder(path, tap, shape, ranks.rank);
     });
+    if (hasSeveralLayers(options)) refuseOtherModels(options.output, folders);
     const limits = { ...limitsFor(engine.info.device, options.secondsPerPiece), ...options.limits };
     const digests = new Digests();
     const rounds = await prepare({ options, recordings, folders, limits, digests }, context);
@@ -96,7 +97,7 @@ async function prepare(
   const warnings = folders.flatMap((folder) => folder.checkOrigin(recordings) ?? []);
   const whole = planRounds(recordings, limits);
   const plan = whole.flat().map((group) => fingerprintOf(group.map(({ name }) => name).join('\n')));
-  if (new Set(await fromAll(ranks, fingerprintOf(...plan, ...folders.map(({ origin }) => origin.id)))).size > 1) {
+  if (new Set(await fromAll(ranks, fingerprintOf(`${plan} ${folders.map(({ origin }) => origin.id)}`))).size > 1) {
     throw new UsageError(
       'The ranks see different audio, models or outputs. Give all the same flags, on a shared disk.',
     );
