@@ -17,6 +17,7 @@ import {
   smallCorpus,
   start,
   steps,
+  storedJson,
   succeed,
   until,
   untilUpdate,
@@ -145,6 +146,10 @@ test('a damaged newest checkpoint is set aside, and the one before gives the sam
     (folder) => fs.truncateSync(join(folder, 'model.safetensors'), 1000),
     (folder) => fs.writeFileSync(join(folder, 'model.safetensors'), Buffer.from(whole).fill(7, 2e6, 2e6 + 1)),
     (folder) => fs.writeFileSync(join(folder, 'state.json'), ''),
+    (folder) => {
+      const state = storedJson(join(folder, 'state.json'));
+      fs.writeFileSync(join(folder, 'state.json'), JSON.stringify({ ...state, cursor: { epoch: 9, index: 0 } }));
+    },
   ];
   for (const damage of damages) {
     damage(lastCheckpoint(exp));

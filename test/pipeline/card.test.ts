@@ -1,14 +1,20 @@
 // What a run does for a GPU, on the CPU with a card's name and memory.
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterEach, expect, test, vi } from 'vitest';
+import { forecastRows } from '../../src/cli/forecast.js';
 import { SINGLE_RANK } from '../../src/engine/ranks.js';
 import { MODEL_SIZES } from '../../src/model/config.js';
+import { runFinetuning } from '../../src/pipeline/finetune/stage.js';
 import { chain } from '../../src/pipeline/pretrain/chain.js';
 import { callOf } from '../../src/pipeline/pretrain/plan.js';
+import { FINETUNE_SETTINGS } from '../../src/settings/finetune.js';
 import { PRETRAIN_SETTINGS } from '../../src/settings/pretrain.js';
 import { readRequest } from '../../src/settings/request.js';
 import { forwardFlops } from '../../src/train/capacity.js';
 import { MaskedPrediction } from '../../src/train/tasks/masked-prediction.js';
 import { Totals } from '../../src/train/totals.js';
+import { sungCorpus } from '../finetune/support.js';
 import { testEngine } from '../support/engines.js';
 import { recorder, scratch } from '../support/helpers.js';
 import { records, smallCorpus } from '../support/runs.js';
@@ -53,4 +59,28 @@ test("a run logs its share of the card's peak", async () => {
     expect((peak_share * 312e12) / (3 * (extractor + transformer) * audio_per_second)).toBeCloseTo(1, 3);
   }
   expect(events.some(({ status }) => /audio s\/s, [\d.]+% of peak$/.test(status))).toBe(true);
+});
+
+/** Beside what is reserved and the weights, it has room for 1.5 s of tiny in float32. */
+const SMALL_CARD = { name: 'small', memoryBytes: (2e9 + 22 * 0.72e6 + 1.5 * 4.6e6) / 0.9 };
+
+test("pieces are as large as the card's memory allows, unless their size is given", async () => {
+  const pieces = vi.spyOn(MaskedPrediction.prototype, 'pieces');
+  await train({ maxUpdates: 1 }, SMALL_CARD);
+  await train({ maxUpdates: 1, secondsPerPiece: 2 }, SMALL_CARD);
+  expect(pieces.mock.results.map(({ value }) => value.length)).toEqual([2, 2, 1, 1]);
+});
+
+test('a dry run of fine-tuning names the batch that fills the card, and stores no run', async () => {
+  const expDir = scratch();
+  const { train, valid } = sungCorpus(2);
+  const options = { expDir, train, valid, checkpoint: null, modelName: 'tiny', secondsPerBatch: 1.5, dryRun: true };
+  const context = { ...recorder(), card: SMALL_CARD, ranks: SINGLE_RANK, engine: await testEngine() };
+  const request = readRequest(FINETUNE_SETTINGS, options, 'finetune');
+  const { forecast } = await runFinetuning({ request, command: [] }, context);
+  expect(forecastRows('Fine-tuning', forecast)).toContainEqual([
+    '  Batch',
+    expect.stringContaining('--seconds-per-batch 1 '),
+  ]);
+  expect(['config.json', 'checkpoints'].some((name) => existsSync(join(expDir, 'finetune', name)))).toBe(false);
 });

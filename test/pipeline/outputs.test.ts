@@ -101,6 +101,21 @@ test('a read-only disk is called so', async (context) => {
   );
 });
 
+test('results that stdout takes only in part fail the command, and a reader that leaves does not', async () => {
+  const inShell = (script) => run(['--help'], { command: ['bash', '-c', script, join(scratch(), 'out'), ...CLI] });
+  expectRefusal(await inShell('"$@" >/dev/full'), 1, 'standard output: the disk is full');
+  expectRefusal(await inShell('ulimit -f 1; "$@" >"$0"'), 1, 'standard output: the file is larger');
+  expect(await inShell('set -o pipefail; "$@" | true')).toMatchObject({ status: 0, stderr: '' });
+});
+
+test('the command line refuses a setting given twice', async () => {
+  expectRefusal(
+    await run(['--seed', '1', '--seed', '2'], { cwd: scratch() }),
+    2,
+    '--seed 1 and --seed 2 are both given',
+  );
+});
+
 test('a flag given twice is refused if a value would be lost', () => {
   const parse = (words) => () => {
     const command = new Command()
