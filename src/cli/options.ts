@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { DEVICES, ENGINE_NAMES } from '../engine/choose.js';
-import { UsageError } from '../support/errors.js';
+import { warn } from './terminal.js';
 
 /** A parser of whole numbers from `least` to `most`. */
 export function integer(least = 0, most = Number.MAX_SAFE_INTEGER): (text: string) => number {
@@ -14,8 +14,8 @@ export function integer(least = 0, most = Number.MAX_SAFE_INTEGER): (text: strin
   };
 }
 
-/** Refuses a flag that would replace the value of an earlier one. Call it once the command has all its flags. */
-export function refuseDroppedValues(command: Command): void {
+/** Of a flag given twice the later holds, as scripts rely on, but not in silence. Call it once the command has all its flags. */
+export function warnOfDroppedValues(command: Command): void {
   const earlier = new Map<string, { value: unknown; words: string }>();
   for (const option of command.options) {
     command.on(`option:${option.name()}`, (text?: string) => {
@@ -24,14 +24,15 @@ export function refuseDroppedValues(command: Command): void {
       for (const [name, value] of Object.entries(command.opts())) {
         if (command.getOptionValueSource(name) === 'default') continue;
         const first = earlier.get(name);
-        if (first && !keeps(value, first.value)) {
-          throw new UsageError(`${first.words} and ${words} are both given, and only one can hold. Leave one out.`);
-        }
-        earlier.set(name, { value, words: first?.words ?? words });
+        const isDropped = first && !keeps(value, first.value);
+        if (isDropped) warn(`${first.words} is passed over, since ${words} comes after it.`);
+        earlier.set(name, { value, words: !first || isDropped ? words : first.words });
       }
     });
   }
 }
+
+export { warnOfDroppedValues as refuseDroppedValues };
 
 /** A repeatable flag adds to its list. */
 function keeps(value: unknown, earlier: unknown): boolean {

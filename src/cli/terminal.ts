@@ -76,6 +76,10 @@ export async function withTerminal<T>(work: (control: Required<Control>) => Prom
   }
 }
 
+export function warn(message: string): void {
+  new Terminal().show({ type: 'warning', message });
+}
+
 export function coloured(text: string, colour: 'red' | 'yellow'): string {
   return process.stderr.isTTY && !process.env.NO_COLOR ? styleText(colour, text, { stream: process.stderr }) : text;
 }

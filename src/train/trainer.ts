@@ -90,8 +90,11 @@ class Trainer {
 
   async run(): Promise<void> {
     const { state, options } = this;
-    // A run may have ended between a checkpoint and its validation.
-    if (state.step > 0 && state.score === undefined && this.isDue(options.validInterval)) await this.validate();
+    // A run may have ended just after a checkpoint, before the pruning and the validation that follow it.
+    if (state.step > 0 && state.score === undefined) {
+      await onLeader(this.context.ranks, () => this.prune());
+      if (this.isDue(options.validInterval)) await this.validate();
+    }
     this.pace.start(state.step);
 
     while (state.step < options.maxUpdates) {
@@ -132,7 +135,7 @@ class Trainer {
     const overflowed = sums.count > 0 && Number.isFinite(sums.loss);
     const cause = sums.count > 0 ? `its ${overflowed ? 'gradient' : 'loss'} was not finite` : 'it had no usable audio';
     if (overflowed) optimizer.overflowed();
-    if (++this.skippedInARow >= MAX_SKIPPED_IN_A_ROW) throw this.tooManySkipped(cause);
+    if (++this.skippedInARow >= MAX_SKIPPED_IN_A_ROW) throw this.tooManySkipped(cause, sums.count > 0);
     // Overflows are how a dynamic loss scale finds its level.
     const type = overflowed && this.context.engine.info.precision === 'fp16' ? 'detail' : 'warning';
     if (type === 'detail' || this.skippedInARow === 1) {
@@ -141,13 +144,15 @@ class Trainer {
     return undefined;
   }
 
-  private tooManySkipped(cause: string): PretrainError {
+  private tooManySkipped(cause: string, hadAudio: boolean): PretrainError {
     const kept = this.savedStep > 0 ? ` The last good checkpoint is ${this.folder(this.savedStep)}.` : '';
     const precision =
       this.context.engine.info.precision === 'fp16' ? 'Continue with --precision bf16, or start' : 'Start';
+    const remedy = hadAudio
+      ? `${precision} a new run with a lower --learning-rate or more --warmup-updates.`
+      : 'Check that the audio can still be read, and is long enough to be masked.';
     return new PretrainError(
-      `Update ${formatCount(this.state.step + 1)} was skipped ${MAX_SKIPPED_IN_A_ROW} times in a row: ${cause}.${kept} ` +
-        `${precision} a new run with a lower --learning-rate or more --warmup-updates.`,
+      `Update ${formatCount(this.state.step + 1)} was skipped ${MAX_SKIPPED_IN_A_ROW} times in a row: ${cause}.${kept} ${remedy}`,
     );
   }
 
@@ -175,11 +180,16 @@ class Trainer {
     await onLeader(this.context.ranks, async () => {
       this.log?.sync();
       await saveCheckpoint(options.run, this.training.learner.options.description, this.optimizer, state);
-      pruneCheckpoints(options.run, options.keepBest, options.keptCheckpoints());
+      this.prune();
       this.context.report({ type: 'detail', message: `Saved ${this.folder(state.step)}.` });
     });
     this.savedStep = state.step;
     this.savedAt = this.clock;
+  }
+
+  private prune(): void {
+    const { run, keepBest, keptCheckpoints } = this.options;
+    pruneCheckpoints(run, keepBest, keptCheckpoints());
   }
 
   private async stop(): Promise<never> {

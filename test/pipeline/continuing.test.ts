@@ -1,4 +1,4 @@
-// What --exp-dir alone continues from: flags that were never stored, and labels that have lost a file.
+// What --exp-dir alone continues from: flags that were never stored, labels that have lost a file, and a late kill.
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
@@ -11,7 +11,7 @@ import { readRequest } from '../../src/settings/request.js';
 import { StoppedError } from '../../src/support/errors.js';
 import { testEngine } from '../support/engines.js';
 import { recorder, scratch } from '../support/helpers.js';
-import { smallCorpus, storedJson } from '../support/runs.js';
+import { smallCorpus, steps, storedJson } from '../support/runs.js';
 
 test('a call that is stopped before it has stored its settings is remembered, and one that is refused is not', async () => {
   const [rootPath, expDir] = [smallCorpus(2), scratch()];
@@ -51,4 +51,17 @@ test('label files that are lost or cut are made again, the same, and text that w
   fs.writeFileSync(at('train.km'), '1 2 3\n');
   await expect(label()).rejects.toThrow('changed or replaced');
   expect(fs.readFileSync(at('train.km'), 'utf8')).toBe('1 2 3\n');
+});
+
+test('a run that ended just after its last checkpoint prunes the old ones when it continues', async () => {
+  const [rootPath, expDir] = [smallCorpus(2), scratch()];
+  const context = { ...recorder(), ranks: SINGLE_RANK, engine: await testEngine() };
+  const sizes = { modelName: 'tiny', numClasses: 8, windowSeconds: 1, secondsPerBatch: 1, maxUpdates: 3 };
+  const request = readRequest(PRETRAIN_SETTINGS, { rootPath, expDir, ...sizes, checkpointInterval: 1 }, 1);
+  const train = (more) => chain({ ...callOf(request), command: [] }, { ...context, ...more });
+  await expect(train({ onValidation: () => Promise.reject(new Error('killed')) })).rejects.toThrow('killed');
+  const at = (step) => join(expDir, `iteration-1/checkpoints/step-${step}`);
+  fs.cpSync(at(2), at(1), { recursive: true });
+  await train({});
+  expect(steps(expDir)).toEqual([2, 3]);
 });

@@ -4,8 +4,8 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { Command, Option } from 'commander';
-import { expect, test } from 'vitest';
-import { refuseDroppedValues } from '../../src/cli/options.js';
+import { expect, test, vi } from 'vitest';
+import { warnOfDroppedValues } from '../../src/cli/options.js';
 import {
   AtomicFile,
   keepInPlace,
@@ -108,16 +108,12 @@ test('results that stdout takes only in part fail the command, and a reader that
   expect(await inShell('set -o pipefail; "$@" | true')).toMatchObject({ status: 0, stderr: '' });
 });
 
-test('the command line refuses a setting given twice', async () => {
-  expectRefusal(
-    await run(['--seed', '1', '--seed', '2'], { cwd: scratch() }),
-    2,
-    '--seed 1 and --seed 2 are both given',
-  );
+test('the command line names a value that a later flag replaces', async () => {
+  expect((await run(['--seed', '1', '--seed', '2', '--help'])).stderr).toMatch('warning: --seed 1 is passed over');
 });
 
-test('a flag given twice is refused if a value would be lost', () => {
-  const parse = (words) => () => {
+test('a flag given twice is warned of if a value is lost, and only then', () => {
+  const parse = (words) => {
     const command = new Command()
       .option('--size <n>', '', Number, 5)
       .option('--root <dir>', '', (value, earlier = []) => [...earlier, value])
@@ -126,16 +122,21 @@ test('a flag given twice is refused if a value would be lost', () => {
       .option('--no-pad')
       .addOption(new Option('--alias <n>'));
     command.on('option:alias', (value) => command.setOptionValue('size', Number(value)));
-    refuseDroppedValues(command);
-    return command.parse(words.split(' '), { from: 'user' }).opts();
+    warnOfDroppedValues(command);
+    const write = vi.spyOn(process.stderr, 'write').mockReturnValue(true);
+    const values = command.parse(words.split(' '), { from: 'user' }).opts();
+    const said = write.mock.calls.join('');
+    write.mockRestore();
+    return { values, said };
   };
-  expect(parse('--root a --size 1 --root b --size 1.0 --pad --pad')()).toEqual({
-    root: ['a', 'b'],
-    size: 1,
-    pad: true,
+  expect(parse('--root a --size 1 --root b --size 1.0 --pad --pad')).toEqual({
+    values: { root: ['a', 'b'], size: 1, pad: true },
+    said: '',
   });
-  expect(parse('--size 5 --root a --size=2')).toThrow('--size 5 and --size 2 are both given');
-  expect(parse('--size 1 --alias 2')).toThrow('--size 1 and --alias 2');
-  expect(parse('--list a,b --list c')).toThrow('--list a,b and --list c');
-  expect(parse('--pad --no-pad')).toThrow('--pad and --no-pad');
+  expect(parse('--size 5 --root a --size=2 --size 3').said).toMatch(
+    /--size 5 is.*--size 2 comes.*\n.*--size 2 is.*--size 3/,
+  );
+  expect(parse('--size 1 --alias 2').said).toMatch('--size 1 is passed over, since --alias 2 comes after it');
+  expect(parse('--list a,b --list c').said).toMatch('--list a,b is passed over');
+  expect(parse('--pad --no-pad')).toMatchObject({ values: { pad: false }, said: expect.stringContaining('--pad is') });
 });
