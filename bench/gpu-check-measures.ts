@@ -3,11 +3,14 @@ import { DType, type TorchTensor } from '../dist/engine/torch/aten.js';
 import type { TorchEngine } from '../dist/engine/torch/engine.js';
 import { hubertLoss } from '../dist/loss/hubert-loss.js';
 import { CONVOLUTIONS, MODEL_SIZES } from '../dist/model/config.js';
-import { FeatureExtractor } from '../dist/model/feature-extractor.js';
+import { frontEndOf } from '../dist/model/front-ends/index.js';
+import { newUnitHead } from '../dist/model/heads/index.js';
+import { Hubert } from '../dist/model/hubert.js';
+import { predictMasked } from '../dist/model/masked-prediction.js';
 import { drawSpanMask, PRETRAINING_MASK } from '../dist/model/masking.js';
 import { drawNoise, type Noise } from '../dist/model/noise.js';
-import { HubertPretrainModel } from '../dist/model/pretrain-model.js';
 import { type Instance, initialValues, instantiate, type Weights } from '../dist/model/weights.js';
+import { defaultRecipe, regularizationOf } from '../dist/settings/defaults.js';
 import { frameCount, SAMPLE_RATE } from '../dist/support/frames.js';
 import { Random } from '../dist/support/random.js';
 
@@ -29,9 +32,9 @@ export function lossAndGradient(
   ragged: boolean,
   noise?: Noise,
 ): [loss: ArrayLike<number>, gradient: ArrayLike<number>] {
-  const config = { ...MODEL_SIZES[size].encoder, ...SMALL };
-  const head = { classes: CLASSES, finalDim: 32 };
-  const { model, specs, parameters } = initialized(engine, (weights) => new HubertPretrainModel(config, head, weights));
+  const encoder = { ...MODEL_SIZES[size].encoder, ...SMALL };
+  const head = newUnitHead({ classes: CLASSES }, 32);
+  const { model, specs, parameters } = initialized(engine, (weights) => new Hubert({ encoder, head }, weights));
   const [random, samples] = [new Random('gpu-check'), 24_123];
   const lengths = [samples, ragged ? 17_001 : samples];
   const batch = {
@@ -46,7 +49,7 @@ export function lossAndGradient(
     ),
   };
   const loss = engine.scope(() => {
-    const terms = engine.differentiate(() => hubertLoss(engine, model.forward(engine, batch, noise)));
+    const terms = engine.differentiate(() => hubertLoss(engine, predictMasked(engine, model, batch, noise)));
     return engine.read(terms.loss as TorchTensor);
   });
   const gradient = specs.flatMap(({ name }) => [...parameters.read(name, 'gradient')]);
@@ -69,10 +72,15 @@ export function attentionKernels(engine: TorchEngine, ragged: boolean): string {
   const [op, kernels] = [aten.op, new Set<string>()];
   aten.op = (name, ...values) => {
     if (name === 'scaled_dot_product_attention')
-      kernels.add(ATTENTION_KERNELS[aten.query('_fused_sdp_choice', ...values)]);
+      kernels.add(ATTENTION_KERNELS[Number(aten.query('_fused_sdp_choice', ...values))]);
     return op.call(aten, name, ...values);
   };
-  lossAndGradient(engine, 'base', ragged, drawNoise([false, false], MODEL_SIZES.base.regularization, new Random(0)));
+  lossAndGradient(
+    engine,
+    'base',
+    ragged,
+    drawNoise([false, false], regularizationOf(defaultRecipe('base')), new Random(0)),
+  );
   aten.op = op;
   return [...kernels].join(' and ');
 }
@@ -81,7 +89,7 @@ export function attentionKernels(engine: TorchEngine, ragged: boolean): string {
 export function timeExtractors(engine: TorchEngine, rows: number, seconds: number): { ours: number; stock: number } {
   const { aten } = engine;
   const { encoder } = MODEL_SIZES.base;
-  const { model, parameters } = initialized(engine, (weights) => new FeatureExtractor(encoder, weights));
+  const { model, parameters } = initialized(engine, (weights) => frontEndOf(encoder).declare(weights));
   const samples = seconds * SAMPLE_RATE;
   const waveforms = engine.upload(new Random(0).fillNormal(new Float32Array(rows * samples), 0.1), [rows, samples]);
   const dtype = DType[engine.info.precision];

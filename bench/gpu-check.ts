@@ -80,7 +80,7 @@ await step(`A group of one rank on ${device === 'cuda' ? 'NCCL' : 'Gloo'}`, asyn
   const monitor = monitorOf({});
   const meeting = { rank: 0, size: 1, localRank: 0, localSize: 1, host: '127.0.0.1', port: 29_519, hostsStore: true };
   const choice = await chooseEngine({ engine: 'torch', device }, { ranks: 2 }, monitor);
-  const { engine, ranks } = await openChosen(choice, { ...meeting, attempt: 0, timeoutSeconds: 60 }, monitor);
+  const { engine, ranks } = await openChosen(choice, { ...meeting, timeoutSeconds: 60 }, monitor);
   const parameters = engine.parameters([{ name: 'w', shape: [3] }]);
   parameters.write('w', Float32Array.of(1, 2, 3), 'gradient');
   const sum = ranks.sumGradients(parameters);

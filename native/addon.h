@@ -6,8 +6,9 @@
 namespace hubert {
 
 // JavaScript holds a tensor by number. Numbers are never reused, so a stale one is an error, not a crash.
-Napi::Value hold(Napi::Env env, at::Tensor tensor);
-const at::Tensor& held(const Napi::Value& id);
+int64_t hold(at::Tensor tensor);
+const at::Tensor& held(int64_t id);
+inline const at::Tensor& held(const Napi::Value& id) { return held(id.As<Napi::Number>().Int64Value()); }
 
 // The JavaScript error for the C++ exception being handled.
 Napi::Error currentError(Napi::Env env);

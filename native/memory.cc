@@ -3,6 +3,7 @@
 // addresses to themselves instead, in which all that a step has freed joins up again.
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/alloc_cpu.h>
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -112,7 +113,8 @@ Arena* reserveArena() {
 }  // namespace
 
 void keepFreedTensors() {
-  if (arena) return;
+  // The address sanitiser sees the bounds only of what malloc gives.
+  if (arena || dlsym(RTLD_DEFAULT, "__asan_init")) return;
   arena = reserveArena();
   if (arena) return c10::SetCPUAllocator(new ArenaAllocator());
 #ifdef __GLIBC__

@@ -49,27 +49,26 @@ Napi::Value copyBytes(const Napi::CallbackInfo& info) {
   return info.Env().Undefined();
 }
 
-// gradients(output, its gradient, leaves) → the leaves' gradients, with null for a leaf that was not used
+// gradients(output, its gradient, leaves) → the leaves' gradients, with 0 for a leaf that was not used
 Napi::Value gradients(const Napi::CallbackInfo& info) {
   // On this thread: handing each small graph to CUDA's backward thread would cost more than the graph.
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
   const auto found = torch::autograd::grad({held(info[0])}, heldList(info[2]), {held(info[1])},
                                            /*retain_graph=*/false, /*create_graph=*/false, /*allow_unused=*/true);
   auto result = Napi::Array::New(info.Env(), found.size());
-  for (uint32_t i = 0; i < found.size(); i++) result[i] = hold(info.Env(), found[i]);
+  for (uint32_t i = 0; i < found.size(); i++) result[i] = double(found[i].defined() ? hold(found[i]) : 0);
   return result;
 }
 
 }  // namespace
 
-Napi::Value hold(Napi::Env env, at::Tensor tensor) {
-  if (!tensor.defined()) return env.Null();
+int64_t hold(at::Tensor tensor) {
   table.emplace(++lastId, std::move(tensor));
-  return Napi::Number::New(env, lastId);
+  return lastId;
 }
 
-const at::Tensor& held(const Napi::Value& id) {
-  const auto found = table.find(id.As<Napi::Number>().Int64Value());
+const at::Tensor& held(int64_t id) {
+  const auto found = table.find(id);
   TORCH_CHECK(found != table.end(), "A tensor was used after it was freed.");
   return found->second;
 }

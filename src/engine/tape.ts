@@ -7,8 +7,9 @@ type Maybe<T> = T | undefined;
 /**
  * Gives the gradient of each input, in order. `wanted[i]` is false where input i needs none. A rule that adds to a
  * parameter's gradient by itself gives undefined for it. A rule must not change `gradient`, which may be shared.
+ * `take(input)` hands over the gradient that later uses gave an input, which the rule must then add to its own.
  */
-export type BackwardRule<T> = (gradient: T, wanted: boolean[]) => Maybe<T>[];
+export type BackwardRule<T> = (gradient: T, wanted: boolean[], take: (input: T) => Maybe<T>) => Maybe<T>[];
 
 export interface TapeBackend<T> {
   readonly scopes: Scopes;
@@ -135,7 +136,14 @@ export class Tape<T extends Handle> {
     if (!gradient) return;
     this.backend.scopes.run(() => {
       const wanted = inputs.map((input) => this.needsGradient(input));
-      for (const [i, found] of rule(gradient, wanted).entries()) {
+      const take = (input: T): Maybe<T> => {
+        const earlier = gradients.get(input);
+        if (earlier) this.backend.scopes.share(earlier);
+        gradients.delete(input);
+        earlier?.release();
+        return earlier;
+      };
+      for (const [i, found] of rule(gradient, wanted, take).entries()) {
         const input = inputs[i];
         if (!found || !input || !wanted[i]) continue;
         if (this.backend.isTrainable(input)) {

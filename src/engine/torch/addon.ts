@@ -3,32 +3,17 @@ import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { messageOf, PretrainError } from '../../support/errors.js';
+import type { Collectives } from './collectives.js';
 import type { Installation } from './setup/installation.js';
 
-export interface GroupOptions {
-  rank: number;
-  size: number;
-  host: string;
-  port: number;
-  hostsStore: boolean;
-  loopback: boolean;
-  /** Keeps this attempt's keys apart in a store that a launcher shares between attempts. */
-  prefix: string;
-  /** Where Gloo listens: on the interface if one is named, else on the address. */
-  address: string;
-  interface: string;
-  /** Milliseconds, as every timeout here. */
-  timeout: number;
-}
-
 /** Tensors go by number. Devices go by name: "cpu", "cuda:0". */
-export interface Addon {
+export interface Addon extends Collectives {
   findOperator(name: string, overload: string): { index: number; parameters: string[]; onCuda: boolean };
-  call(operator: number, values: unknown[]): (number | string | null)[];
+  call(operator: number, wire: Float64Array, start: number, texts: string[]): number | Float64Array | string;
   release(tensor: number): void;
   describe(tensor: number): [scalarType: number, ...shape: number[]];
   copyBytes(tensor: number, bytes: Uint8Array, intoTensor: boolean): void;
-  gradients(output: number, gradient: number, leaves: number[]): (number | null)[];
+  gradients(output: number, gradient: number, leaves: number[]): number[];
 
   loadLibrary(path: string): void;
   cudaDeviceCount(): number;
@@ -38,12 +23,6 @@ export interface Addon {
   threads(count?: number): number;
   keepFreedMemory(): void;
   dieWithParent(): void;
-
-  joinGroup(options: GroupOptions): Promise<void>;
-  loadNccl(module: string): void;
-  joinNccl(module: string, timeout: number): void;
-  startSum(tensor: number, timeout: number): void;
-  finishSums(onCuda: boolean): Promise<void> | undefined;
 }
 
 export function loadAddon({ addon: path, libtorch }: Installation, withCuda: boolean): Addon {

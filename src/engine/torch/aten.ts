@@ -4,6 +4,7 @@ import { elementCount } from '../../support/shapes.js';
 import { OutOfMemoryError } from '../engine.js';
 import { Handle, Scopes } from '../lifetime.js';
 import type { Addon } from './addon.js';
+import { Wire } from './wire.js';
 
 /** c10::ScalarType */
 export const DType = { uint8: 0, int32: 3, int64: 4, fp16: 5, fp32: 6, fp64: 7, bool: 11, bf16: 15 } as const;
@@ -13,15 +14,14 @@ export type DType = (typeof DType)[keyof typeof DType];
  * Kept even when the device is the CPU, so that a host tensor in device arithmetic, which would fail only on a GPU,
  * fails everywhere.
  */
-type Place = 'host' | 'device';
+export type Place = 'host' | 'device';
 
 export class TorchTensor extends Handle {
-  private description: { dtype: DType; shape: number[] } | undefined;
-
   constructor(
-    private readonly aten: Aten,
+    readonly aten: Aten,
     private readonly number: number,
     readonly place: Place,
+    private description?: { dtype: DType; shape: number[] },
   ) {
     super(aten.scopes);
   }
@@ -52,13 +52,14 @@ export class TorchTensor extends Handle {
   }
 }
 
-type Argument = TorchTensor | number | boolean | string | null | undefined | readonly Argument[];
+export type Argument = TorchTensor | number | boolean | string | null | undefined | readonly Argument[];
 /** Named arguments come last, as one object. */
 type Arguments = readonly (Argument | Record<string, Argument>)[];
 type HostArray = Float32Array | Float64Array | Int32Array | Uint8Array;
 
 export class Aten {
   readonly scopes = new Scopes();
+  private readonly wire = new Wire();
   private readonly operators = new Map<string, { index: number; parameters: string[] }>();
 
   constructor(
@@ -67,28 +68,30 @@ export class Aten {
   ) {}
 
   get onCuda(): boolean {
-    return this.device !== 'cpu';
+    return this.device.startsWith('cuda');
+  }
+
+  get deviceIndex(): number {
+    return Number(this.device.split(':')[1] ?? 0);
   }
 
   /** The first result of "name", "name.overload" or "library::name". */
   op(name: string, ...values: Arguments): TorchTensor {
-    return this.ops(name, ...values)[0];
+    return this.tensors(name, values)[0];
   }
 
   /** Every result. One that the operator leaves undefined is undefined here too. */
   ops(name: string, ...values: Arguments): TorchTensor[] {
-    const { results, place } = this.invoke(name, values);
-    if (!place) throw new Error(`${name} has no tensor to take its device from: use create().`);
-    return results.map((id) => this.wrap(id, place) as TorchTensor);
+    return this.tensors(name, values);
   }
 
-  /** The result of an operator that gives a number. */
-  query(name: string, ...values: Arguments): number {
-    return Number(this.invoke(name, values).results[0]);
+  /** The result of an operator that gives no tensor, as text. */
+  query(name: string, ...values: Arguments): string {
+    return String(this.invoke(name, values));
   }
 
   create(name: 'empty.memory_format' | 'zeros' | 'ones', shape: readonly number[], dtype: DType): TorchTensor {
-    return this.placed('device', name, shape, { dtype, device: this.device });
+    return this.placed('device', name, shape, dtype, /* layout */ null, this.device);
   }
 
   cast(x: TorchTensor, dtype: DType): TorchTensor {
@@ -122,9 +125,12 @@ export class Aten {
   /** libtorch's own gradients of `output` for `leaves`, the tensors that were marked with requires_grad_. */
   gradients(output: TorchTensor, gradient: TorchTensor, leaves: TorchTensor[]): (TorchTensor | undefined)[] {
     const ids = leaves.map((leaf) => leaf.id);
-    return guarded('backward', () => this.addon.gradients(output.id, gradient.id, ids)).map((id) =>
-      this.wrap(id, output.place),
-    );
+    try {
+      const found = this.addon.gradients(output.id, gradient.id, ids);
+      return found.map((id) => (id ? new TorchTensor(this, id, output.place) : undefined));
+    } catch (error) {
+      throw restated('backward', error);
+    }
   }
 
   /** Seeds the generator that ATen's dropout and attention draw from. */
@@ -133,32 +139,25 @@ export class Aten {
   }
 
   private placed(place: Place, name: string, ...values: Arguments): TorchTensor {
-    return this.wrap(this.invoke(name, values).results[0], place) as TorchTensor;
+    return this.tensors(name, values, place)[0];
   }
 
-  private wrap(id: unknown, place: Place): TorchTensor | undefined {
-    return typeof id === 'number' ? new TorchTensor(this, id, place) : undefined;
+  private tensors(name: string, values: Arguments, placed?: Place): TorchTensor[] {
+    const answer = this.invoke(name, values);
+    const place = placed ?? this.wire.place;
+    if (!place) throw new Error(`${name} has no tensor to take its device from: use create().`);
+    return this.wire.read(answer, (id, dtype, shape) => new TorchTensor(this, id, place, { dtype, shape }));
   }
 
-  private invoke(name: string, values: Arguments): { results: unknown[]; place: Place | undefined } {
+  private invoke(name: string, values: Arguments): ReturnType<Addon['call']> {
     const { index, parameters } = this.operator(name);
-    let place: Place | undefined;
-    const toNative = (value: unknown): unknown => {
-      if (Array.isArray(value)) return value.map(toNative);
-      if (!(value instanceof TorchTensor)) return value;
-      if (place && place !== value.place) throw new Error(`${name} was given both host and device tensors.`);
-      place = value.place;
-      return value.id;
-    };
-
-    const last = values.at(-1);
-    const named = last && Object.getPrototypeOf(last) === Object.prototype ? last : undefined;
-    const native = (named ? values.slice(0, -1) : values).map(toNative);
-    for (const [key, value] of Object.entries(named ?? {})) {
-      if (!parameters.includes(key)) throw new Error(`${name} has no argument named ${key}.`);
-      native[parameters.indexOf(key)] = toNative(value);
+    const { wire } = this;
+    try {
+      const start = wire.write(inOrder(values, parameters), parameters.length);
+      return this.addon.call(index, wire.numbers, start, wire.texts);
+    } catch (error) {
+      throw restated(name, error);
     }
-    return { results: guarded(name, () => this.addon.call(index, native)), place };
   }
 
   private operator(name: string): { index: number; parameters: string[] } {
@@ -172,13 +171,21 @@ export class Aten {
   }
 }
 
-function guarded<T>(name: string, call: () => T): T {
-  try {
-    return call();
-  } catch (error) {
-    const Kind = codeOf(error) === 'OUT_OF_MEMORY' ? OutOfMemoryError : Error;
-    throw new Kind(`${name}: ${messageOf(error)}`);
+/** With the named arguments in their places. */
+function inOrder(values: Arguments, parameters: string[]): readonly Argument[] {
+  const last = values[values.length - 1];
+  if (last?.constructor !== Object) return values as Argument[];
+  const ordered = values.slice(0, -1) as Argument[];
+  for (const [key, value] of Object.entries(last)) {
+    if (!parameters.includes(key)) throw new Error(`There is no argument named ${key}.`);
+    ordered[parameters.indexOf(key)] = value;
   }
+  return ordered;
+}
+
+function restated(name: string, error: unknown): Error {
+  const isMemory = error instanceof OutOfMemoryError || codeOf(error) === 'OUT_OF_MEMORY';
+  return new (isMemory ? OutOfMemoryError : Error)(`${name}: ${messageOf(error)}`);
 }
 
 function dtypeOf(values: HostArray): DType {

@@ -4,11 +4,10 @@ import type { Engine, EngineInfo } from '../engine.js';
 import type { Affine, Dropout, Norm, PositionalConv, Tensor } from '../layers.js';
 import type { ParameterShape } from '../parameters.js';
 import { type Aten, DType, type TorchTensor } from './aten.js';
-import { Graph } from './graph.js';
+import { Graph, type MakeKernels } from './graph.js';
 import { selfAttention } from './ops/attention.js';
 import { convBlock } from './ops/convolution.js';
 import { replaceFrames, selectFrames, zeroChannels } from './ops/frames.js';
-import { linear } from './ops/linear.js';
 import { logMel } from './ops/log-mel.js';
 import { cosineLogits, countCorrect, crossEntropy, ctcLoss, sumOfSquares, weightedSum } from './ops/losses.js';
 import { nearest } from './ops/nearest.js';
@@ -26,7 +25,7 @@ export class TorchEngine implements Engine {
     readonly aten: Aten,
     readonly info: EngineInfo,
     private readonly activationCheckpointing: boolean,
-    kernels: boolean,
+    kernels: MakeKernels,
   ) {
     this.graph = new Graph(aten, DType[info.precision], kernels);
   }
@@ -75,7 +74,13 @@ export class TorchEngine implements Engine {
 
   differentiate<R extends { loss: Tensor }>(forward: () => R, onFinished?: (parameter: Tensor) => void): R {
     const one = (): T => this.aten.create('ones', [], DType.fp32);
-    return this.graph.tape.differentiate(forward as () => R & { loss: T }, one, onFinished);
+    const { tape, kernels } = this.graph;
+    const finished = onFinished && ((parameter: T): void => kernels.afterGradients(() => onFinished(parameter)));
+    try {
+      return tape.differentiate(forward as () => R & { loss: T }, one, finished);
+    } finally {
+      kernels.flushGradients();
+    }
   }
 
   readonly standardize = this.scoped(standardize);
@@ -95,8 +100,8 @@ export class TorchEngine implements Engine {
   readonly weightedSum = this.scoped(weightedSum);
   readonly nearest = this.scoped(nearest);
   readonly stack = this.scoped(({ aten }, scalars: readonly T[]) => aten.op('stack', scalars));
-  readonly linear = this.scoped((graph, x: T, { weight, bias }: Affine) =>
-    linear(graph, x, [weight as T], bias ? [bias as T] : []),
+  readonly linear = this.scoped(({ kernels }, x: T, { weight, bias }: Affine) =>
+    kernels.linear(x, [weight as T], bias ? [bias as T] : []),
   );
 
   readonly gelu = this.scoped(({ kernels }, x: T) => kernels.gelu(x));

@@ -6,8 +6,6 @@
 import { elementCount } from '../../support/shapes.js';
 import { type BackwardRule, Tape } from '../tape.js';
 import { type Aten, DType, type TorchTensor } from './aten.js';
-import { AtenKernels } from './kernels/aten.js';
-import { CpuKernels } from './kernels/cpu.js';
 import type { KernelSet } from './kernels/set.js';
 import { type Placement, placementOf } from './parameters.js';
 
@@ -17,6 +15,8 @@ export interface Recoverable {
   make(): TorchTensor;
 }
 
+export type MakeKernels = (graph: Graph) => KernelSet;
+
 export class Graph {
   readonly tape: Tape<TorchTensor>;
   readonly kernels: KernelSet;
@@ -25,13 +25,13 @@ export class Graph {
   constructor(
     readonly aten: Aten,
     readonly computeType: DType,
-    tuned: boolean,
+    makeKernels: MakeKernels,
   ) {
-    this.kernels = tuned ? new CpuKernels(this) : new AtenKernels(this);
+    this.kernels = makeKernels(this);
     this.tape = new Tape<TorchTensor>({
       scopes: aten.scopes,
       isTrainable: (tensor) => placementOf(tensor)?.trainable ?? false,
-      add: (a, b) => aten.op('add.Tensor', a, b),
+      add: (a, b) => this.kernels.add(a, b),
       addToParameterGradient: (parameter, gradient) =>
         void aten.op('add_.Tensor', this.gradientSlot([parameter]), gradient),
     });
@@ -60,15 +60,16 @@ export class Graph {
 
   /**
    * Records `make()`, which must need only `saved`. Later operations then make it again rather than keep it. That
-   * suits our pointwise kernels, which are nearly free beside a CPU's products. On a GPU they are not.
+   * suits our pointwise kernels, which are nearly free beside a CPU's products, and on a GPU the largest tensors.
    */
   recordRepeatable(
     make: () => TorchTensor,
     inputs: TorchTensor[],
     saved: TorchTensor[],
     rule: BackwardRule<TorchTensor>,
+    output = make(),
   ): TorchTensor {
-    const output = this.tape.record(make(), inputs, saved, rule);
+    this.tape.record(output, inputs, saved, rule);
     if (this.tape.wants(...inputs)) this.repeatable.set(output, { saved, make });
     return output;
   }

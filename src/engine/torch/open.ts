@@ -1,5 +1,6 @@
 import { availableParallelism, cpus } from 'node:os';
 import { UsageError } from '../../support/errors.js';
+import type { Monitor } from '../../support/events.js';
 import { formatBytes, formatCount } from '../../support/format.js';
 import type { TorchChoice } from '../choose.js';
 import type { EngineInfo } from '../engine.js';
@@ -7,9 +8,10 @@ import type { Meeting } from '../ranks.js';
 import { type Addon, loadAddon } from './addon.js';
 import { Aten } from './aten.js';
 import { TorchEngine } from './engine.js';
+import { chooseKernelSet } from './kernels/choose.js';
 import { describeLibtorch } from './setup/libtorch.js';
 
-export function openTorchEngine(choice: TorchChoice, meeting?: Meeting): TorchEngine {
+export function openTorchEngine(choice: TorchChoice, meeting?: Meeting, monitor?: Monitor): TorchEngine {
   const { installation, device, precision, gpus, activationCheckpointing } = choice;
   const addon = loadAddon(installation, device === 'cuda');
   if (process.send) addon.dieWithParent();
@@ -21,16 +23,15 @@ export function openTorchEngine(choice: TorchChoice, meeting?: Meeting): TorchEn
   const deviceName = device === 'cuda' ? `cuda:${gpuIndex(addon, meeting)}` : 'cpu';
   addon.useDevice(deviceName);
 
-  const kernels = device === 'cpu' && precision === 'fp32' ? installation.kernels : undefined;
-  if (kernels) addon.loadLibrary(kernels.library);
-
   const hardware =
     device === 'cuda'
       ? [...new Set(gpus.map((gpu) => `${gpu.name}, ${formatBytes(gpu.memoryBytes)}`))].join(' or ')
-      : `${cpus()[0]?.model.trim() ?? 'CPU'}, ${formatCount(threads, 'thread')}, ${kernels?.title ?? 'ATen'} kernels`;
+      : `${cpus()[0]?.model.trim() ?? 'CPU'}, ${formatCount(threads, 'thread')}`;
   const library = describeLibtorch(installation.libtorch);
   const info: EngineInfo = { engine: 'torch', library, device, hardware, precision };
-  return new TorchEngine(new Aten(addon, deviceName), info, activationCheckpointing, kernels !== undefined);
+  const aten = new Aten(addon, deviceName);
+  const { title, make } = chooseKernelSet(aten, installation, info, monitor);
+  return new TorchEngine(aten, { ...info, hardware: `${hardware}, ${title} kernels` }, activationCheckpointing, make);
 }
 
 function gpuIndex(addon: Addon, meeting?: Meeting): number {

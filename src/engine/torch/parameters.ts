@@ -5,6 +5,7 @@ import { elementCount } from '../../support/shapes.js';
 import type { AdamStep, NewtonSchulz, ParameterShape, Parameters, Slot, Term } from '../parameters.js';
 import { type Aten, DType, type TorchTensor } from './aten.js';
 import type { Graph } from './graph.js';
+import type { AdamRun } from './kernels/set.js';
 import { orthogonalize } from './ops/orthogonalize.js';
 
 /** In elements. Tensor cores want 16-byte boundaries. */
@@ -37,7 +38,10 @@ export class TorchParameters implements Parameters {
   private readonly aten: Aten;
   private readonly length: number;
   private readonly held = new Map<string, TorchTensor>();
+  private readonly viewsByStart = new Map<number, { store: Slot; tensor: TorchTensor }[]>();
   private computeIsStale = true;
+  /** Those whose gradients a step has zeroed, if nothing has had access to the gradients since. */
+  private zeroed: Set<Placement> | undefined;
 
   constructor(
     private readonly graph: Graph,
@@ -64,14 +68,21 @@ export class TorchParameters implements Parameters {
 
   /** A lasting view of any run of a slot. 'compute' is the weights in mixed precision's type, cast after each change. */
   view(store: Slot, start: number, shape: readonly number[]): TorchTensor {
+    if (store === 'gradient') this.zeroed = undefined;
     if (store === 'compute' && this.graph.computeType === DType.fp32) return this.view('weight', start, shape);
     if (store === 'compute' && this.computeIsStale) {
       this.aten.scopes.run(() => void this.aten.op('copy_', this.flat('compute'), this.flat('weight')));
       this.computeIsStale = false;
     }
-    return this.hold(`${store} ${start} ${shape}`, () =>
+    // Each operation asks for several, so they are found without making a key.
+    const views = this.viewsByStart.get(start) ?? [];
+    const found = views.find((view) => view.store === store && isSame(view.tensor.shape, shape));
+    if (found) return found.tensor;
+    const tensor = this.hold(`${store} ${start} ${shape}`, () =>
       this.aten.op('view', this.slice(store, start, start + elementCount(shape)), shape),
     );
+    this.viewsByStart.set(start, [...views, { store, tensor }]);
+    return tensor;
   }
 
   read(name: string, slot: Slot = 'weight'): Float32Array {
@@ -89,7 +100,10 @@ export class TorchParameters implements Parameters {
   }
 
   zeroGradients(): void {
-    this.aten.scopes.run(() => void this.aten.op('zero_', this.flat('gradient')));
+    const left = this.placements.filter((placement) => !this.zeroed?.has(placement));
+    if (left.length === 0) return;
+    const [start, end] = [left[0].start, left[left.length - 1].end];
+    this.aten.scopes.run(() => void this.aten.op('zero_', this.slice('gradient', start, end)));
   }
 
   gradientNorm(): TorchTensor {
@@ -100,35 +114,24 @@ export class TorchParameters implements Parameters {
     });
   }
 
-  adamStep({ steps, moments, learningRate, betas, epsilon, weightDecay, decoupled, gradientScale }: AdamStep): void {
-    const runs: { start: number; end: number; step: number }[] = [];
-    for (const { name, start, end } of this.placements) {
-      const [step, last] = [steps.get(name), runs.at(-1)];
-      if (step === undefined) continue;
+  adamStep(settings: AdamStep): void {
+    const stepped = this.placements.filter(({ name }) => settings.steps.has(name));
+    const runs: AdamRun[] = [];
+    for (const { name, start, end } of stepped) {
+      const [step, last] = [settings.steps.get(name) as number, runs.at(-1)];
       if (last?.end === start && last.step === step) last.end = end;
       else runs.push({ start, end, step });
     }
     if (runs.length === 0) return;
 
-    const { aten } = this;
-    this.change(() => {
-      // The kernel reads the step counts on the device and does not advance them. It divides by grad_scale.
-      const scalars = Float32Array.of(1 / gradientScale, ...runs.map(({ step }) => step));
-      const [divisor, ...counts] = aten.ops('unbind.int', aten.upload(scalars, [scalars.length]));
-      const slots = ['weight', 'gradient', ...moments].map((slot) =>
-        runs.map(({ start, end }) => this.slice(slot, start, end)),
-      );
-      aten.ops(decoupled ? '_fused_adamw_' : '_fused_adam_', ...slots, [], counts, {
-        lr: learningRate,
-        beta1: betas[0],
-        beta2: betas[1],
-        weight_decay: weightDecay,
-        eps: epsilon,
-        amsgrad: false,
-        maximize: false,
-        grad_scale: divisor,
-      });
-    });
+    const { zeroed = [] } = this;
+    const [weights, gradients, means, squares] = ['weight', 'gradient', ...settings.moments].map((slot) =>
+      this.flat(slot),
+    );
+    const arrays = { weights, gradients, means, squares, copy: this.held.get('compute') };
+    if (this.aten.scopes.run(() => this.graph.kernels.adam(arrays, runs, settings)))
+      this.zeroed = new Set([...zeroed, ...stepped]);
+    else this.computeIsStale = true;
   }
 
   blend(slot: Slot, toward: Slot, keep: number): void {
@@ -171,6 +174,7 @@ export class TorchParameters implements Parameters {
   dispose(): void {
     for (const tensor of this.held.values()) tensor.release();
     this.held.clear();
+    this.viewsByStart.clear();
   }
 
   private placement(name: string): Placement {
@@ -200,6 +204,7 @@ export class TorchParameters implements Parameters {
   }
 
   private flat(store: Slot): TorchTensor {
+    if (store === 'gradient') this.zeroed = undefined;
     const dtype = store === 'compute' ? this.graph.computeType : DType.fp32;
     return this.hold(store, () => this.aten.create('zeros', [this.length], dtype));
   }
@@ -208,6 +213,10 @@ export class TorchParameters implements Parameters {
     if (!this.held.has(key)) this.aten.scopes.run(() => void this.held.set(key, make().retain()));
     return this.held.get(key) as TorchTensor;
   }
+}
+
+function isSame(a: readonly number[], b: readonly number[]): boolean {
+  return a.length === b.length && a.every((size, axis) => size === b[axis]);
 }
 
 function roundUp(value: number, multiple: number): number {

@@ -1,9 +1,12 @@
 // The plain set, on ATen's own operators. It runs anywhere, and is the twin that the others are held to.
 import { type Dropout, NORM_EPSILON } from '../../layers.js';
+import type { AdamStep } from '../../parameters.js';
 import { DType, type TorchTensor as T } from '../aten.js';
 import type { Graph } from '../graph.js';
 import type { HostLengths } from '../ops/padding.js';
-import type { KernelSet } from './set.js';
+import { foldGroupNorm } from './first-block.js';
+import { linear } from './linear.js';
+import { type AdamArrays, type AdamRun, type KernelSet, UNIT_FLOOR } from './set.js';
 
 export class AtenKernels implements KernelSet {
   /** What tensor cores take. */
@@ -36,6 +39,14 @@ export class AtenKernels implements KernelSet {
     return this.graph.aten.op('sum.dim_IntList', x, [...x.shape.slice(0, -1).keys()], { dtype: DType.fp32 });
   }
 
+  add(a: T, b: T): T {
+    return this.graph.aten.op('add.Tensor', a, b);
+  }
+
+  linear(x: T, weights: T[], biases: T[]): T {
+    return linear(this.graph, x, weights, biases);
+  }
+
   gelu(x: T): T {
     const { aten, tape } = this.graph;
     return tape.record(aten.op('gelu', x), [x], [x], (dy) => [aten.op('gelu_backward', aten.cast(dy, x.dtype), x)]);
@@ -52,9 +63,8 @@ export class AtenKernels implements KernelSet {
   }
 
   residual(x: T, branch: T, noise: Dropout | undefined): T {
-    const { aten, tape } = this.graph;
     const dropped = noise ? this.dropout(branch, noise) : branch;
-    return tape.record(aten.op('add.Tensor', x, dropped), [x, dropped], [], (gradient) => [gradient, gradient]);
+    return this.graph.tape.record(this.add(x, dropped), [x, dropped], [], (gradient) => [gradient, gradient]);
   }
 
   layerNorm(x: T, weight: T, bias: T, thenGelu: boolean): T {
@@ -78,14 +88,10 @@ export class AtenKernels implements KernelSet {
   attention(projected: T, heads: number, lengths: HostLengths | undefined, noise: Dropout | undefined): T {
     const { aten } = this.graph;
     const [rows, frames] = projected.shape;
-    // Any mask turns flash attention off, so an unpadded batch passes none.
-    const unpadded = lengths?.unpadded(this.graph, frames);
-    const mask = unpadded && aten.op('view', unpadded, [rows, 1, 1, frames]);
-    if (noise) aten.seed(noise.seed);
     return this.graph.withAutograd([projected], (qkv) => {
       const parts = aten.ops('unbind.int', aten.op('view', qkv, [rows, frames, 3, heads, -1]), 2);
-      const [q, k, v] = parts.map((part) => aten.op('transpose.int', part, 1, 2)); // [B, heads, T, D / heads]
-      const context = aten.op('scaled_dot_product_attention', q, k, v, mask, noise?.rate ?? 0);
+      const qkvHeads = parts.map((part) => aten.op('transpose.int', part, 1, 2));
+      const context = this.attend(qkvHeads, lengths, noise);
       return aten.op('reshape', aten.op('transpose.int', context, 1, 2), [rows, frames, -1]);
     });
   }
@@ -101,7 +107,72 @@ export class AtenKernels implements KernelSet {
     });
   }
 
-  windowGelu(windows: T, filters: T): T {
+  groupNormBlock(waveforms: T, weight: T, stride: number, gain: T, shift: T, lengths: HostLengths | undefined): T {
+    const { windows, filters } = foldGroupNorm(this.graph, waveforms, weight, stride, gain, shift, lengths);
+    return this.windowGelu(windows, filters);
+  }
+
+  unitRows(x: T, divisor: number): T {
+    const { graph } = this;
+    const { aten } = graph;
+    return graph.withAutograd([x], (input) => {
+      const rows = graph.float(input);
+      const norms = aten.op('clamp_min', aten.op('linalg_vector_norm', rows, 2, [1], true), UNIT_FLOOR);
+      const unit = aten.op('div.Tensor', rows, norms);
+      return divisor === 1 ? unit : aten.op('div.Scalar', unit, divisor);
+    });
+  }
+
+  filterGradient(weight: T, gradient: T, windows: T[]): T | undefined {
+    const { aten } = this.graph;
+    const [outputs, inputs, kernel] = weight.shape;
+    const sums = aten.create('empty.memory_format', [outputs, kernel * inputs], DType.fp32);
+    const widths = windows.map(({ shape }) => shape[2]);
+    for (const [i, sum] of aten.ops('split_with_sizes', sums, widths, 1).entries()) {
+      this.productInto(sum, aten.op('mT', gradient), windows[i], false);
+    }
+    return this.transposed(aten.op('view', sums, [outputs, kernel, inputs]));
+  }
+
+  afterGradients(work: () => void): void {
+    work();
+  }
+
+  flushGradients(): void {}
+
+  adam({ weights, gradients, means, squares }: AdamArrays, runs: readonly AdamRun[], step: AdamStep): boolean {
+    const { aten } = this.graph;
+    // The kernel reads the step counts on the device and does not advance them. It divides by grad_scale.
+    const scalars = Float32Array.of(1 / step.gradientScale, ...runs.map((run) => run.step));
+    const [divisor, ...counts] = aten.ops('unbind.int', aten.upload(scalars, [scalars.length]));
+    const slices = [weights, gradients, means, squares].map((flat) =>
+      runs.map(({ start, end }) => aten.op('narrow', flat, 0, start, end - start)),
+    );
+    aten.ops(step.decoupled ? '_fused_adamw_' : '_fused_adam_', ...slices, [], counts, {
+      lr: step.learningRate,
+      beta1: step.betas[0],
+      beta2: step.betas[1],
+      weight_decay: step.weightDecay,
+      eps: step.epsilon,
+      amsgrad: false,
+      maximize: false,
+      grad_scale: divisor,
+    });
+    return false;
+  }
+
+  /** Q, K and V, and the result, are each [B, heads, T, D / heads]. */
+  protected attend([q, k, v]: T[], lengths: HostLengths | undefined, noise: Dropout | undefined): T {
+    const { aten } = this.graph;
+    // Any mask turns flash attention off, so an unpadded batch passes none.
+    const unpadded = lengths?.unpadded(this.graph, q.shape[2]);
+    const mask = unpadded && aten.op('view', unpadded, [q.shape[0], 1, 1, -1]);
+    if (noise) aten.seed(noise.seed);
+    return aten.op('scaled_dot_product_attention', q, k, v, mask, noise?.rate ?? 0);
+  }
+
+  /** GELU(windows [B, T, K] · filters [B, C, K]ᵀ), computed again for the backward pass rather than kept. */
+  protected windowGelu(windows: T, filters: T): T {
     const { aten, tape, computeType } = this.graph;
     const normalized = (): T => aten.op('bmm', windows, aten.op('mT', filters)); // [B, T, C]
     return tape.record(aten.op('gelu_', normalized()), [filters], [windows, filters], (gradient) => {

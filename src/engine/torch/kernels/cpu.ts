@@ -65,7 +65,7 @@ export class CpuKernels extends AtenKernels {
     return convolveByProducts(this.graph, x, weightNorm(this.graph, magnitude, direction), bias);
   }
 
-  override windowGelu(windows: T, filters: T): T {
+  protected override windowGelu(windows: T, filters: T): T {
     const { graph } = this;
     const columns = this.transposed(filters);
     const apply = (gradient?: T): T => graph.aten.op('hubert::window_gelu', windows, columns, gradient);

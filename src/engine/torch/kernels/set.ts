@@ -1,7 +1,24 @@
 // The operations that each kind of hardware does in its own way. Nothing outside this folder asks which set it has.
 import type { Dropout } from '../../layers.js';
+import type { AdamStep } from '../../parameters.js';
 import type { TorchTensor as T } from '../aten.js';
 import type { HostLengths } from '../ops/padding.js';
+
+/** The flat arrays that Adam works on. `copy` is the weights in the 16-bit type, if that is in use. */
+export interface AdamArrays {
+  weights: T;
+  gradients: T;
+  means: T;
+  squares: T;
+  copy?: T;
+}
+
+/** Neighbouring parameters that have had equally many steps. */
+export interface AdamRun {
+  start: number;
+  end: number;
+  step: number;
+}
 
 export interface KernelSet {
   /** A product is fastest on rows that are a multiple of this many elements. */
@@ -9,7 +26,7 @@ export interface KernelSet {
   /** Whether a product reads rows that overlap, as a convolution's windows do, without copying them. */
   readonly readsOverlappingRows: boolean;
 
-  /** a [M, K] · b [K, N] + bias [N]. This and the next three are for others to build on, and are not recorded. */
+  /** a [M, K] · b [K, N] + bias [N]. This and the next four are for others to build on, and are not recorded. */
   product(a: T, b: T, bias?: T): T;
   /**
    * Writes or adds a · b to `output`, which may be a view. `a` is [M, K] or [B, M, K], and `b` may be one matrix for
@@ -20,7 +37,11 @@ export interface KernelSet {
   transposed(x: T): T;
   /** [..., N] → [N], in float32. */
   sumRows(x: T): T;
+  /** The sum of two gradients. */
+  add(a: T, b: T): T;
 
+  /** x · Wᵀ + b, for one weight or for several stacked into one product. `biases` may be empty. */
+  linear(x: T, weights: T[], biases: T[]): T;
   gelu(x: T): T;
   dropout(x: T, noise: Dropout): T;
   residual(x: T, branch: T, noise: Dropout | undefined): T;
@@ -29,6 +50,23 @@ export interface KernelSet {
   /** Q, K and V side by side, [B, T, 3·D] → [B, T, D] */
   attention(projected: T, heads: number, lengths: HostLengths | undefined, noise: Dropout | undefined): T;
   positionalConv(x: T, magnitude: T, direction: T, bias: T): T;
-  /** GELU(windows [B, T, K] · filters [B, C, K]ᵀ), of which only the filters have a gradient. */
-  windowGelu(windows: T, filters: T): T;
+  /** GELU(group norm(convolution)) of waveforms [B, N], which get no gradient. */
+  groupNormBlock(waveforms: T, weight: T, stride: number, gain: T, shift: T, lengths: HostLengths | undefined): T;
+  /** x / max(‖x‖, UNIT_FLOOR) / divisor for each row of [n, F], in float32. */
+  unitRows(x: T, divisor: number): T;
+
+  /**
+   * The gradient of a convolution's weight [out, in, kernel], from its output's [B, T, out] and its windows
+   * [B, T, taps · in], the kernel's taps being split among those. Undefined if it has been added in place.
+   */
+  filterGradient(weight: T, gradient: T, windows: T[]): T | undefined;
+  /** A set may put off additions to parameters' gradients. This calls `work` once those so far are made. */
+  afterGradients(work: () => void): void;
+  /** Makes them now. */
+  flushGradients(): void;
+
+  /** True if it has also zeroed the runs' gradients, and written their part of the copy. */
+  adam(arrays: AdamArrays, runs: readonly AdamRun[], step: AdamStep): boolean;
 }
+
+export const UNIT_FLOOR = 1e-8;

@@ -1,7 +1,6 @@
 import type { Attention, Dropout } from '../../layers.js';
 import type { TorchTensor } from '../aten.js';
 import type { Graph } from '../graph.js';
-import { linear } from './linear.js';
 import type { HostLengths } from './padding.js';
 
 export function selfAttention(
@@ -13,5 +12,5 @@ export function selfAttention(
 ): TorchTensor {
   const weights = [query.weight, key.weight, value.weight] as TorchTensor[];
   const biases = [query.bias, key.bias, value.bias] as TorchTensor[];
-  return graph.kernels.attention(linear(graph, x, weights, biases), heads, lengths, dropout);
+  return graph.kernels.attention(graph.kernels.linear(x, weights, biases), heads, lengths, dropout);
 }

@@ -7,10 +7,7 @@ const SUM = 2;
 
 export function cosineLogits(graph: Graph, input: TorchTensor, table: TorchTensor, temperature: number): TorchTensor {
   const { aten, tape, kernels } = graph;
-  const unit = (rows: TorchTensor): TorchTensor =>
-    aten.op('div.Tensor', rows, aten.op('clamp_min', aten.op('linalg_vector_norm', rows, 2, [1], true), 1e-8));
-  const x = graph.withAutograd([input], (rows) => unit(graph.float(rows)));
-  const embeddings = graph.withAutograd([table], (rows) => aten.op('div.Scalar', unit(rows), temperature));
+  const [x, embeddings] = [kernels.unitRows(input, 1), kernels.unitRows(table, temperature)];
   const logits = kernels.product(x, aten.op('t', embeddings));
   return tape.record(logits, [x, embeddings], [x, embeddings], (gradient, [wantsInput, wantsTable]) => [
     wantsInput ? kernels.product(gradient, embeddings) : undefined,

@@ -1,17 +1,23 @@
-// The optional CPU kernels of native/kernels: building them, and choosing among them on the machine that will compute.
+// The optional libraries of native/kernels: building them, and choosing among them on the machine that will compute.
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { UsageError } from '../../../support/errors.js';
 import type { Monitor } from '../../../support/events.js';
 import { writeAtomically } from '../../../support/files.js';
+import { PRECISIONS, type Precision } from '../../engine.js';
 import { buildModule, type Module, moduleFolder } from './build.js';
 import { SetupError } from './error.js';
 import type { Libtorch } from './libtorch.js';
 
 export interface Kernels {
+  set: 'cpu' | 'cuda';
+  /** The library of its operators. */
   library: string;
   /** "AVX-512" */
   title: string;
+  precisions: readonly Precision[];
+  /** The folder of the host's stand-ins for NVIDIA's driver, if one is to run the CUDA kernels. */
+  standIn?: string;
 }
 
 /** Best first. All are built, since one cache may serve a cluster of unlike machines. */
@@ -21,8 +27,35 @@ const INSTRUCTION_SETS = [
 ];
 const CAN_BUILD = process.platform === 'linux' && process.arch === 'x64';
 const VARIABLE = 'HUBERT_PRETRAIN_KERNELS';
+/** The flags of each stand-in. The second needs libasan in LD_PRELOAD. */
+const STAND_INS: Record<string, string[]> = {
+  'cuda-host': ['-O2'],
+  'cuda-host-asan': ['-g', '-fsanitize=address,alignment', '-fno-sanitize-recover'],
+};
 
-function kernelsModule(): Module {
+const LAUNCHER: Module = {
+  name: 'launcher',
+  title: 'the launcher of the CUDA kernels',
+  sources: /^kernels\/cuda\/(launcher\.cc|driver\.h)$/,
+  libraries: { 'launcher.so': [{ source: 'kernels/cuda/launcher.cc', flags: [] }] },
+  links: ['-ltorch_cpu', '-lc10', '-ldl'],
+};
+
+function standInModule(name: string): Module {
+  const libraries = ['fp16', 'bf16'].map((type, isBfloat) => {
+    const flags = [...STAND_INS[name], '-fno-strict-aliasing', '-fno-math-errno', `-DBFLOAT16=${isBfloat}`];
+    return [`${type}.so`, [{ source: 'kernels/cuda/stand-in.cc', flags }]];
+  });
+  return {
+    name,
+    title: 'the CUDA kernels for the host',
+    sources: /^kernels\/cuda\/(?!launcher)/,
+    libraries: Object.fromEntries(libraries),
+    links: STAND_INS[name],
+  };
+}
+
+function cpuModule(): Module {
   const operators = { source: 'kernels/operators.cc', flags: ['-O0'] };
   const libraries = INSTRUCTION_SETS.map(({ name, features }) => {
     const flags = ['-O2', '-ffp-contract=fast', '-fno-math-errno', ...features.map((feature) => `-m${feature}`)];
@@ -35,56 +68,82 @@ function kernelsModule(): Module {
   return {
     name: 'kernels',
     title: 'the CPU kernels',
-    sources: /^kernels\/.*\.(cc|h)$/,
+    sources: /^kernels\/[^/]*\.(cc|h)$/,
     libraries: Object.fromEntries(libraries),
     links: ['-ltorch_cpu', '-lc10', '-Wl,--no-undefined'],
   };
 }
 
+/** A stand-in is built only when it is asked for. */
+function modulesFor(libtorch: Libtorch): Module[] {
+  const standIns = Object.keys(STAND_INS).filter((name) => name === process.env[VARIABLE]);
+  return [
+    ...(CAN_BUILD ? [cpuModule()] : []),
+    ...(libtorch.cuda || standIns.length > 0 ? [LAUNCHER] : []),
+    ...standIns.map(standInModule),
+  ];
+}
+
 /** The module's folder, and the file that says why it could not be built, so that not every run tries again. */
-function pathsOf(libtorch: Libtorch, cache: string): { folder: string; failure: string } {
-  const folder = moduleFolder(kernelsModule(), libtorch, cache);
+function pathsOf(module: Module, libtorch: Libtorch, cache: string): { folder: string; failure: string } {
+  const folder = moduleFolder(module, libtorch, cache);
   return { folder, failure: `${folder}.failed` };
 }
 
 export function kernelsAreSettled(libtorch: Libtorch, cache: string): boolean {
-  return !CAN_BUILD || Object.values(pathsOf(libtorch, cache)).some(existsSync);
+  return modulesFor(libtorch).every((module) => Object.values(pathsOf(module, libtorch, cache)).some(existsSync));
 }
 
 /** Call it under the cache's lock. A failure is noted, not thrown. */
 export async function ensureKernels(libtorch: Libtorch, cache: string, monitor: Monitor): Promise<void> {
-  const { folder, failure } = pathsOf(libtorch, cache);
-  if (!CAN_BUILD || existsSync(folder)) return;
-  try {
-    await buildModule(kernelsModule(), libtorch, cache, monitor);
-  } catch (error) {
-    if (!(error instanceof SetupError)) throw error;
-    writeAtomically(failure, error.message);
+  for (const module of modulesFor(libtorch)) {
+    const { folder, failure } = pathsOf(module, libtorch, cache);
+    try {
+      if (!existsSync(folder)) await buildModule(module, libtorch, cache, monitor);
+    } catch (error) {
+      if (!(error instanceof SetupError)) throw error;
+      writeAtomically(failure, error.message);
+    }
   }
 }
 
 /** Undefined, with a notice unless the user asked for it, where ATen alone must compute. */
-export function chooseKernels(libtorch: Libtorch, cache: string, monitor: Monitor): Kernels | undefined {
-  const asked = process.env[VARIABLE] || undefined;
-  if (asked === 'aten') return undefined;
+export function chooseKernels(
+  libtorch: Libtorch,
+  cache: string,
+  monitor: Monitor,
+  onCuda = false,
+): Kernels | undefined {
   const features = CAN_BUILD ? processorFeatures() : [];
   const usable = INSTRUCTION_SETS.filter((set) => set.features.every((feature) => features.includes(feature)));
-  const chosen = asked ? usable.find(({ name }) => name === asked) : usable.at(0);
-  if (asked && !chosen) {
-    const names = [...usable.map(({ name }) => name), 'aten'].join(', ');
-    throw new UsageError(`${VARIABLE} is ${asked}. On this machine it can be: ${names}. Or leave it unset.`);
+  const tuned = onCuda ? ['cuda'] : usable.map(({ name }) => name);
+  const names = [...tuned, ...(onCuda ? [] : Object.keys(STAND_INS)), 'aten'];
+  const name = process.env[VARIABLE] || tuned.at(0);
+  if (name === 'aten') return undefined;
+  const instead = `Computing with libtorch's own ${onCuda ? 'CUDA' : 'CPU'} kernels.`;
+  if (!name) {
+    monitor.report({ type: 'note', message: `${instead} The faster ones need Linux and an x86 processor with AVX2.` });
+    return undefined;
+  }
+  if (!names.includes(name)) {
+    throw new UsageError(`${VARIABLE} is ${name}. On this device it can be: ${names.join(', ')}. Or leave it unset.`);
   }
 
-  const { folder, failure } = pathsOf(libtorch, cache);
-  if (chosen && existsSync(folder)) return { library: join(folder, `${chosen.name}.so`), title: chosen.title };
-  const reason = chosen
-    ? `${readFileSync(failure, 'utf8')} \`hubert-pretrain setup\` tries again.`
-    : 'The faster ones need Linux and an x86 processor with AVX2.';
-  monitor.report({
-    type: chosen ? 'warning' : 'note',
-    message: `Computing with libtorch's own CPU kernels. ${reason}`,
-  });
-  return undefined;
+  const cpu = usable.find((set) => set.name === name);
+  const modules = cpu ? [cpuModule()] : onCuda ? [LAUNCHER] : [LAUNCHER, standInModule(name)];
+  const paths = modules.map((module) => pathsOf(module, libtorch, cache));
+  const missing = paths.find(({ folder }) => !existsSync(folder));
+  if (missing) {
+    const message = `${instead} ${readFileSync(missing.failure, 'utf8')} \`hubert-pretrain setup\` tries again.`;
+    monitor.report({ type: 'warning', message });
+    return undefined;
+  }
+  const [folder, standIn] = paths.map(({ folder }) => folder);
+  if (cpu) return { set: 'cpu', library: join(folder, `${name}.so`), title: cpu.title, precisions: ['fp32'] };
+  const library = join(folder, 'launcher.so');
+  // On a card, float32 products leave little to gain, and ATen stays the reference. The stand-in tests all three.
+  if (onCuda) return { set: 'cuda', library, title: 'fused CUDA', precisions: ['bf16', 'fp16'] };
+  return { set: 'cuda', library, title: 'host-built CUDA', precisions: PRECISIONS, standIn };
 }
 
 function processorFeatures(): string[] {

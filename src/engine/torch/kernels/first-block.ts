@@ -3,7 +3,7 @@ import { NORM_EPSILON } from '../../layers.js';
 import { cosineBasis } from '../../onnx/folding.js';
 import { DType, type TorchTensor } from '../aten.js';
 import type { Graph } from '../graph.js';
-import { centreOverTime, type HostLengths } from './padding.js';
+import { centreOverTime, type HostLengths } from '../ops/padding.js';
 
 function aligned({ kernels }: Graph, width: number): number {
   return Math.ceil(width / kernels.rowAlignment) * kernels.rowAlignment;
@@ -30,12 +30,12 @@ export function convolveUnfolded(
 /**
  * The first convolution and its group norm as one product. Over centred input windows with covariance Σ, a channel
  * with filter w has mean 0 and variance wᵀΣw, so the norm folds into the filters. Its output, the model's largest
- * tensor, is then written once, and computed again for the backward pass rather than kept.
+ * tensor, is then written once.
  *
  * Windows and filters are both turned into frequencies first. A high-pass filter's output on speech would otherwise
  * be a small difference of large terms, each rounded to the compute type.
  */
-export function groupNormBlock(
+export function foldGroupNorm(
   graph: Graph,
   waveforms: TorchTensor,
   weight: TorchTensor,
@@ -43,7 +43,7 @@ export function groupNormBlock(
   normWeight: TorchTensor,
   normBias: TorchTensor,
   lengths: HostLengths | undefined,
-): TorchTensor {
+): { windows: TorchTensor; filters: TorchTensor } {
   const { aten, kernels, computeType } = graph;
   const [channels, , kernel] = weight.shape;
   const [rows, samples] = waveforms.shape;
@@ -70,7 +70,7 @@ export function groupNormBlock(
     const joined = aten.op('cat', [graph.float(aten.op('mul.Tensor', w, scale)), shifts], 2);
     return aten.cast(aten.op('constant_pad_nd', joined, [0, width - kernel - 1]), computeType); // [B, C, width]
   });
-  return kernels.windowGelu(windows, filters);
+  return { windows, filters };
 }
 
 /** xᵀx of each [T, k] in a batch, in float64. */

@@ -2,7 +2,6 @@ import { elementCount } from '../../../support/shapes.js';
 import { DType, type TorchTensor } from '../aten.js';
 import type { Graph } from '../graph.js';
 
-/** x · Wᵀ + b, for one weight or for several stacked into one product. `biases` may be empty. */
 export function linear(graph: Graph, x: TorchTensor, weights: TorchTensor[], biases: TorchTensor[]): TorchTensor {
   const { aten, tape, computeType, kernels } = graph;
   const shape = x.shape;

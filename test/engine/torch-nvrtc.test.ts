@@ -1,0 +1,46 @@
+// Compiling the CUDA kernels, which needs NVRTC but no card. .ci/check-cuda-build gives these tests what they need.
+import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeEach, expect, test, vi } from 'vitest';
+import { compile, findNvrtc, loadOnCard } from '../../src/engine/torch/kernels/cuda/load.js';
+import { ensureInstallation } from '../../src/engine/torch/setup/installation.js';
+import { packagePath } from '../../src/support/package.js';
+import { testEngine } from '../support/engines.js';
+import { recorder, scratch } from '../support/helpers.js';
+
+/** A folder that pip has filled with torch's CUDA wheel or with NVRTC's, for each major version. */
+const wheels = (cuda) => process.env[`CUDA_${cuda}_WHEELS`];
+const libtorchFor = (cuda) => ({ root: join(wheels(cuda), 'torch'), libraries: join(wheels(cuda), 'torch/lib'), cuda });
+const STRICT = ['warn-on-spills', 'warn-on-local-memory-usage', 'warning-as-error'].map(
+  (w) => `--ptxas-options=--${w}`,
+);
+const KERNELS = [...readFileSync(packagePath('native/kernels/cuda/kernels.cu'), 'utf8').matchAll(/^KERNEL\((\w+)/gm)];
+
+beforeEach((context) => {
+  if (!wheels(12) || !wheels(13)) context.skip('needs NVRTC, in CUDA_12_WHEELS and CUDA_13_WHEELS');
+  vi.stubEnv('HUBERT_PRETRAIN_KERNELS', 'cuda-host');
+});
+
+test.each([
+  [12, 70, 'fp16'],
+  [13, 75, 'fp16'],
+  [12, 90, 'bf16'],
+  ...[80, 86, 89, 90, 100, 120].flatMap((architecture) => ['bf16', 'fp16'].map((type) => [13, architecture, type])),
+])('NVRTC %i compiles every kernel for sm_%i in %s, with no spills', async (cuda, architecture, precision) => {
+  const [{ aten }, output] = [await testEngine(), join(scratch(), 'code')];
+  compile(aten, findNvrtc(libtorchFor(cuda)), architecture, precision, output, STRICT);
+  const code = readFileSync(output, 'latin1');
+  for (const [, name] of KERNELS) expect(code).toContain(`.text.run${name}\0`);
+});
+
+test("a card's code is compiled once, and then found in the cache", async () => {
+  const [{ aten }, installation, cache] = [await testEngine(), await ensureInstallation({}, recorder()), scratch()];
+  const driver = join(installation.kernels.standIn, 'bf16.so');
+  const load = () => {
+    loadOnCard(aten, { ...installation, cache, libtorch: libtorchFor(13) }, 'bf16', driver);
+    return readdirSync(join(cache, 'cuda')).map((name) => [name, statSync(join(cache, 'cuda', name)).ino]);
+  };
+  const first = load();
+  expect(first).toEqual([[expect.stringMatching(/^sm_90-bf16-\w+\.cubin$/), expect.any(Number)]]);
+  expect(load()).toEqual(first);
+});
