@@ -24,7 +24,7 @@ export async function openChosen(
     return { ...monitor, engine: await openTfjsEngine(choice, monitor), ranks: SINGLE_RANK };
   }
   const { openTorchEngine } = await import('./torch/open.js');
-  const engine = openTorchEngine(choice, meeting);
+  const engine = openTorchEngine(choice, meeting, monitor);
   // srun --gpus-per-task=1 shows each rank only its own card.
   const opened = { ...monitor, engine, card: choice.gpus.at(meeting?.localRank ?? 0) ?? choice.gpus.at(0) };
   if (!meeting) return { ...opened, ranks: SINGLE_RANK };

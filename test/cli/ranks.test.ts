@@ -121,6 +121,9 @@ test('a loss that is not finite on one rank makes both skip that update', async 
   // Finite samples, whose convolution is not.
   const samples = new Float32Array(32_000).map((_, t) => (t % 3 ? 3e38 : -3e38));
   put(join(corpus, 'train-small/0.wav'), wavBytes(samples, { float: true }));
+  // Audio that is older than the manifests is not compared with them again.
+  const later = new Date(Date.now() + 60_000);
+  for (const args of runs) fs.utimesSync(join(args[3], 'manifests/train.entries'), later, later);
   for (const args of runs) expect((await succeed(args)).stderr).toMatch('its loss was not finite');
 
   const [one, two] = runs.map((args) => args[3]);

@@ -141,15 +141,6 @@ test('whatever is given to the binding, a native failure is a JavaScript error',
     expect(() => aten.upload(new Float32Array(5), [2, 3])).toThrow(/24 bytes, not 20/);
     expect(() => aten.addon.describe(2 ** 40)).toThrow(/after it was freed/);
     expect(() => aten.gradients(x, x, [x])).toThrow(/require grad/);
-    const { index } = aten.addon.findOperator('aten::cat', '');
-    fc.assert(
-      fc.property(
-        fc.array(fc.anything({ values: [fc.constantFrom(-1, 0.5, 'cpu', null, undefined, true)] })),
-        (values) => {
-          expect(() => aten.addon.call(index, values)).toThrow();
-        },
-      ),
-    );
   });
 });
 

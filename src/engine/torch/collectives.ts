@@ -60,9 +60,7 @@ export async function connectNccl(aten: Aten, meeting: Meeting, module: string):
   const one = aten.scopes.run(() => aten.upload(Float32Array.of(1), [1]).retain());
   try {
     const late = sleep(1000 * timeoutSeconds, true, { ref: false });
-    if (
-      await Promise.race([(aten.addon as unknown as Collectives).joinNccl(module, one.id, 1000 * timeoutSeconds), late])
-    ) {
+    if (await Promise.race([aten.addon.joinNccl(module, one.id, 1000 * timeoutSeconds), late])) {
       throw new Error(`no answer in ${timeoutSeconds} s`);
     }
     const [sum] = aten.read(one, Float32Array);

@@ -22,7 +22,7 @@ export async function joinRanks(
   ownStop: AbortSignal,
   ncclModule?: string,
 ): Promise<{ ranks: Ranks; signal: AbortSignal }> {
-  await joinGroup(aten.addon as unknown as Collectives, meeting);
+  await joinGroup(aten.addon, meeting);
   const ranks = new TorchRanks(aten, meeting, ownStop);
   const groups = await ranks.sum(Array.from({ length: ranks.size }, (_, i) => (i === ranks.rank ? coreGroup() : 0)));
   ranks.cores = shareOfCores(groups, ranks.rank);
@@ -43,12 +43,7 @@ class TorchRanks implements Ranks {
     { rank, size, timeoutSeconds }: Meeting,
     ownStop: AbortSignal,
   ) {
-    [this.rank, this.size, this.timeout, this.addon] = [
-      rank,
-      size,
-      1000 * timeoutSeconds,
-      aten.addon as unknown as Collectives,
-    ];
+    [this.rank, this.size, this.timeout, this.addon] = [rank, size, 1000 * timeoutSeconds, aten.addon];
     const tellOthers = (): void => {
       this.stop.abort(ownStop.reason);
       this.addon.tellRingToStop();

@@ -57,8 +57,10 @@ export function cacheFolder(cacheDir?: string): string {
 
 export async function ensureInstallation(request: LibtorchNeeds, monitor: Monitor): Promise<Installation> {
   const installation = await ensureBuilt(request, monitor);
-  if (request.cuda) return installation;
-  return { ...installation, kernels: chooseKernels(installation.libtorch, installation.cache, monitor) };
+  return {
+    ...installation,
+    kernels: chooseKernels(installation.libtorch, installation.cache, monitor, request.cuda !== undefined),
+  };
 }
 
 async function ensureBuilt(request: LibtorchNeeds, monitor: Monitor): Promise<Installation> {
