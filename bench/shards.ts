@@ -55,18 +55,19 @@ for (let round = 0; round < ROUNDS; round++) {
     ['files', plain],
     ['tars', tars],
   ] as const) {
-    const start = performance.now();
+    const start = process.cpuUsage();
     const plans = new TrainingStream(manifest.lengths, RECIPE_BATCHES).from({ epoch: round, index: 0 });
     let audio = 0;
     for await (const { waveforms } of loadBatches(plans, { manifest, workers: 1 }, QUIET)) {
       audio += waveforms.length / SAMPLE_RATE;
       if (audio >= (hours * 3600) / ROUNDS) break;
     }
-    spent[kind] += (performance.now() - start) / 1000;
+    const { user, system } = process.cpuUsage(start);
+    spent[kind] += (user + system) / 1e6;
   }
 }
 printTable([
-  ['Loader', 'Audio s/s', 'Of files'],
+  ['Loader', 'Audio s per CPU s', 'Of files'],
   ...Object.entries(spent).map(([kind, seconds]) => [
     kind,
     ((hours * 3600) / seconds).toFixed(0),

@@ -57,7 +57,7 @@ describe('tables', () => {
     'text;duration;file;offset\none;1,5;a.wav;0,5',
     'path\tstart_ms\tend_ms\ttext\na.wav\t500\t2000\tone',
     'a.wav\t0.5\t2\tone',
-    '{"audio_filepath": "a.wav", "offset": 0.5, "duration": 1.5, "text": "one"}',
+    '# from Python\n{"audio_filepath": "a.wav", "snr": NaN, "offset": 0.5, "duration": 1.5, "text": "one"}',
   ])('%j is a segment with its text', async (content) => {
     expect((await read(content)).utterances).toMatchObject([{ segment: { start: 8000, end: 32000 }, text: 'one' }]);
   });

@@ -6,12 +6,14 @@ import { readRecord } from './columns.js';
 import type { Row, Source } from './source.js';
 
 const FORM = 'Each line is like {"audio_filepath": "a.wav", "text": "…"}.';
+/** Python writes these for a number that is missing, and they are not JSON. */
+const PYTHON_NUMBERS = /(": *)(?:NaN|-?Infinity)(?= *[,}])/g;
 
 export const jsonLines: Source = {
   names:
     /^((.*[-_.])?manifest([-_.].*)?|(metadata|train|dev|valid|validation|val|test)([-_][a-z].*)?)\.jsonl?(\.gz)?$/i,
   takes(file): boolean {
-    const [first] = file.lines();
+    const [first] = withoutComments(file.lines());
     return /^\s*(\{\s*("|$)|\[\s*(\{|$))/.test(first?.text ?? '');
   },
   *rows(file): Generator<Row> {
@@ -30,11 +32,11 @@ export const jsonLines: Source = {
 export function* readObjects(path: string, lines: Iterable<Line>): Generator<[number, JsonObject]> {
   let list: string[] | undefined;
   let first = true;
-  for (const { number, text } of lines) {
+  for (const { number, text } of withoutComments(lines)) {
     if (first && text.trim().startsWith('[')) list = [];
     first = false;
     if (list?.push(text)) continue;
-    const record = parseObject(text.trim());
+    const record = parseObject(text.trim()) ?? parseObject(text.replace(PYTHON_NUMBERS, '$1null'));
     if (!record) throw lineError(path, number, 'this is not a JSON object. Put each on a line of its own.');
     yield [number, record];
   }
@@ -43,4 +45,8 @@ export function* readObjects(path: string, lines: Iterable<Line>): Generator<[nu
   if (!Array.isArray(items) || !items.every(isObject))
     throw new PretrainError(`${path} is not a JSON list of objects. Put one object on each line.`);
   for (const [i, record] of items.entries()) yield [i + 1, record];
+}
+
+function* withoutComments(lines: Iterable<Line>): Generator<Line> {
+  for (const line of lines) if (!/^(#|\/\/|```)/.test(line.text)) yield line;
 }

@@ -35,8 +35,8 @@ const DELIMITERS = ['\t', ';', ',', '|', ' '];
 /** A spreadsheet's title and notes may come before the header. */
 const MAX_TITLE_LINES = 10;
 const MAX_LINES_IN_A_CELL = 20;
-/** A spreadsheet's "sep=" line, and rows of empty cells. */
-const NO_ROW = /^(sep=.$|[\s,;|"]*$)/;
+/** A spreadsheet's "sep=" line, Markdown's fences, and rows of empty cells. */
+const NO_ROW = /^(sep=.$|```|[\s,;|"]*$)/;
 const COMMENT = /^#(\s|$)/;
 
 export function* readRows(
@@ -150,11 +150,13 @@ function cellsOf(line: string, { delimiter, meanings, unquoted }: Partial<Layout
   }
   const text = delimiter === ' ' ? line.replace(/ +/g, ' ') : line;
   try {
-    return parse(text, { delimiter, trim: true, relax_quotes: true, quote: !unquoted })[0] ?? [''];
+    // A parser takes 0.1 ms to set up, which tells over a million rows.
+    if (!unquoted && text.includes('"')) return parse(text, { delimiter, trim: true, relax_quotes: true })[0];
   } catch (error) {
-    if (unquoted || !(error instanceof CsvError)) throw error;
-    return cellsOf(line, { delimiter, unquoted: true });
+    // As in Common Voice, the quotes are a part of the text.
+    if (!(error instanceof CsvError)) throw error;
   }
+  return text.split(delimiter).map((cell) => cell.trim());
 }
 
 /** The row, or what is wrong with it. */
