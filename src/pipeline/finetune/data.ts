@@ -1,7 +1,7 @@
 // Takes the snapshot of a fine-tuning run's data, says what is in it, and on later calls holds the data to it.
 import { resolve } from 'node:path';
 import { manifestFiles } from '../../data/manifest-snapshot.js';
-import { type Gathered, gatherData } from '../../data/transcripts/gather.js';
+import { type DataOptions, type Gathered, gatherData } from '../../data/transcripts/gather.js';
 import {
   begunWith,
   differenceFrom,
@@ -11,7 +11,6 @@ import {
   writeTranscribed,
 } from '../../data/transcripts/snapshot.js';
 import { unknownTokens, type Vocabulary } from '../../model/vocabulary.js';
-import type { FinetuneSettings } from '../../settings/finetune.js';
 import type { Request } from '../../settings/request.js';
 import { UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
@@ -30,31 +29,33 @@ const VALIDATION: Record<Gathered['validation'], string> = {
   'held-out': ' (held out)',
 };
 
-/** `vocabulary` is that of a kept head. It sets `settings.train` and `settings.valid` to where the data lies now. */
+type Places = Pick<DataOptions, 'train' | 'valid'>;
+
+/** `vocabulary` is that of a kept head. Gives where the data lies now. */
 export async function prepareTranscribed(
-  settings: FinetuneSettings,
+  given: Readonly<DataOptions & { maxUpdates: number }>,
   vocabulary: Vocabulary | undefined,
   { now }: Request,
   monitor: Monitor,
-): Promise<Pick<FinetuneSettings, 'train' | 'valid'>> {
-  const run = layout.run(settings.expDir, 'finetune');
+): Promise<Places> {
+  const run = layout.run(given.expDir, 'finetune');
   const started = checkpointSteps(run).length > 0;
-  if (started) {
-    const named = SPLITS.filter((split) => split in now.all);
-    Object.assign(settings, storedSources(run), Object.fromEntries(named.map((split) => [split, now.all[split]])));
-    // A finished run can be exported without its data.
-    if (named.length === 0 && isFinished(run, settings.maxUpdates)) return settings;
-    // A pipe has nothing more to give.
-    if (SPLITS.some((split) => !named.includes(split) && PIPE.test(settings[split] ?? ''))) return settings;
-  }
+  const named = SPLITS.filter((split) => split in now.all);
+  const places: Places = started
+    ? { ...storedSources(run), ...Object.fromEntries(named.map((split) => [split, now.all[split]])) }
+    : { train: given.train, valid: given.valid };
+  // A finished run can be exported without its data, and a pipe has nothing more to give.
+  const piped = SPLITS.some((split) => !named.includes(split) && PIPE.test(places[split] ?? ''));
+  if (started && (piped || (named.length === 0 && isFinished(run, given.maxUpdates)))) return places;
+
   const begunRules = hasTranscribed(run) ? storedVocabulary(run) : undefined;
-  const options = { ...settings, vocabulary, begunRules, begunWith: started ? begunWith(run) : undefined };
+  const options = { ...given, ...places, vocabulary, begunRules, begunWith: started ? begunWith(run) : undefined };
   const data = await gatherData(options, monitor);
   // Validation first: a new --valid also changes what is held out of --train.
   for (const split of started ? SPLITS.toReversed() : []) {
     const difference = differenceFrom(run, split, data.splits[split]);
     if (!difference) continue;
-    const flag = split === 'valid' && (settings.valid || 'valid' in now.all) ? '--valid' : '--train';
+    const flag = split === 'valid' && (places.valid || 'valid' in now.all) ? '--valid' : '--train';
     throw new UsageError(
       `${run} already has checkpoints, so the data of ${flag} cannot change: ${difference}. ` +
         'Restore it to continue, or use a new --exp-dir.',
@@ -63,7 +64,7 @@ export async function prepareTranscribed(
   await writeTranscribed(run, data, options, monitor);
   monitor.report({ type: 'note', message: summaryOf(data) });
   for (const message of warningsOf(data, run)) monitor.report({ type: 'warning', message });
-  return settings;
+  return places;
 }
 
 function summaryOf({ splits, validation, vocabulary }: Gathered): string {
