@@ -103,7 +103,9 @@ function splitOf(file: string): 'train' | 'valid' | 'test' | undefined {
 /** The lists in dev/ and test/ may name audio that lies outside those folders, which is then not training audio. */
 async function namedByOtherSplits({ root, otherSplits = [] }: Tree, monitor: Monitor): Promise<Set<string>> {
   const lister = new Lister(resolve(root), false, monitor);
-  const files = otherSplits.flatMap((folder) => readdirSync(join(root, folder)).map((name) => join(folder, name)));
+  const files = otherSplits.flatMap((folder) =>
+    explained(join(root, folder), () => readdirSync(join(root, folder))).map((name) => join(folder, name)),
+  );
   await lister.readFound(
     files.filter((name) => sourceNamed(name) && !sourceNamed(name)?.unpack && !sourceNamed(name)?.textsOnly),
   );

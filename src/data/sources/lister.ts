@@ -40,7 +40,7 @@ export class Lister {
     for await (const names of listFiles(tree, this.monitor)) {
       for (const name of names) {
         const source = sourceNamed(name);
-        if (!source) this.recordings.push({ name });
+        if (!source || isPipe(resolve(this.root, name))) this.recordings.push({ name });
         else if (this.texts || !source.textsOnly) (source.unpack ? archives : others).push(name);
       }
       this.monitor.report({ ...progress, done: this.recordings.length });

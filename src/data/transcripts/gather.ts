@@ -52,14 +52,9 @@ export interface DataOptions {
 /** Copies of audio that needs converting go to the run's folder. */
 export async function gatherData(options: DataOptions, monitor: Monitor): Promise<Gathered> {
   const validPath = options.valid ?? (hasDevSplit(options.train, options) ? options.train : undefined);
-  const read = async (path: string, split: Split): ReturnType<typeof readTranscribed> => {
-    const set = await readTranscribed(path, split, options, monitor);
-    const known = set.utterances.filter(({ name }) => options.begunWith?.has(name));
-    return known.length > 0 ? { ...set, utterances: known, dev: undefined } : set;
-  };
   // Both are read before any audio, so that a mistake in either shows at once.
-  const trainSet = await read(options.train, 'train');
-  const validSet = validPath ? await read(validPath, 'valid') : trainSet.dev;
+  const trainSet = await readTranscribed(options.train, 'train', options, monitor);
+  const validSet = validPath ? await readTranscribed(validPath, 'valid', options, monitor) : trainSet.dev;
   const [trainTexts, validTexts] = [trainSet, validSet].map((set) => set?.utterances.map(({ text }) => text) ?? []);
   const rules = options.vocabulary ?? textRulesFor(trainTexts, options, options.begunRules);
   const loss = lossWarning(trainTexts.concat(validTexts), rules);

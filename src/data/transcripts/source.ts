@@ -21,6 +21,8 @@ interface Where {
   /** It is not searched, should it lie in the corpus. */
   expDir: string;
   subset?: Subset | null;
+  /** If any of these recordings is found, no other is taken, and they are not divided into splits. */
+  begunWith?: ReadonlySet<string>;
 }
 
 export interface Transcribed extends Listing {
@@ -38,6 +40,8 @@ export async function readTranscribed(
   monitor: Monitor,
 ): Promise<Transcribed & { dev?: Transcribed }> {
   const listing = (await listUtterances(placeOf(path, split, where), true, monitor)) as Transcribed;
+  const known = listing.utterances.filter(({ name }) => where.begunWith?.has(name));
+  if (known.length > 0) return { ...listing, utterances: known };
   const [train, dev] = [undefined, 'valid'].map((mark) => listing.utterances.filter((item) => item.split === mark));
   if (split === 'valid' && dev.length > 0) return { ...listing, utterances: dev };
   if (train.length > 0) {
