@@ -3,6 +3,7 @@ import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
+import { findProgram } from '../../src/support/programs.js';
 import { Random } from '../../src/support/random.js';
 import { needs, scratch } from '../support/helpers.js';
 import {
@@ -46,6 +47,22 @@ test('SIGINT, SIGTERM, SIGHUP, SIGUSR1 and --max-time each save and stop, and th
   }
   expectRefusal(await run(['--exp-dir', exp, '--max-time', '3s']), 75, 'Stopped (--max-time)');
   expect(records(exp).map(({ step }) => step)).toEqual(Array.from({ length: steps(exp).at(-1) }, (_, i) => i + 1));
+});
+
+test('a terminal that hangs up leaves the run saved, with the status of a stop', async (context) => {
+  needs(context, findProgram('script'), "util-linux's script, to make a terminal");
+  const [exp, status] = [scratch(), join(scratch(), 'status')];
+  // This shell outlives the terminal, and passes on its signal as a login shell does.
+  const shell = `"$@" & trap 'kill -HUP $!' HUP; wait; wait $!; echo $? >'${status}'`;
+  const words = ['bash', '-c', shell, 'bash', ...CLI, ...endless(exp)].map(
+    (word) => `'${word.replaceAll("'", "'\\''")}'`,
+  );
+  const terminal = start(['-qc', `exec ${words.join(' ')}`, '/dev/null'], { command: ['script'] });
+  await untilUpdate(exp, 1, terminal);
+  terminal.child.kill('SIGKILL');
+  await until(() => fs.existsSync(status) && fs.statSync(status).size > 0);
+  expect(fs.readFileSync(status, 'utf8')).toBe('75\n');
+  expect(steps(exp)).toEqual([records(exp).at(-1).step]);
 });
 
 test('killed at 20 random moments, in any stage, a run still ends with the same bytes and each step once', async () => {

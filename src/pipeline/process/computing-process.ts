@@ -10,12 +10,14 @@ import { keepInPlace, makeFolder } from '../../support/files.js';
 import { layout } from '../../support/layout.js';
 import { packagePath } from '../../support/package.js';
 import type { FromRank, Job, ToRank } from './compute.js';
+import { outliveTerminal } from './hang-up.js';
 
 const PROGRESS_INTERVAL_MS = 100;
 
 let answer: ((metrics: Record<string, number>) => void) | undefined;
 const stop = new AbortController();
 for (const signal of STOP_SIGNALS) process.on(signal, () => stop.abort(signal));
+outliveTerminal();
 process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'));
 process.on('message', async (message: ToRank) => {
   if ('stop' in message) stop.abort(message.stop);
