@@ -89,17 +89,12 @@ function commonestFirst(counts: Map<string, number>): [string, number][] {
   return [...counts].sort(([a, m], [b, n]) => n - m || (a < b ? -1 : 1));
 }
 
-/** How often each code point occurs, spaces apart, the commonest first. */
-export function countCharacters(texts: Iterable<string>): Map<string, number> {
+/** From normalised transcripts: the blank, the word separator, then a class for each code point, the commonest first. */
+export function buildVocabulary(texts: Iterable<string>, { letterCase, punctuation, edition }: TextRules): Vocabulary {
   const counts = new Map<string, number>();
   for (const text of texts) for (const character of text) counts.set(character, (counts.get(character) ?? 0) + 1);
   counts.delete(' ');
-  return new Map(commonestFirst(counts));
-}
-
-/** From normalised transcripts: the blank, the word separator, then a class for each code point. */
-export function buildVocabulary(texts: Iterable<string>, { letterCase, punctuation, edition }: TextRules): Vocabulary {
-  const tokens = [BLANK, WORD_SEPARATOR, ...countCharacters(texts).keys()];
+  const tokens = [BLANK, WORD_SEPARATOR, ...commonestFirst(counts).map(([character]) => character)];
   return { tokens, wordSeparator: WORD_SEPARATOR, letterCase, punctuation, ...(edition && { edition }) };
 }
 
