@@ -1,8 +1,10 @@
 // What scripts/gpu-check measures on one engine.
+import type { Precision } from '../dist/engine/engine.js';
+import { openEngine } from '../dist/engine/open.js';
 import { DType, type TorchTensor } from '../dist/engine/torch/aten.js';
 import type { TorchEngine } from '../dist/engine/torch/engine.js';
 import { hubertLoss } from '../dist/loss/hubert-loss.js';
-import { CONVOLUTIONS, MODEL_SIZES } from '../dist/model/config.js';
+import { CONVOLUTIONS, type EncoderConfig, MODEL_SIZES } from '../dist/model/config.js';
 import { frontEndOf } from '../dist/model/front-ends/index.js';
 import { newUnitHead } from '../dist/model/heads/index.js';
 import { Hubert } from '../dist/model/hubert.js';
@@ -10,9 +12,11 @@ import { predictMasked } from '../dist/model/masked-prediction.js';
 import { drawSpanMask, PRETRAINING_MASK } from '../dist/model/masking.js';
 import { drawNoise, type Noise } from '../dist/model/noise.js';
 import { type Instance, initialValues, instantiate, type Weights } from '../dist/model/weights.js';
+import { monitorOf } from '../dist/pipeline/process/compute.js';
 import { defaultRecipe, regularizationOf } from '../dist/settings/defaults.js';
 import { frameCount, SAMPLE_RATE } from '../dist/support/frames.js';
 import { Random } from '../dist/support/random.js';
+import { elementCount } from '../dist/support/shapes.js';
 
 /** Small, but with the real models' heads of 64, on which the choice of attention kernel depends. */
 const SMALL = { convChannels: 64, width: 128, layers: 2, heads: 2, feedForward: 256, positionKernel: 32 };
@@ -26,33 +30,57 @@ function initialized<Model>(engine: TorchEngine, build: (weights: Weights) => Mo
   return instance;
 }
 
+export type KernelChoice = 'aten' | 'cuda';
+
+/** On a CPU, the CUDA kernels run through the host's stand-in. It is an error if ATen has to take their place. */
+export async function openWith(
+  kernels: KernelChoice,
+  precision: Precision,
+  device: 'cpu' | 'cuda',
+): Promise<TorchEngine> {
+  process.env.HUBERT_PRETRAIN_KERNELS = kernels === 'cuda' && device === 'cpu' ? 'cuda-host' : kernels;
+  const monitor = monitorOf({ onProgress: (event) => event.type === 'warning' && console.log(event.message) });
+  const engine = (await openEngine({ engine: 'torch', device, precision }, monitor)) as TorchEngine;
+  if (kernels === 'cuda' && engine.info.hardware.endsWith('ATen kernels'))
+    throw new Error('The CUDA kernels are not in use.');
+  return engine;
+}
+
+/** A model of this size's design, and two rows of noise. */
+export function smallTrial(size: 'base' | 'large', ragged: boolean): [EncoderConfig, Float32Array[]] {
+  const lengths = [24_123, ragged ? 17_001 : 24_123];
+  const rows = lengths.map((length, i) => new Random('gpu-check', i).fillNormal(new Float32Array(length), 0.1));
+  return [{ ...MODEL_SIZES[size].encoder, ...SMALL }, rows];
+}
+
+/** The first row is the longest. */
 export function lossAndGradient(
   engine: TorchEngine,
-  size: 'base' | 'large',
-  ragged: boolean,
+  encoder: EncoderConfig,
+  rows: Float32Array[],
   noise?: Noise,
-): [loss: ArrayLike<number>, gradient: ArrayLike<number>] {
-  const encoder = { ...MODEL_SIZES[size].encoder, ...SMALL };
+): [loss: Float32Array, gradient: Float32Array] {
   const head = newUnitHead({ classes: CLASSES }, 32);
   const { model, specs, parameters } = initialized(engine, (weights) => new Hubert({ encoder, head }, weights));
-  const [random, samples] = [new Random('gpu-check'), 24_123];
-  const lengths = [samples, ragged ? 17_001 : samples];
+  const [random, lengths] = [new Random('gpu-check'), rows.map((row) => row.length)];
+  const frames = lengths.map((length) => frameCount(length));
   const batch = {
-    waveforms: random.fillNormal(new Float32Array(2 * samples), 0.1).fill(0, samples + lengths[1]),
+    waveforms: new Float32Array(rows.length * lengths[0]),
     lengths,
-    labels: Int32Array.from({ length: 2 * frameCount(samples) }, () => random.below(CLASSES)),
-    mask: drawSpanMask(
-      lengths.map((n) => frameCount(n)),
-      frameCount(samples),
-      PRETRAINING_MASK,
-      random,
-    ),
+    labels: Int32Array.from({ length: rows.length * frames[0] }, () => random.below(CLASSES)),
+    mask: drawSpanMask(frames, frames[0], PRETRAINING_MASK, random),
   };
+  for (const [b, row] of rows.entries()) batch.waveforms.set(row, b * lengths[0]);
   const loss = engine.scope(() => {
     const terms = engine.differentiate(() => hubertLoss(engine, predictMasked(engine, model, batch, noise)));
     return engine.read(terms.loss as TorchTensor);
   });
-  const gradient = specs.flatMap(({ name }) => [...parameters.read(name, 'gradient')]);
+  const gradient = new Float32Array(specs.reduce((count, { shape }) => count + elementCount(shape), 0));
+  let start = 0;
+  for (const { name, shape } of specs) {
+    gradient.set(parameters.read(name, 'gradient'), start);
+    start += elementCount(shape);
+  }
   parameters.dispose();
   return [loss, gradient];
 }
@@ -77,8 +105,7 @@ export function attentionKernels(engine: TorchEngine, ragged: boolean): string {
   };
   lossAndGradient(
     engine,
-    'base',
-    ragged,
+    ...smallTrial('base', ragged),
     drawNoise([false, false], regularizationOf(defaultRecipe('base')), new Random(0)),
   );
   aten.op = op;

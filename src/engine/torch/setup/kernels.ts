@@ -30,7 +30,7 @@ const VARIABLE = 'HUBERT_PRETRAIN_KERNELS';
 /** The flags of each stand-in. The second needs libasan in LD_PRELOAD. */
 const STAND_INS: Record<string, string[]> = {
   'cuda-host': ['-O2'],
-  'cuda-host-asan': ['-g', '-fsanitize=address,alignment', '-fno-sanitize-recover'],
+  'cuda-host-asan': ['-g1', '-fsanitize=address,alignment', '-fno-sanitize-recover'],
 };
 
 const LAUNCHER: Module = {
