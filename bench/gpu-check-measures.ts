@@ -38,7 +38,7 @@ export async function openWith(
   precision: Precision,
   device: 'cpu' | 'cuda',
 ): Promise<TorchEngine> {
-  process.env.HUBERT_PRETRAIN_KERNELS = kernels === 'cuda' && device === 'cpu' ? 'cuda-host' : kernels;
+  process.env.HUBERT_PRETRAIN_KERNELS = kernels === 'aten' ? kernels : device === 'cpu' ? 'cuda-host' : '';
   const monitor = monitorOf({ onProgress: (event) => event.type === 'warning' && console.log(event.message) });
   const engine = (await openEngine({ engine: 'torch', device, precision }, monitor)) as TorchEngine;
   if (kernels === 'cuda' && engine.info.hardware.endsWith('ATen kernels'))

@@ -37,7 +37,8 @@ test('those options do refuse a kernel that needs local memory', async () => {
   const [{ aten }, { library, builtins }] = [await testEngine(), findNvrtc(libtorchFor(13))];
   aten.addon.loadLibrary(builtins);
   const source = '__global__ void f(int* x) { int a[999]; for (int i = 0; i < 999; i++) a[x[i]] = i; *x = a[*x]; }';
-  const run = (options) => aten.query('hubert_cuda::compile', library, source, ['-arch=sm_90', ...options], join(scratch(), 'code'));
+  const run = (options) =>
+    aten.query('hubert_cuda::compile', library, source, ['-arch=sm_90', ...options], join(scratch(), 'code'));
   run([]);
   expect(() => run(STRICT)).toThrow(/local memory/i);
 });

@@ -1,6 +1,8 @@
 // Compiling, loading and launching the CUDA kernels, as operators named hubert_cuda::…. NVRTC and the driver are found
 // at run time, so this builds with neither.
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/Tensor.h>
+#include <ATen/core/stack.h>
 #include <ATen/ops/baddbmm.h>
 #include <ATen/ops/empty.h>
 #include <dlfcn.h>
@@ -15,7 +17,6 @@ namespace hubert {
 namespace {
 
 using at::Tensor;
-using Tensors = c10::List<std::optional<Tensor>>;
 
 void* openLibrary(const std::string& path) {
   void* const library = dlopen(path.c_str(), RTLD_LAZY);
@@ -122,9 +123,10 @@ class Arguments {
     add<int>(0);  // padding
   }
 
-  void addArrays(const Tensors& tensors, bool mayCopy) {
-    for (size_t i = 0; i < tensors.size(); i++) {
-      const Tensor x = tensors.get(i).value_or(Tensor());
+  void addArrays(const c10::IValue& tensors, bool mayCopy) {
+    static const Tensor absent;
+    for (const auto& item : tensors.toListRef()) {
+      const Tensor& x = item.isNone() ? absent : item.toTensor();
       const bool suits = !x.defined() || (x.is_contiguous() && x.storage_offset() * x.element_size() % 16 == 0);
       TORCH_CHECK(suits || mayCopy, "A kernel can write only to a dense and aligned tensor.");
       addArray(suits ? x : copies.emplace_back(x.clone(c10::MemoryFormat::Contiguous)));
@@ -136,43 +138,54 @@ class Arguments {
   std::vector<Tensor> copies;
 };
 
+// A tensor's scalar type and then its shape, or nothing for an absent one.
+Tensor make(c10::ArrayRef<c10::IValue> description, c10::Device device) {
+  if (description.empty()) return {};
+  at::DimVector shape;
+  for (const auto& size : description.slice(1)) shape.push_back(size.toInt());
+  return at::empty(shape, at::dtype(description[0].toScalarType()).device(device));
+}
+
 // `dimensions` is a grid's x, y and z, and a block's x and y. `makes` describes the new tensors that the kernel writes,
-// each by its scalar type and then its shape, or by nothing if it is absent. They are the result.
-std::vector<Tensor> launch(int64_t index, std::string name, at::IntArrayRef dimensions, const Tensors& reads,
-                           const c10::List<c10::List<int64_t>>& makes, const Tensors& writes, const Tensors& updates,
-                           at::IntArrayRef integers, at::ArrayRef<double> floats) {
-  Module& module = modules.at(index);
+// which are the result. The arguments stay boxed, since copying out their lists would take longer than all the rest.
+void launch(const c10::OperatorHandle&, torch::jit::Stack* stack) {
+  enum { MODULE, NAME, DIMENSIONS, READS, MAKES, WRITES, UPDATES, INTEGERS, FLOATS, COUNT };
+  const auto given = torch::jit::last(*stack, COUNT);
+  Module& module = modules.at(given[MODULE].toInt());
+  const std::string& name = given[NAME].toStringRef();
   void*& function = module.functions[name];
   if (!function) {
     check(module.driver, FIND(module.driver, cuModuleGetFunction)(&function, module.handle, ("run" + name).c_str()));
   }
-  Arguments arguments;
-  arguments.addArrays(reads, true);
-  std::vector<Tensor> made(makes.size());
-  for (size_t i = 0; i < made.size(); i++) {
-    if (const auto numbers = makes.get(i).vec(); !numbers.empty()) {
-      const auto options = at::dtype(at::ScalarType(numbers[0])).device(arguments.device.value());
-      made[i] = at::empty(at::IntArrayRef(numbers).slice(1), options);
-    }
-    arguments.addArray(made[i]);
-  }
-  arguments.addArrays(writes, false);
-  arguments.addArrays(updates, false);
-  for (const int64_t value : integers) arguments.add(value);
-  for (const float value : floats) arguments.add(value);
-  TORCH_CHECK(arguments.device && dimensions.size() == 5, "A launch needs a tensor and five dimensions.");
-  if (arguments.device->is_meta()) return made;
 
-  const int64_t* const d = dimensions.data();
-  void* parameters[] = {arguments.bytes};
-  void* const stream = currentStream(*arguments.device);
-  check(module.driver, module.launch(function, d[0], d[1], d[2], d[3], d[4], 1, 0, stream, parameters, nullptr));
-  return made;
+  Arguments arguments;
+  c10::List<Tensor> made;
+  arguments.addArrays(given[READS], true);
+  for (const auto& description : given[MAKES].toListRef()) {
+    Tensor x = make(description.toListRef(), arguments.device.value());
+    arguments.addArray(x);
+    made.push_back(std::move(x));
+  }
+  arguments.addArrays(given[WRITES], false);
+  arguments.addArrays(given[UPDATES], false);
+  for (const auto& value : given[INTEGERS].toListRef()) arguments.add<int64_t>(value.toInt());
+  for (const auto& value : given[FLOATS].toListRef()) arguments.add<float>(value.toDouble());
+
+  const auto d = given[DIMENSIONS].toDimVector();
+  TORCH_CHECK(arguments.device && d.size() == 5, "A launch needs a tensor and five dimensions.");
+  if (!arguments.device->is_meta()) {
+    void* parameters[] = {arguments.bytes};
+    void* const stream = currentStream(*arguments.device);
+    check(module.driver, module.launch(function, d[0], d[1], d[2], d[3], d[4], 1, 0, stream, parameters, nullptr));
+  }
+  torch::jit::drop(*stack, COUNT);
+  stack->emplace_back(std::move(made));
 }
 
 // sum [M, N] += aᵀ·b, for a [..., M] and b [..., N]. The sum is float32 even if they are not, which only cuBLAS offers.
 // As a batch of one, because addmm refuses a float32 addend in libtorch 2.10.
 void addProduct(const Tensor& sum, const Tensor& a, const Tensor& b) {
+  const at::AutoDispatchBelowADInplaceOrView untracked;
   Tensor out = sum.unsqueeze(0);
   const int64_t rows = a.numel() / a.size(-1);
   const Tensor left = a.reshape({1, rows, a.size(-1)}).transpose(1, 2), right = b.reshape({1, rows, b.size(-1)});
@@ -193,7 +206,7 @@ TORCH_LIBRARY(hubert_cuda, m) {
 
 // Below autograd, as libtorch's own kernels are, which is where bench/traffic.cc counts them.
 TORCH_LIBRARY_IMPL(hubert_cuda, CompositeExplicitAutograd, m) {
-  m.impl("launch", launch);
+  m.impl("launch", torch::CppFunction::makeFromBoxedFunction<launch>());
   m.impl("add_product", addProduct);
 }
 

@@ -11,7 +11,7 @@ import { TorchEngine } from './engine.js';
 import { chooseKernelSet } from './kernels/choose.js';
 import { describeLibtorch } from './setup/libtorch.js';
 
-export function openTorchEngine(choice: TorchChoice, meeting?: Meeting, monitor?: Monitor): TorchEngine {
+export function openTorchEngine(choice: TorchChoice, meeting: Meeting | undefined, monitor: Monitor): TorchEngine {
   const { installation, device, precision, gpus, activationCheckpointing } = choice;
   const addon = loadAddon(installation, device === 'cuda');
   if (process.send) addon.dieWithParent();

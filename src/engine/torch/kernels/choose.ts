@@ -20,7 +20,7 @@ export interface Chosen {
 const ATEN: Chosen = { title: 'ATen', make: (graph) => new AtenKernels(graph) };
 
 /** The installation's own set if it suits the precision and, for CUDA, proves itself here. Else ATen's. */
-export function chooseKernelSet(aten: Aten, installation: Installation, info: EngineInfo, monitor?: Monitor): Chosen {
+export function chooseKernelSet(aten: Aten, installation: Installation, info: EngineInfo, monitor: Monitor): Chosen {
   const { kernels } = installation;
   const { precision } = info;
   if (!kernels?.precisions.includes(precision)) return ATEN;
@@ -42,7 +42,7 @@ export function chooseKernelSet(aten: Aten, installation: Installation, info: En
     assertDeviceWorks(aten, problem);
   }
   const message = `Computing with libtorch's own kernels, which are slower. Our CUDA kernels failed their check: ${problem}`;
-  monitor?.report({ type: 'warning', message });
+  monitor.report({ type: 'warning', message });
   return ATEN;
 }
 

@@ -112,38 +112,43 @@ export function chooseKernels(
   libtorch: Libtorch,
   cache: string,
   monitor: Monitor,
-  onCuda = false,
+  onCuda: boolean,
 ): Kernels | undefined {
+  const asked = process.env[VARIABLE] || undefined;
+  if (asked === 'aten') return undefined;
+  const instead = `Computing with libtorch's own ${onCuda ? 'CUDA' : 'CPU'} kernels.`;
+  const built = (module: Module): string | undefined => {
+    const { folder, failure } = pathsOf(module, libtorch, cache);
+    if (existsSync(folder)) return folder;
+    const message = `${instead} ${readFileSync(failure, 'utf8')} \`hubert-pretrain setup\` tries again.`;
+    monitor.report({ type: 'warning', message });
+    return undefined;
+  };
+
+  if (onCuda || (asked && Object.hasOwn(STAND_INS, asked))) {
+    const folder = built(LAUNCHER);
+    if (!folder) return undefined;
+    const library = join(folder, 'launcher.so');
+    // On a card, float32 products leave little to gain, and ATen stays the reference. The stand-in tests all three.
+    if (onCuda) return { set: 'cuda', library, title: 'fused CUDA', precisions: ['bf16', 'fp16'] };
+    const standIn = built(standInModule(asked as string));
+    return standIn ? { set: 'cuda', library, title: 'host-built CUDA', precisions: PRECISIONS, standIn } : undefined;
+  }
+
   const features = CAN_BUILD ? processorFeatures() : [];
   const usable = INSTRUCTION_SETS.filter((set) => set.features.every((feature) => features.includes(feature)));
-  const tuned = onCuda ? ['cuda'] : usable.map(({ name }) => name);
-  const names = [...tuned, ...(onCuda ? [] : Object.keys(STAND_INS)), 'aten'];
-  const name = process.env[VARIABLE] || tuned.at(0);
-  if (name === 'aten') return undefined;
-  const instead = `Computing with libtorch's own ${onCuda ? 'CUDA' : 'CPU'} kernels.`;
-  if (!name) {
+  const chosen = asked ? usable.find(({ name }) => name === asked) : usable.at(0);
+  if (asked && !chosen) {
+    const names = [...usable.map(({ name }) => name), 'cuda-host', 'aten'].join(', ');
+    throw new UsageError(`${VARIABLE} is ${asked}. On this machine it can be: ${names}. Or leave it unset.`);
+  }
+  if (!chosen) {
     monitor.report({ type: 'note', message: `${instead} The faster ones need Linux and an x86 processor with AVX2.` });
     return undefined;
   }
-  if (!names.includes(name)) {
-    throw new UsageError(`${VARIABLE} is ${name}. On this device it can be: ${names.join(', ')}. Or leave it unset.`);
-  }
-
-  const cpu = usable.find((set) => set.name === name);
-  const modules = cpu ? [cpuModule()] : onCuda ? [LAUNCHER] : [LAUNCHER, standInModule(name)];
-  const paths = modules.map((module) => pathsOf(module, libtorch, cache));
-  const missing = paths.find(({ folder }) => !existsSync(folder));
-  if (missing) {
-    const message = `${instead} ${readFileSync(missing.failure, 'utf8')} \`hubert-pretrain setup\` tries again.`;
-    monitor.report({ type: 'warning', message });
-    return undefined;
-  }
-  const [folder, standIn] = paths.map(({ folder }) => folder);
-  if (cpu) return { set: 'cpu', library: join(folder, `${name}.so`), title: cpu.title, precisions: ['fp32'] };
-  const library = join(folder, 'launcher.so');
-  // On a card, float32 products leave little to gain, and ATen stays the reference. The stand-in tests all three.
-  if (onCuda) return { set: 'cuda', library, title: 'fused CUDA', precisions: ['bf16', 'fp16'] };
-  return { set: 'cuda', library, title: 'host-built CUDA', precisions: PRECISIONS, standIn };
+  const folder = built(cpuModule());
+  if (!folder) return undefined;
+  return { set: 'cpu', library: join(folder, `${chosen.name}.so`), title: chosen.title, precisions: ['fp32'] };
 }
 
 function processorFeatures(): string[] {
