@@ -11,7 +11,7 @@ export interface LayerCodebook extends Codebook {
   layer: number;
 }
 
-export function readCodebookFor(model: StoredModel, path: string): LayerCodebook {
+function readCodebookFor(model: StoredModel, path: string): LayerCodebook {
   const codebook = readCodebook(path);
   const fitted = fittedTo(model, codebook);
   if (typeof fitted !== 'string') return fitted;

@@ -1,5 +1,6 @@
 // The extract stage: features or units of a corpus, shared among the ranks, and taken up where it stopped.
 import { join } from 'node:path';
+import { getHeapStatistics } from 'node:v8';
 import type { OpenOptions } from '../../checkpoints/open.js';
 import type { Context } from '../../engine/context.js';
 import type { Ranks } from '../../engine/ranks.js';
@@ -44,6 +45,9 @@ export interface ExtractResult {
 
 type StageOptions = ExtractOptions & { workers?: number; secondsPerPiece?: number; limits?: Partial<Limits> };
 
+/** As measured, with a third to spare. */
+const HEAP_BYTES = { recording: 1200, entry: 800 };
+
 /** Only rank 0's result is whole. The others give empty lists. */
 export async function extractFeatures(options: StageOptions, context: Context): Promise<ExtractResult> {
   const { ranks, engine } = context;
@@ -56,6 +60,7 @@ export async function extractFeatures(options: StageOptions, context: Context): 
   );
   const extractor = await openExtractor({ ...options, units: shape.format !== 'npy' }, engine, monitor);
   try {
+    refuseTooMany(recordings.length, extractor.taps.length);
     const folders = extractor.taps.map((tap) => {
       const path = hasSeveralLayers(options) ? join(options.output, `layer-${tap.layer}`) : options.output;
       return new OutputFolder(path, tap, shape, ranks.rank);
@@ -78,6 +83,16 @@ export async function extractFeatures(options: StageOptions, context: Context): 
   } finally {
     await extractor.close();
   }
+}
+
+/** The list of recordings, and each layer's record of them, are in memory. Better now than when the work is half done. */
+function refuseTooMany(recordings: number, layers: number): void {
+  const needed = recordings * (HEAP_BYTES.recording + layers * HEAP_BYTES.entry);
+  if (needed < getHeapStatistics().heap_size_limit) return;
+  throw new UsageError(
+    `${formatCount(recordings, 'recording')} are too many for Node's heap. Give parts of the corpus an --output ` +
+      `each, or set NODE_OPTIONS=--max-old-space-size=${Math.ceil(needed / 1e6)}.`,
+  );
 }
 
 interface Job {
