@@ -1,12 +1,12 @@
 """minimal_hubert's side of bench/step.ts, as its own loop makes an update: minimal.py TRIAL_JSON. Prints one line of JSON."""
 import importlib.metadata
 import json
-import resource
 import sys
-import time
 
 import torch
 from minimal_hubert import HuBERTPretrain
+
+from timing import report
 
 trial = json.loads(sys.argv[1])
 device, rows, frames = trial["device"], trial["rows"], trial["frames"]
@@ -38,13 +38,4 @@ def update():
     return loss.item()
 
 
-seconds = []
-for _ in range(trial["warmup"] + trial["updates"]):
-    start = time.perf_counter()
-    loss = update()
-    seconds.append(time.perf_counter() - start)
-
-resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-peak = torch.cuda.max_memory_allocated() if device == "cuda" else resident
-about = f"torch {torch.__version__}, minimal_hubert {importlib.metadata.version('minimal_hubert')}"
-print(json.dumps(dict(seconds=seconds[trial["warmup"] :], peakBytes=peak, loss=loss, about=about)))
+report(trial, update, f"torch {torch.__version__}, minimal_hubert {importlib.metadata.version('minimal_hubert')}")

@@ -1,13 +1,13 @@
 """torchaudio's side of bench/step.ts: step.py TRIAL_JSON [compiled]. Prints one line of JSON."""
 import json
-import resource
 import sys
-import time
 
 import torch
 import torch.nn.functional as F
 import torchaudio
 from torchaudio.models.wav2vec2 import components
+
+from timing import report
 
 trial, compiled = json.loads(sys.argv[1]), "compiled" in sys.argv[2:]
 size, device = trial["size"], trial["device"]
@@ -81,13 +81,4 @@ def update():
     return loss.item()
 
 
-seconds = []
-for _ in range(trial["warmup"] + trial["updates"]):
-    start = time.perf_counter()
-    loss = update()
-    seconds.append(time.perf_counter() - start)
-
-resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-peak = torch.cuda.max_memory_allocated() if device == "cuda" else resident
-about = f"torch {torch.__version__}, torchaudio {torchaudio.__version__}"
-print(json.dumps(dict(seconds=seconds[trial["warmup"] :], peakBytes=peak, loss=loss, about=about)))
+report(trial, update, f"torch {torch.__version__}, torchaudio {torchaudio.__version__}")

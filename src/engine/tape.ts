@@ -28,7 +28,7 @@ interface Step<T> {
 export class Tape<T extends Handle> {
   /** Undefined while nothing is being recorded. */
   private steps: Step<T>[] | undefined;
-  private readonly tracked = new WeakSet<T>();
+  private readonly tracked = new Set<T>();
   /** Tells `recompute` whether its block is frozen, and so has no backward pass. */
   private sawDifferentiable = false;
   private onFinished: ((parameter: T) => void) | undefined;
@@ -66,6 +66,7 @@ export class Tape<T extends Handle> {
       });
     } finally {
       this.pendingUses.clear();
+      this.tracked.clear();
     }
   }
 

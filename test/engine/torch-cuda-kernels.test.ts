@@ -7,6 +7,7 @@ import { CudaKernels } from '../../src/engine/torch/kernels/cuda/kernels.js';
 import { loadStandIn } from '../../src/engine/torch/kernels/cuda/load.js';
 import { disagreement } from '../../src/engine/torch/kernels/cuda/twins.js';
 import { ensureInstallation } from '../../src/engine/torch/setup/installation.js';
+import { NO_REGULARIZATION } from '../../src/model/config.js';
 import { atenEngine, testEngine } from '../support/engines.js';
 import { expectClose, recorder } from '../support/helpers.js';
 import { HEAVY_DROPOUT, normals } from './support.js';
@@ -148,6 +149,13 @@ describe.each([...EXTRACTORS, { frontEnd: 'mel' }])('a whole model with %o', (ex
       expect(engine.memory().tensors).toBe(live);
     }
   });
+});
+
+test("attention's dropout, which is libtorch's, has ATen's gradients", async () => {
+  const rates = { ...NO_REGULARIZATION, attentionDropout: 0.3 };
+  const engines = [await fusedEngine('fp32'), await atenEngine()];
+  const [actual, expected] = engines.map((ops) => backwardPass(ops, { frontEnd: 'mel' }, rates, 9000));
+  expectClose(actual.gradients, expected.gradients);
 });
 
 test('a parameter is announced only once its gradient is whole', async () => {

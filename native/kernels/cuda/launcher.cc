@@ -1,9 +1,7 @@
 // Compiling, loading and launching the CUDA kernels, as operators named hubert_cuda::…. NVRTC and the driver are found
 // at run time, so this builds with neither.
-#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/core/stack.h>
-#include <ATen/ops/baddbmm.h>
 #include <ATen/ops/empty.h>
 #include <dlfcn.h>
 #include <torch/library.h>
@@ -182,17 +180,6 @@ void launch(const c10::OperatorHandle&, torch::jit::Stack* stack) {
   stack->emplace_back(std::move(made));
 }
 
-// sum [M, N] += aᵀ·b, for a [..., M] and b [..., N]. The sum is float32 even if they are not, which only cuBLAS offers.
-// As a batch of one, because addmm refuses a float32 addend in libtorch 2.10.
-void addProduct(const Tensor& sum, const Tensor& a, const Tensor& b) {
-  const at::AutoDispatchBelowADInplaceOrView untracked;
-  Tensor out = sum.unsqueeze(0);
-  const int64_t rows = a.numel() / a.size(-1);
-  const Tensor left = a.reshape({1, rows, a.size(-1)}).transpose(1, 2), right = b.reshape({1, rows, b.size(-1)});
-  if (sum.is_cuda()) at::baddbmm_out(out, out, left, right, at::kFloat);
-  else if (!sum.is_meta()) out.baddbmm_(left.to(at::kFloat), right.to(at::kFloat));
-}
-
 }  // namespace
 
 TORCH_LIBRARY(hubert_cuda, m) {
@@ -201,17 +188,13 @@ TORCH_LIBRARY(hubert_cuda, m) {
   m.def("load(str driver, str code, int ordinal) -> int", load);
   m.def("launch(int module, str name, int[] dimensions, Tensor?[] reads, int[][] makes, Tensor?[] writes,"
         " Tensor?[] updates, int[] integers, float[] floats) -> Tensor[]");
-  m.def("add_product(Tensor(a!) sum, Tensor a, Tensor b) -> ()");
 }
 
 // Below autograd, as libtorch's own kernels are, which is where bench/traffic.cc counts them.
 TORCH_LIBRARY_IMPL(hubert_cuda, CompositeExplicitAutograd, m) {
   m.impl("launch", torch::CppFunction::makeFromBoxedFunction<launch>());
-  m.impl("add_product", addProduct);
 }
 
-TORCH_LIBRARY_IMPL(hubert_cuda, Autograd, m) {
-  for (const char* name : {"launch", "add_product"}) m.impl(name, torch::CppFunction::makeFallthrough());
-}
+TORCH_LIBRARY_IMPL(hubert_cuda, Autograd, m) { m.impl("launch", torch::CppFunction::makeFallthrough()); }
 
 }  // namespace hubert

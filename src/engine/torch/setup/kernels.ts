@@ -36,8 +36,10 @@ const STAND_INS: Record<string, string[]> = {
 const LAUNCHER: Module = {
   name: 'launcher',
   title: 'the launcher of the CUDA kernels',
-  sources: /^kernels\/cuda\/(launcher\.cc|driver\.h)$/,
-  libraries: { 'launcher.so': [{ source: 'kernels/cuda/launcher.cc', flags: [] }] },
+  sources: /^kernels\/cuda\/(launcher|products|driver)\./,
+  libraries: {
+    'launcher.so': ['launcher', 'products'].map((unit) => ({ source: `kernels/cuda/${unit}.cc`, flags: ['-O2'] })),
+  },
   links: ['-ltorch_cpu', '-lc10', '-ldl'],
 };
 
@@ -49,7 +51,7 @@ function standInModule(name: string): Module {
   return {
     name,
     title: 'the CUDA kernels for the host',
-    sources: /^kernels\/cuda\/(?!launcher)/,
+    sources: /^kernels\/cuda\/(?!launcher|products)/,
     libraries: Object.fromEntries(libraries),
     links: STAND_INS[name],
   };

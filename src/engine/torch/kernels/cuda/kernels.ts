@@ -10,7 +10,7 @@ import { type AdamArrays, type AdamRun, UNIT_FLOOR } from '../set.js';
 import { Device } from './device.js';
 import { groupNormBlock, TAPS } from './first-block.js';
 import { asFused, Fused } from './fused.js';
-import { JOBS, type Launch, type Maybe, matrixOf, PACK, tiles, WARP } from './launcher.js';
+import { eachJob, JOBS, type Launch, type Maybe, matrixOf, PACK, tiles, WARP } from './launcher.js';
 import { layerNorm, WIDEST_NORM } from './norm.js';
 
 export class CudaKernels extends AtenKernels {
@@ -81,18 +81,15 @@ export class CudaKernels extends AtenKernels {
     if (!tape.wants(projected)) return super.attention(projected, heads, lengths, noise);
     const { shape, dtype } = projected;
     const [rows, frames] = shape;
-    const split = aten.op('permute', aten.op('view', projected, [rows, frames, 3, heads, -1]), [2, 0, 3, 1, 4]);
-    const leaves = aten.ops('unbind.int', split).map((part) => aten.op('requires_grad_', part));
+    const leaves = aten.ops('hubert_cuda::split_heads', projected, heads);
     const context = this.attend(leaves, lengths, noise);
-    const swapped = (y: Maybe): T => aten.op('transpose.int', y, 1, 2);
-    const output = aten.op('reshape', swapped(aten.op('detach', context)), [rows, frames, -1]);
+    const output = aten.op('hubert_cuda::join_heads', context);
 
     return tape.record(output, [projected], [context, ...leaves], (gradient) => {
-      const dy = swapped(aten.op('reshape', aten.cast(gradient, dtype), [rows, frames, heads, -1]));
       const matrix = [rows * frames, shape[2] / 3];
       const [down, across, , ...block] = tiles(matrix, WARP, 256, 700);
       const [result, columnSums] = this.device.launch('JoinColumns', [down, across, 3, ...block], {
-        reads: aten.gradients(context, dy, leaves).map(swapped),
+        reads: aten.ops('hubert_cuda::attention_backward', context, aten.cast(gradient, dtype), leaves),
         makes: [
           [dtype, ...shape],
           [DType.fp32, down, shape[2]],
@@ -153,8 +150,7 @@ export class CudaKernels extends AtenKernels {
     const decay = decoupled ? [0, learningRate * weightDecay] : [weightDecay, 0];
     for (let first = 0; first < all.length; first += JOBS) {
       const runs = all.slice(first, first + JOBS);
-      const each = (value: (run: AdamRun) => number): number[] =>
-        Array.from({ length: JOBS }, (_, j) => (j < runs.length ? value(runs[j]) : 0));
+      const each = (value: (run: AdamRun) => number): number[] => eachJob(runs, value, 0);
       const longest = Math.max(...each(({ start, end }) => end - start));
       this.device.launch('Adam', [Math.min(2048, Math.ceil(longest / PACK / 256)), runs.length, 1, 256, 1], {
         writes: [copy],

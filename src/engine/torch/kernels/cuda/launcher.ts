@@ -33,6 +33,15 @@ export function launcherOf(aten: Aten, driver: string, code: string): Launch {
   };
 }
 
+/** A kernel's array of JOBS arguments. */
+export function eachJob<Job, Value, Rest>(
+  jobs: readonly Job[],
+  value: (job: Job) => Value,
+  rest: Rest,
+): (Value | Rest)[] {
+  return [...jobs.map(value), ...Array(JOBS - jobs.length).fill(rest)];
+}
+
 /** [..., width] as a Matrix. */
 export function matrixOf(shape: readonly number[]): [rows: number, width: number] {
   return [elementCount(shape.slice(0, -1)), shape.at(-1) ?? 1];

@@ -4,7 +4,7 @@
 import { elementCount } from '../../../../support/shapes.js';
 import type { TorchTensor as T } from '../../aten.js';
 import type { Graph } from '../../graph.js';
-import { JOBS, type Launch, type Maybe, PACK, WARP } from './launcher.js';
+import { eachJob, JOBS, type Launch, type Maybe, PACK, WARP } from './launcher.js';
 
 export class PartialSums {
   private jobs: { parameters: T[]; parts: T; slot: T }[] = [];
@@ -44,8 +44,8 @@ export class PartialSums {
     try {
       const across = Math.ceil(Math.max(...jobs.map(({ slot }) => elementCount(slot.shape))) / PACK / WARP);
       this.launch('AddPartialSums', [1, across, jobs.length, WARP, 8], {
-        reads: Array.from({ length: JOBS }, (_, j) => jobs.at(j)?.parts),
-        updates: Array.from({ length: JOBS }, (_, j) => jobs.at(j)?.slot),
+        reads: eachJob(jobs, ({ parts }) => parts, undefined),
+        updates: eachJob(jobs, ({ slot }) => slot, undefined),
       });
     } finally {
       for (const { parts } of jobs) parts.release();
