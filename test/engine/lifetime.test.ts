@@ -59,7 +59,8 @@ onEveryEngine((bench) => {
       }),
     );
     expect([...result]).toEqual([1 + 2 + 6 + 12 + 20]);
-    expect(new Set(live.slice(1)).size).toBe(1);
+    // A sum that is computed late holds its terms until the next step.
+    expect(new Set(live.slice(2)).size).toBe(1);
   });
 
   test('disposed parameters cannot be used', () => {

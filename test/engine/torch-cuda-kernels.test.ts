@@ -1,6 +1,6 @@
 // The CUDA kernels, built for the host. With HUBERT_PRETRAIN_KERNELS=cuda-host-asan, under the address sanitiser.
 import fc from 'fast-check';
-import { afterEach, describe, expect, test, vi } from 'vitest';
+import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import { TorchEngine } from '../../src/engine/torch/engine.js';
 import { chooseKernelSet } from '../../src/engine/torch/kernels/choose.js';
 import { CudaKernels } from '../../src/engine/torch/kernels/cuda/kernels.js';
@@ -9,11 +9,12 @@ import { disagreement } from '../../src/engine/torch/kernels/cuda/twins.js';
 import { ensureInstallation } from '../../src/engine/torch/setup/installation.js';
 import { NO_REGULARIZATION } from '../../src/model/config.js';
 import { atenEngine, testEngine } from '../support/engines.js';
-import { expectClose, recorder } from '../support/helpers.js';
+import { expectClose, needs, recorder } from '../support/helpers.js';
 import { HEAVY_DROPOUT, normals } from './support.js';
 import { backwardPass, EXTRACTORS } from './whole-model.js';
 
 const STAND_IN = process.env.HUBERT_PRETRAIN_KERNELS === 'cuda-host-asan' ? 'cuda-host-asan' : 'cuda-host';
+beforeEach(async (context) => needs(context, (await standIn()).kernels, 'a compiler that can build the stand-in'));
 afterEach(() => vi.unstubAllEnvs());
 
 async function standIn() {

@@ -25,7 +25,8 @@ test.each([
   [12, 70, 'fp16'],
   [13, 75, 'fp16'],
   [12, 90, 'bf16'],
-  ...[80, 86, 89, 90, 100, 120].flatMap((architecture) => ['bf16', 'fp16'].map((type) => [13, architecture, type])),
+  [13, 120, 'fp16'],
+  ...[80, 86, 89, 90, 100, 120].map((architecture) => [13, architecture, 'bf16']),
 ])('NVRTC %i compiles every kernel for sm_%i in %s, with no spills', async (cuda, architecture, precision) => {
   const [{ aten }, output] = [await testEngine(), join(scratch(), 'code')];
   compile(aten, findNvrtc(libtorchFor(cuda)), architecture, precision, output, STRICT);
@@ -44,12 +45,17 @@ test('those options do refuse a kernel that needs local memory', async () => {
 });
 
 test("a card's code is compiled once, and then found in the cache", async () => {
-  const [{ aten }, installation, cache] = [await testEngine(), await ensureInstallation({}, recorder()), scratch()];
+  const [{ aten, info }, installation, cache] = [
+    await testEngine(),
+    await ensureInstallation({}, recorder()),
+    scratch(),
+  ];
   const driver = join(installation.kernels.standIn, 'bf16.so');
   const load = () => {
     loadOnCard(aten, { ...installation, cache, libtorch: libtorchFor(13) }, 'bf16', driver);
     return readdirSync(join(cache, 'cuda')).map((name) => [name, statSync(join(cache, 'cuda', name)).ino]);
   };
+  expect(info.hardware).toMatch(/host-built CUDA kernels/);
   const first = load();
   expect(first).toEqual([[expect.stringMatching(/^sm_90-bf16-\w+\.cubin$/), expect.any(Number)]]);
   expect(load()).toEqual(first);

@@ -18,7 +18,7 @@ export interface Sizes {
 
 /** Rows of two warps, and more of them than one block takes. */
 const AT_START: Sizes = { rows: 2, frames: 19, heads: 3, headWidth: 48 };
-/** Of a result's distance from its twin, over its norm. About four times what rounding gives. */
+/** Of a result's distance from its twin, over its norm. In 16 bits, about six times what rounding gives. */
 const TOLERANCE: Record<Precision, number> = { fp32: 2e-5, bf16: 4e-2, fp16: 5e-3 };
 
 /** The shapes of a case's parameters, and its output. */
