@@ -42,7 +42,8 @@ export async function transcribe(
   options: TranscribeOptions & ComputeOptions,
   control?: Control,
 ): Promise<TranscribeResult> {
-  checkCall('transcribe', options, { audio: PATHS, ...INFERENCE_KINDS }, 'checkpoint', 'audio');
+  const given: Pick<TranscribeOptions, 'checkpoint' | 'audio'> = options;
+  checkCall('transcribe', given, { audio: PATHS, ...INFERENCE_KINDS }, 'checkpoint', 'audio');
   return compute('pipeline/inference/transcribe', 'transcribeAudio', options, control);
 }
 
@@ -51,7 +52,8 @@ export async function evaluateRecognition(
   options: ScoreOptions & ComputeOptions,
   control?: Control,
 ): Promise<RecognitionScores> {
-  checkCall('evaluateRecognition', options, { expDir: PATH, transcripts: PATH, output: PATH, ...INFERENCE_KINDS });
+  const given: Pick<ScoreOptions, 'expDir' | 'transcripts' | 'output'> = options;
+  checkCall('evaluateRecognition', given, { expDir: PATH, transcripts: PATH, output: PATH, ...INFERENCE_KINDS });
   return compute('pipeline/inference/transcribe-score', 'scoreRecognition', options, control);
 }
 
