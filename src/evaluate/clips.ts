@@ -1,6 +1,6 @@
 // Seeded samples of a split's audio, so that measuring takes the same time on a corpus of any size.
 import { BadAudioError } from '../audio/audio-file.js';
-import { type AudioSpan, readSpan } from '../audio/read.js';
+import { readSpan } from '../audio/read.js';
 import type { Manifest } from '../data/manifest.js';
 import { indicesBelow } from '../data/samplers.js';
 import { BadFiles, spanOf } from '../data/utterances.js';
@@ -9,7 +9,8 @@ import { PretrainError } from '../support/errors.js';
 import { type Monitor, stopIfAsked } from '../support/events.js';
 import { FRAME_HOP, FRAME_WINDOW, frameCount, SAMPLE_RATE } from '../support/frames.js';
 import { Random } from '../support/random.js';
-import { type Alignments, excerpt, PHONE_STEPS_PER_SECOND, type PhoneTrack } from './alignments.js';
+import { excerpt, PHONE_STEPS_PER_SECOND, type PhoneTrack } from './alignments/track.js';
+import type { Alignments } from './alignments.js';
 
 export const FRAMES_PER_SECOND = SAMPLE_RATE / FRAME_HOP;
 
@@ -48,7 +49,7 @@ export function chooseClips(manifest: Manifest, choice: ClipChoice): Clip[] {
     const whole = frameCount(manifest.lengths[utterance]);
     const name = nameFor?.(manifest.name(utterance));
     if (alignments && name === undefined) continue;
-    const track = alignments && trackOf(manifest.span(utterance), name as string, alignments);
+    const track = alignments && trackOf(manifest, utterance, name as string, alignments);
     const length = Math.min(whole, Math.round(excerptSeconds * FRAMES_PER_SECOND));
     const start = (whole - length) >> 1;
     for (let done = 0; done < length && wanted > 0; done += longest) {
@@ -62,13 +63,14 @@ export function chooseClips(manifest: Manifest, choice: ClipChoice): Clip[] {
   return clips;
 }
 
-function* namesIn(manifest: Manifest): Generator<string> {
+export function* namesIn(manifest: Manifest): Generator<string> {
   for (let utterance = 0; utterance < manifest.size; utterance++) yield manifest.name(utterance);
 }
 
 /** Alignments are of whole recordings, and an utterance may be a segment of one. */
-function trackOf({ offset, samples }: AudioSpan, name: string, alignments: Alignments): PhoneTrack {
-  if (offset === 0) return alignments.trackOfLength(name, samples / SAMPLE_RATE, true);
+function trackOf(manifest: Manifest, utterance: number, name: string, alignments: Alignments): PhoneTrack {
+  const { offset, samples } = manifest.span(utterance);
+  if (offset === 0) return alignments.trackOfLength(name, samples / SAMPLE_RATE, !manifest.isWhole(utterance));
   return excerpt(
     alignments.track(name),
     Math.round((offset * PHONE_STEPS_PER_SECOND) / SAMPLE_RATE),
@@ -83,8 +85,12 @@ export function noneAligned(manifest: Manifest, alignments: Alignments, files: s
   );
 }
 
-export function secondsOf(clips: readonly Clip[]): number {
-  return clips.reduce((frames, clip) => frames + clip.frames, 0) / FRAMES_PER_SECOND;
+export function framesOf(clips: readonly Pick<Clip, 'frames'>[]): number {
+  return clips.reduce((frames, clip) => frames + clip.frames, 0);
+}
+
+export function secondsOf(clips: readonly Pick<Clip, 'frames'>[]): number {
+  return framesOf(clips) / FRAMES_PER_SECOND;
 }
 
 export function readClip({ manifest, utterance, firstFrame, frames }: Clip): Promise<Float32Array> {

@@ -4,7 +4,8 @@ import type { Engine } from '../engine/engine.js';
 import type { Encoder } from '../model/encoder.js';
 import type { Alignments } from './alignments.js';
 import { type Clip, chooseClips, FRAMES_PER_SECOND, noneAligned, readClips, secondsOf, UNWATCHED } from './clips.js';
-import { encode, layerUnits } from './layer-units.js';
+import { encoderLayers } from './layer-source.js';
+import { layerUnits } from './layer-units.js';
 import { bestLayerOf, UnitTally } from './unit-scores.js';
 
 const SPREAD_SAMPLE = { seconds: 8, excerptSeconds: 2 };
@@ -24,11 +25,11 @@ export async function diagnose(
   { alignments, seed }: DiagnosisOptions,
 ): Promise<Record<string, number>> {
   const { layers, width } = encoder.config;
+  const source = encoderLayers(engine, encoder);
   const spreads: number[] = [];
   for await (const { samples } of readClips(chooseClips(manifest, { ...SPREAD_SAMPLE, seed }), 'Probing', UNWATCHED)) {
-    encode(engine, encoder, samples, { first: layers, last: layers }, (_, features) => {
-      spreads.push(featureSpread(features, width));
-    });
+    const [features] = await source.encode(samples, [layers]);
+    spreads.push(featureSpread(features, width));
   }
   const spread = spreads.reduce((sum, value) => sum + value, 0) / spreads.length;
   // The features of a model that has diverged cannot be clustered.
@@ -38,7 +39,7 @@ export async function diagnose(
   const clusters = Math.min(PNMI_CLUSTERS, Math.ceil((secondsOf(clips) * FRAMES_PER_SECOND) / 10));
   const tallies = Array.from({ length: layers + 1 }, () => new UnitTally(clusters));
   const clustering = { fitOn: clips, assign: clips, clusters, seed };
-  for await (const { clip, units } of layerUnits(engine, encoder, clustering, UNWATCHED)) {
+  for await (const { clip, units } of layerUnits(engine, source, clustering, UNWATCHED)) {
     for (const [layer, tally] of tallies.entries()) tally.add(units[layer], clip.phones);
   }
   const scores = tallies.map((tally) => tally.scores());

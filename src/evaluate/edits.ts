@@ -1,4 +1,5 @@
 // The substitutions, deletions and insertions between a reference and what was heard.
+import { formatCount } from '../support/format.js';
 
 export interface Edits {
   substitutions: number;
@@ -54,6 +55,14 @@ function alignWithin(a: readonly string[], b: readonly string[], band: number): 
 
 export function totalEdits({ substitutions, deletions, insertions }: Edits): number {
   return substitutions + deletions + insertions;
+}
+
+export function formatEdits({ substitutions, deletions, insertions }: Edits): string {
+  return [
+    formatCount(substitutions, 'substitution'),
+    formatCount(deletions, 'deletion'),
+    formatCount(insertions, 'insertion'),
+  ].join(', ');
 }
 
 export function sumEdits(all: readonly Edits[]): Edits {

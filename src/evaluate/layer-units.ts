@@ -2,9 +2,9 @@
 import type { Engine } from '../engine/engine.js';
 import type { Codebook } from '../labels/codebook.js';
 import { assignFrames, fitCodebook } from '../labels/kmeans.js';
-import type { Encoder } from '../model/encoder.js';
 import type { Monitor } from '../support/events.js';
-import { type Clip, readClips } from './clips.js';
+import { type Clip, framesOf, readClips } from './clips.js';
+import { inGroups, type LayerSource } from './layer-source.js';
 
 /** The features held at once. A deep model's layers are fitted in groups that stay under this. */
 const MAX_FEATURE_BYTES = 1.5e9;
@@ -14,43 +14,39 @@ export interface LayerClustering {
   assign: readonly Clip[];
   clusters: number;
   seed: number;
+  /** Sees every layer of each clip that is assigned. */
+  onFeatures?(samples: Float32Array, layers: Float32Array[]): void;
 }
 
-/** For each clip that could be read, the units of layer 0 (the transformer's input) and of every layer after it. */
+/** For each clip that could be read, the units of each of the source's layers. */
 export async function* layerUnits(
   engine: Engine,
-  encoder: Encoder,
+  source: LayerSource,
   clustering: LayerClustering,
   monitor: Monitor,
 ): AsyncGenerator<{ clip: Clip; units: Int32Array[] }> {
-  const codebooks = await fitLayers(engine, encoder, clustering, monitor);
+  const codebooks = await fitLayers(engine, source, clustering, monitor);
   for await (const { clip, samples } of readClips(clustering.assign, 'Scoring the layers', monitor)) {
-    const units: Int32Array[] = [];
-    encode(engine, encoder, samples, { first: 0, last: encoder.config.layers }, (layer, features) => {
-      units[layer] = assignFrames(engine, codebooks[layer], features).indices;
-    });
-    yield { clip, units };
+    const layers = await source.encode(samples, source.layers);
+    clustering.onFeatures?.(samples, layers);
+    yield { clip, units: layers.map((features, i) => assignFrames(engine, codebooks[i], features).indices) };
   }
 }
 
 async function fitLayers(
   engine: Engine,
-  encoder: Encoder,
+  source: LayerSource,
   { fitOn, clusters, seed }: LayerClustering,
   monitor: Monitor,
 ): Promise<Codebook[]> {
-  const { width, layers } = encoder.config;
-  const values = width * fitOn.reduce((frames, clip) => frames + clip.frames, 0);
-  const groupSize = Math.max(1, Math.floor(MAX_FEATURE_BYTES / (4 * values)));
+  const { width } = source;
+  const values = width * framesOf(fitOn);
   const codebooks: Codebook[] = [];
-  for (let first = 0; first <= layers; first += groupSize) {
-    const last = Math.min(layers, first + groupSize - 1);
-    const group = Array.from({ length: last - first + 1 }, () => new Float32Array(values));
+  for (const layers of inGroups(source.layers, 4 * values, MAX_FEATURE_BYTES)) {
+    const group = layers.map(() => new Float32Array(values));
     let filled = 0;
-    for await (const { clip, samples } of readClips(fitOn, `Computing layers ${first} to ${last}`, monitor)) {
-      encode(engine, encoder, samples, { first, last }, (layer, features) =>
-        group[layer - first].set(features, filled),
-      );
+    for await (const { clip, samples } of readClips(fitOn, 'Computing features to cluster', monitor)) {
+      for (const [i, features] of (await source.encode(samples, layers)).entries()) group[i].set(features, filled);
       filled += clip.frames * width;
     }
     const progress = (done: number): void =>
@@ -63,22 +59,4 @@ async function fitLayers(
     progress(group.length);
   }
   return codebooks;
-}
-
-/** One pass over one clip. `take` is given the features [T, D] of the layers from `first` to `last`. */
-export function encode(
-  engine: Engine,
-  encoder: Encoder,
-  samples: Float32Array,
-  { first, last }: { first: number; last: number },
-  take: (layer: number, features: Float32Array) => void,
-): void {
-  engine.scope(() => {
-    encoder.forward(engine, engine.upload(samples, [1, samples.length]), undefined, {
-      layer: last,
-      onLayer: (layer, x) => {
-        if (layer >= first) take(layer, engine.read(x));
-      },
-    });
-  });
 }

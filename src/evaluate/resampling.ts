@@ -53,6 +53,10 @@ export function pairedDifference(first: readonly Share[], other: readonly Share[
   return { value, interval: bootstrap(pairs, difference), p: (asLarge + 1) / (RESAMPLES + 1) };
 }
 
+export function formatInterval(interval: Interval): string {
+  return `${interval.map((share) => (100 * share).toFixed(2)).join(' to ')}%`;
+}
+
 function bootstrap<T>(items: readonly T[], statistic: (drawn: readonly T[]) => number): Interval {
   const random = new Random('bootstrap');
   const draw = (): T => items[random.below(items.length)];

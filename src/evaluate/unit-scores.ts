@@ -1,5 +1,5 @@
 // How good discrete units are: their use, and their agreement with phones (Hsu et al., 2021, §IV-F).
-import type { PhoneTrack } from './alignments.js';
+import type { PhoneTrack } from './alignments/track.js';
 
 export interface ClusterUse {
   clusters: number;

@@ -1,15 +1,18 @@
 // The report stage. It reads only summaries and one utterance, so that training can rewrite it as it goes.
 
 import { existsSync } from 'node:fs';
-import { basename, resolve } from 'node:path';
+import { basename, join, resolve } from 'node:path';
 import { BadAudioError } from '../audio/audio-file.js';
 import { readManifest } from '../data/manifest.js';
 import { hasManifests, readSnapshot } from '../data/manifest-snapshot.js';
 import { readCorpusSummary } from '../data/manifest-summary.js';
 import { chooseClips, FRAMES_PER_SECOND, readClip } from '../evaluate/clips.js';
-import { EXAMPLE_FRAMES, readEvaluation, type StoredEvaluation } from '../evaluate/evaluation.js';
+import { EXAMPLE_FRAMES, evaluationFiles, readEvaluationFile, type StoredEvaluation } from '../evaluate/evaluation.js';
+import { readRecognition, recognitionFiles } from '../evaluate/recognition.js';
+import { TINTS } from '../evaluate/report/charts.js';
+import { comparisonPage } from '../evaluate/report/comparison-page.js';
 import { type Corpus, type Histogram, lengthHistogram } from '../evaluate/report/corpus.js';
-import { type RunView, reportPage } from '../evaluate/report/page.js';
+import { type ReportView, type RunView, reportPage } from '../evaluate/report/page.js';
 import type { Utterance } from '../evaluate/report/utterance.js';
 import { judge, type Meaning, type Schedule } from '../evaluate/verdict.js';
 import { readMetrics } from '../formats/metrics-log.js';
@@ -17,10 +20,11 @@ import { openLabels } from '../labels/label-files.js';
 import { readLabelRecord } from '../labels/record.js';
 import { readRunSettings } from '../settings/stored.js';
 import { keyOf } from '../settings/table.js';
-import { PretrainError } from '../support/errors.js';
+import { PretrainError, UsageError } from '../support/errors.js';
 import { writeAtomically } from '../support/files.js';
 import { SAMPLE_RATE } from '../support/frames.js';
 import { iterationsIn, layout, type RunName } from '../support/layout.js';
+import { refuseOverwrites } from '../support/outputs.js';
 import { MASKED_PREDICTION } from '../train/tasks/masked-prediction.js';
 import { RECOGNITION } from '../train/tasks/recognition.js';
 
@@ -29,9 +33,43 @@ type Attempt = <T>(read: () => T | Promise<T>) => Promise<T | undefined>;
 
 /** Writes EXP/report.html, or `output`, at any stage of an experiment. Gives its path. */
 export async function writeReport(expDir: string, output = layout.report(expDir)): Promise<string> {
-  const names: RunName[] = iterationsIn(expDir);
-  if (existsSync(layout.run(expDir, 'finetune'))) names.push('finetune');
-  if (names.length === 0 && !hasManifests(expDir)) {
+  refuseOverwrites('--output', [output], partsOf(expDir));
+  writeAtomically(output, reportPage(await viewOf(expDir, basename(resolve(expDir)))));
+  return output;
+}
+
+/** Writes comparison.html in the first experiment, or `output`. Gives its path. */
+export async function writeComparison(
+  expDirs: string[],
+  output = join(expDirs[0], 'comparison.html'),
+): Promise<string> {
+  if (expDirs.length > TINTS)
+    throw new UsageError(`A page holds up to ${TINTS} experiments. Give --exp-dir fewer times.`);
+  refuseOverwrites('--output', [output], expDirs.flatMap(partsOf));
+  const names = expDirs.map((expDir) => basename(resolve(expDir)));
+  const titles = new Set(names).size === names.length ? names : expDirs;
+  const views: ReportView[] = [];
+  for (const [i, expDir] of expDirs.entries()) views.push(await viewOf(expDir, titles[i]));
+  writeAtomically(output, comparisonPage(views));
+  return output;
+}
+
+function runsIn(expDir: string): RunName[] {
+  return existsSync(layout.run(expDir, 'finetune')) ? [...iterationsIn(expDir), 'finetune'] : iterationsIn(expDir);
+}
+
+/** What a page must not be written over. */
+function partsOf(expDir: string): string[] {
+  const runs = runsIn(expDir).map((name) => layout.run(expDir, name));
+  return [layout.manifests(expDir), layout.exports(expDir), ...runs, ...recognitionFiles(expDir)];
+}
+
+export function isExperiment(expDir: string): boolean {
+  return runsIn(expDir).length > 0 || hasManifests(expDir);
+}
+
+async function viewOf(expDir: string, title: string): Promise<ReportView> {
+  if (!isExperiment(expDir)) {
     throw new PretrainError(`${expDir} is not an experiment folder: it has no manifests and no run. Check --exp-dir.`);
   }
   const problems = new Set<string>();
@@ -44,26 +82,32 @@ export async function writeReport(expDir: string, output = layout.report(expDir)
       return undefined;
     }
   };
-  const corpus = hasManifests(expDir) ? await attempt(() => viewOfCorpus(expDir, attempt)) : undefined;
+  const corpusIn = async (folder: string): Promise<Corpus | undefined> =>
+    hasManifests(folder) ? attempt(() => viewOfCorpus(folder, attempt)) : undefined;
+  const [corpus, finetuningCorpus] = [await corpusIn(expDir), await corpusIn(layout.run(expDir, 'finetune'))];
   const runs: RunView[] = [];
-  for (const name of names) runs.push(await viewOfRun(expDir, name, attempt));
-  writeAtomically(output, reportPage({ title: basename(resolve(expDir)), corpus, runs, problems: [...problems] }));
-  return output;
+  for (const name of runsIn(expDir)) runs.push(await viewOfRun(expDir, name, attempt));
+  const recognition = await readEach(() => recognitionFiles(expDir), readRecognition, attempt);
+  return { title, corpus, finetuningCorpus, runs, recognition, problems: [...problems] };
 }
 
-/** Kept for the next report, since a manifest of millions of files takes seconds to read. */
-let lastLengths: { manifest: string; histogram: Histogram } | undefined;
+async function readEach<T>(list: () => string[], read: (path: string) => T, attempt: Attempt): Promise<T[]> {
+  const all = await Promise.all(((await attempt(list)) ?? []).map((path) => attempt(() => read(path))));
+  return all.filter((item) => item !== undefined);
+}
 
-async function viewOfCorpus(expDir: string, attempt: Attempt): Promise<Corpus> {
-  const { train } = readSnapshot(expDir).splits;
+/** By a manifest's fingerprint. Kept for the next report, since one of millions of files takes seconds to read. */
+const histograms = new Map<string, Histogram>();
+
+async function viewOfCorpus(folder: string, attempt: Attempt): Promise<Corpus> {
+  const { train } = readSnapshot(folder).splits;
   const lengths = await attempt(() => {
-    if (lastLengths?.manifest !== train.fingerprint) {
-      const histogram = lengthHistogram(readManifest(expDir, 'train').lengths, train);
-      lastLengths = { manifest: train.fingerprint, histogram };
+    if (!histograms.has(train.fingerprint)) {
+      histograms.set(train.fingerprint, lengthHistogram(readManifest(folder, 'train').lengths, train));
     }
-    return lastLengths.histogram;
+    return histograms.get(train.fingerprint);
   });
-  return { ...readCorpusSummary(expDir), lengths };
+  return { ...readCorpusSummary(folder), lengths };
 }
 
 async function viewOfRun(expDir: string, name: RunName, attempt: Attempt): Promise<RunView> {
@@ -72,9 +116,11 @@ async function viewOfRun(expDir: string, name: RunName, attempt: Attempt): Promi
   const records = (await attempt(() => readMetrics(run))) ?? [];
   const schedule = verdictSchedule(settings);
   const labels = await attempt(() => readLabelRecord(layout.labels(run)));
-  const stored = await attempt(() => readEvaluation(run));
+  const stored = await readEach(() => evaluationFiles(run), readEvaluationFile, attempt);
   // Scores of labels that have since been made again would mislead.
-  const evaluation = stored?.codebook === labels?.codebook ? stored : undefined;
+  const current = stored.filter(({ codebook }) => codebook === labels?.codebook);
+  const isOwnModel = ({ checkpoint }: StoredEvaluation): boolean => !checkpoint || checkpoint.step !== undefined;
+  const evaluations = current.filter(isOwnModel);
   return {
     name,
     settings: Object.fromEntries(Object.entries(settings).map(([name, value]) => [keyOf(name), value])),
@@ -82,8 +128,9 @@ async function viewOfRun(expDir: string, name: RunName, attempt: Attempt): Promi
     records,
     verdict: records.length > 0 ? judge(records, schedule, meaningOf(name)) : undefined,
     labels,
-    evaluation,
-    utterance: labels && (await attempt(() => exampleUtterance(expDir, run, evaluation))),
+    evaluations,
+    otherModels: current.filter((evaluation) => !isOwnModel(evaluation)),
+    utterance: labels && (await attempt(() => exampleUtterance(expDir, run, evaluations[0]))),
   };
 }
 

@@ -2,8 +2,9 @@ import fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { readAlignments } from '../../src/evaluate/alignments.js';
-import { readTextGrid } from '../../src/evaluate/textgrid.js';
+import { readTextGrid } from '../../src/evaluate/alignments/textgrid.js';
+import { excerpt } from '../../src/evaluate/alignments/track.js';
+import { phonesWarning, readAlignments } from '../../src/evaluate/alignments.js';
 import { PretrainError } from '../../src/support/errors.js';
 import { scratch } from '../support/helpers.js';
 
@@ -130,6 +131,22 @@ describe('TextGrids', () => {
     expect(spelled(saved('a.TextGrid', grid))).toEqual(['SIL 0-10', 'ð 10-20', 'AH 20-29', 'SIL 29-50']);
   });
 
+  test.each(['this is a sentence', '这是一个完整的句子啊'])('of sentences are refused: %s', (text) => {
+    expect(() => spelled(saved('a.TextGrid', longGrid({ reader: [[0, 5, text]] })))).toThrow(
+      /holds words or sentences/,
+    );
+  });
+
+  test('of a held vowel or a long noise are not', () => {
+    const grid = longGrid({
+      phones: [
+        [0, 4, 'aː'],
+        [4, 9, '<spoken noise>'],
+      ],
+    });
+    expect(spelled(saved('a.TextGrid', grid))).toEqual(['aː 0-400', '<spoken noise> 400-900']);
+  });
+
   test('must be in the folder', () => {
     expect(() => readAlignments(scratch())).toThrow(/holds no .TextGrid file/);
   });
@@ -156,4 +173,108 @@ describe('JSON Lines', () => {
   ])('name their fault (%#)', (content, message) => {
     expect(() => readAlignments(saved('p.jsonl', content))).toThrow(message);
   });
+});
+
+describe('other formats', () => {
+  type Label = [start: number, end: number, phone: string];
+  const lines =
+    (line: (label: Label) => string, head = '') =>
+    (labels: Label[]) =>
+      head + labels.map(line).join('\n');
+  /** From times in steps of 10 ms. */
+  const WRITERS: [file: string, write: (labels: Label[]) => string][] = [
+    ['all.ctm', lines(([a, b, phone]) => `a 1 ${a / 100} ${(b - a) / 100} ${phone}_B 0.9`, ';; a comment\n')],
+    ['a.PHN', lines(([a, b, phone]) => `${160 * a} ${160 * b} ${phone}`)],
+    ['a.lab', lines(([a, b, phone]) => `${1e5 * a} ${1e5 * b} x-${phone}+y -312.5 WORD`)],
+    ['a.lab', lines(([a, b, phone]) => `${(a / 100).toFixed(6)}\t${(b / 100).toFixed(6)}\t${phone}`)],
+    ['a.phones', lines(([, b, phone]) => `  ${b / 100} 122 ${phone}; *`, 'signal a\nnfields 1\n#\n')],
+    [
+      'a.csv',
+      lines(
+        ([a, b, phone]) => `${a / 100},${b / 100},${phone},phones,ann`,
+        'Begin,End,Label,Type,Speaker\n0,1,hi,words,ann\n',
+      ),
+    ],
+    ['all.tsv', lines(([a, b, phone]) => `a\t${a / 100}\t${b / 100}\t${phone}`, 'file\tstart\tend\tphone\n')],
+  ];
+
+  test.each(WRITERS)('give back the phones that were written, alone or in a folder: %s', (file, write) => {
+    const folder = scratch();
+    const phones = fc.array(fc.tuple(fc.integer({ min: 1, max: 40 }), fc.constantFrom('AA', 'ʃ', 'ma1')), {
+      minLength: 1,
+    });
+    fc.assert(
+      fc.property(phones, (spoken) => {
+        let end = 0;
+        const labels = spoken.map(([steps, phone]): Label => {
+          end += steps;
+          return [end - steps, end, phone];
+        });
+        const expected = labels.map(([a, b, phone]) => `${phone} ${a}-${b}`);
+        expect([spelled(saved(file, write(labels), folder)), spelled(folder)]).toEqual([expected, expected]);
+      }),
+      { numRuns: 20 },
+    );
+  });
+
+  test.each([
+    ['a.ctm', 'a 1 0.1 0.1 AA\na 1 0.2 AA', /line 2: this has 4 of the 5 fields/],
+    ['a.ctm', 'a 1 0.1 -0.1 AA', /line 1: "-0.1" is not a time/],
+    ['a.phn', '1600 0 aa', /line 1: the end, 0, is before the start/],
+    ['a.lab', 'the text of a recording', /line 1: "the" is not a time.*not its input/],
+    ['a.lab', '0.0 5.0 the text of a recording', /holds words or sentences/],
+    ['a.csv', 'Begin,End,Label,Type\n0,1,hi,words', /no tier of phones/],
+  ])('name their fault (%#)', (file, content, message) => {
+    expect(() => spelled(saved(file, content))).toThrow(message);
+  });
+
+  test("pass over an aligner's input beside its output, and refuse a name that comes twice", () => {
+    const folder = scratch();
+    saved('a.lab', 'the text', folder);
+    saved('1.ctm', 'a 1 0 0.1 AA', folder);
+    expect(spelled(folder)).toEqual(['AA 0-10']);
+    saved('2.ctm', 'a 1 0 0.1 AA', folder);
+    expect(() => spelled(folder)).toThrow(/1.ctm and 2.ctm both align "a"/);
+  });
+
+  test('must end with their audio, unless they leave silence out', () => {
+    const fit = (ctm: string, seconds: number) => () => readAlignments(saved('a.ctm', ctm)).trackOfLength('a', seconds);
+    expect(fit('a 1 0 10.1 AA', 10)).not.toThrow();
+    expect(fit('a 1 0 10.4 AA', 10)).toThrow(/last 10.40 s, and its recording 10.00 s/);
+    expect(fit('a 1 0 1 AA', 3)).toThrow(/last 1.00 s/);
+    expect(fit('a 1 0.5 0.5 AA', 3)).not.toThrow();
+  });
+
+  test('of nothing but silence get a warning', () => {
+    const alignments = readAlignments(saved('a.csv', 'start,end,phone\n0,1,'));
+    expect(phonesWarning(alignments, [alignments.track('a')])).toMatch(/only silence/);
+  });
+
+  test('of words are told from those of phones', () => {
+    const warning = (seconds: number, kinds: number) => {
+      const rows = Array.from({ length: 400 }, (_, i) => `a 1 ${i * seconds} ${seconds} w${i % kinds}`);
+      const alignments = readAlignments(saved('a.ctm', rows.join('\n')));
+      return phonesWarning(alignments, [alignments.track('a')]);
+    };
+    expect([warning(0.3, 220), warning(0.08, 150), warning(0.3, 40)]).toEqual([
+      expect.stringContaining('words'),
+      undefined,
+      undefined,
+    ]);
+  });
+});
+
+test('namesakes and the segments of a long recording take no longer than others', () => {
+  const paths = Array.from({ length: 30_000 }, (_, i) => `id${i}/00001`);
+  const alignments = readAlignments(saved('a.ctm', paths.map((name) => `${name} 1 0 1 A`).join('\n')));
+  expect(paths.map(alignments.namesAmong(paths))).toEqual(paths);
+
+  let looks = 0;
+  const phones = Array.from({ length: 1e5 }, (_, i) => ({ phone: `${i}`, start: 10 * i, end: 10 * i + 10 }));
+  const watched = new Proxy(phones, { get: (list, key) => ++looks && Reflect.get(list, key) });
+  expect(excerpt(watched, 500_005, 5)).toEqual([
+    { phone: '50000', start: 0, end: 5 },
+    { phone: '50001', start: 5, end: 10 },
+  ]);
+  expect(looks).toBeLessThan(100);
 });

@@ -10,12 +10,14 @@ import { diagnose, featureSpread } from '../../src/evaluate/diagnostics.js';
 import { readEvaluation } from '../../src/evaluate/evaluation.js';
 import { labelAudioFit } from '../../src/evaluate/label-fit.js';
 import { type Labels, openLabels } from '../../src/labels/label-files.js';
-import { bestLayer, evaluateExperiment } from '../../src/pipeline/evaluate.js';
+import { bestLayer, checkScoring, evaluateExperiment, measureExperiment } from '../../src/pipeline/evaluate.js';
 import { prepareLabels } from '../../src/pipeline/label/label.js';
 import { prepareManifests } from '../../src/pipeline/manifest/manifest.js';
+import { writeReport } from '../../src/pipeline/report.js';
 import { layout } from '../../src/support/layout.js';
 import { packagePath } from '../../src/support/package.js';
 import { Random } from '../../src/support/random.js';
+import { sungCorpus } from '../finetune/support.js';
 import { testContext } from '../support/engines.js';
 import { realSpeech, recorder, scratch } from '../support/helpers.js';
 import { CLASSES, prepare, saveCheckpoint, toneCorpus, writeLines } from './experiment.js';
@@ -35,6 +37,10 @@ function experiment() {
 
 const cli = (...args: string[]) =>
   spawnSync(process.execPath, [packagePath('bin/hubert-pretrain.js'), 'evaluate', ...args], { encoding: 'utf8' });
+
+/** Beside so large a bias, float32 has no digits left for the speech. */
+const spoilSecondLayer = (name: string, values: Float32Array) =>
+  name.endsWith('layers.1.feed_forward.output_dense.bias') ? values.fill(1e9) : values;
 
 describe('evaluate', () => {
   test('scores the labels and every layer, and frees what it used', async () => {
@@ -83,10 +89,7 @@ describe('evaluate', () => {
 
   test('picks the layer before the one that spoils the features', async () => {
     const options = experiment();
-    // Beside so large a bias, float32 has no digits left for the speech.
-    const checkpoint = saveCheckpoint(options.expDir, 5, (name, values) =>
-      name.endsWith('layers.1.feed_forward.output_dense.bias') ? values.fill(1e9) : values,
-    );
+    const checkpoint = saveCheckpoint(options.expDir, 5, spoilSecondLayer);
     const context = await testContext();
     expect(await bestLayer({ ...options, checkpoint, numClasses: CLASSES, seed: 1 }, context)).toBe(1);
     expect(context.messages()).toEqual([expect.stringMatching(/^Layer 1 has the highest PNMI \(1: 0\.[789]/)]);
@@ -99,11 +102,53 @@ describe('evaluate', () => {
     await expect(scoreWith(halved)).rejects.toThrow(/last 2.00 s, and its recording 4.00 s/);
   });
 
+  test('refuses an alignment that is longer than its audio', async () => {
+    const phones = writeLines(corpus.rows.map(({ name, phones }) => ({ name, phones: [...phones, ...phones] })));
+    await expect(checkScoring({ ...experiment(), phones, seed: 1 }, recorder())).rejects.toThrow(
+      /last 8.00 s, and its recording 4.00 s/,
+    );
+  });
+
+  test("keeps the run's own figures beside those made with other flags", async () => {
+    const [options, context] = [experiment(), await testContext()];
+    saveCheckpoint(options.expDir, 5);
+    const run = layout.run(options.expDir, 1);
+    await evaluateExperiment(options, context);
+    const own = readEvaluation(run);
+    await evaluateExperiment({ ...options, numClasses: 5, seed: 2 }, context);
+    expect(readEvaluation(run)).toEqual(own);
+    expect(readEvaluation(run, '--num-classes 5 --seed 2')?.layers[0].clusters).toBe(5);
+
+    await measureExperiment({ ...options, measures: ['abx'] }, context);
+    expect(readEvaluation(run)).toMatchObject({
+      layers: own?.layers,
+      probes: { abxWithin: { layers: { length: 4 } } },
+    });
+    const page = fs.readFileSync(await writeReport(options.expDir), 'utf8');
+    expect(page).toMatch(/PNMI by layer.*ABX within by layer.*Scores with --num-classes 5 --seed 2/s);
+
+    const again = await testContext();
+    await measureExperiment({ ...options, measures: ['units', 'abx'] }, again);
+    expect(new Set(again.events.flatMap((event) => ('task' in event ? event.task : [])))).toEqual(
+      new Set(['Reading the audio']),
+    );
+  });
+
+  test('picks that layer from transcripts alone, too', async () => {
+    const { expDir } = experiment();
+    const [checkpoint, context] = [saveCheckpoint(expDir, 5, spoilSecondLayer), await testContext()];
+    const options = { expDir, checkpoint, transcripts: sungCorpus(8).train, numClasses: CLASSES, seed: 1 };
+    expect(await bestLayer(options, context)).toBe(1);
+    expect(context.messages()).toEqual([expect.stringMatching(/^Layer 1 has the .* in the CTC probe/)]);
+  });
+
   test('as a command prints a table or JSON, and one line for a wrong call', () => {
     const { expDir, phones } = experiment();
     expect(cli('--exp-dir', expDir).stdout).toMatch(/Perplexity\nlabels +\d+\/20 +[\d.]+\n$/);
     saveCheckpoint(expDir, 5);
-    expect(JSON.parse(cli('--exp-dir', expDir, '--phones', phones, '--json').stdout).layers).toHaveLength(4);
+    const { layers, probes } = JSON.parse(cli('--exp-dir', expDir, '--phones', phones, '--json').stdout);
+    expect([layers.length, Object.keys(probes)]).toEqual([4, ['phoneAccuracy', 'abxWithin']]);
+    expect(probes.phoneAccuracy.layers[1].value).toBeGreaterThan(0.9);
     expect(fs.readFileSync(layout.report(expDir), 'utf8')).toContain('PNMI by layer');
     const wrong = cli('--exp-dir', expDir, '--iteration', '2');
     expect(wrong).toMatchObject({ status: 2, stdout: '', stderr: expect.stringMatching(/^.*no iteration 2.*\n$/) });

@@ -106,6 +106,12 @@ test('there is a report at every stage', async () => {
   await expect(writeReport(scratch())).rejects.toThrow(/is not an experiment folder/);
 });
 
+test('a page never replaces a part of the experiment', async () => {
+  const expDir = experiment();
+  train(expDir, 1, pretraining, 20);
+  await expect(writeReport(expDir, layout.settings(layout.run(expDir, 1)))).rejects.toThrow(/another --output/);
+});
+
 test('a damaged file is named, and the rest is shown', async () => {
   const expDir = experiment();
   train(expDir, 1, pretraining);

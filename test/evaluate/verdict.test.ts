@@ -88,6 +88,20 @@ test('judges fine-tuning by its errors, whatever its validation loss does', () =
   expect(outcome(finetuning(0.88, 0.66), {}, RECOGNITION)).toBe('not-learning no-progress');
 });
 
+test('a healthy start of fine-tuning raises no alarm', () => {
+  const run = (every: number, rows: [loss: number, cer: number][]) =>
+    rows.flatMap(([loss, cer], i): MetricsRecord[] => [
+      { step: every * (i + 1), split: 'train', loss },
+      { step: every * (i + 1), split: 'valid', loss, cer },
+    ]);
+  // biome-ignore format: a table
+  const noiseThenBlanks: [number, number][] = [[9, 2.1], [8, 0.85], [6, 0.97], [4, 1], [3, 1]];
+  expect(outcome(run(2, noiseThenBlanks), {}, RECOGNITION)).toBe('too-early');
+  expect(outcome(run(1000, noiseThenBlanks), {}, RECOGNITION)).toBe('not-learning no-progress');
+  // biome-ignore format: a table
+  expect(outcome(run(10, [[0.02, 0.01], [0.2, 0.01], [0.1, 0.01]]), {}, RECOGNITION)).toBe('learning');
+});
+
 test('gives its figures beside their baselines', () => {
   const records = pretraining([[4, 4.19]], { masked_accuracy: 0.061, majority_accuracy: 0.024 });
   expect(judge(records, SCHEDULE, MASKED_PREDICTION).lines).toEqual([

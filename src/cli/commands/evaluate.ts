@@ -1,117 +1,172 @@
 import { existsSync } from 'node:fs';
-import { Command, Option } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import { SELECTIONS } from '../../checkpoints/find.js';
 import type { EngineOptions } from '../../engine/choose.js';
 import { readAlignments } from '../../evaluate/alignments.js';
-import { formatEvaluation, formatScores } from '../../evaluate/evaluation.js';
 import { scoreUnitsFile } from '../../evaluate/units-file.js';
 import { MAX_CLASSES } from '../../labels/record.js';
-import { evaluateRecognition, evaluateUnits } from '../../library/inference.js';
-import { EVALUATE_DEFAULTS, type EvaluateOptions } from '../../pipeline/evaluate.js';
+import { evaluateUnits } from '../../library/evaluate.js';
+import { evaluateRecognition } from '../../library/inference.js';
+import { EVALUATE_DEFAULTS, type EvaluateOptions, MEASURES, type Measure } from '../../pipeline/evaluate/options.js';
+import type { ScoreOptions } from '../../pipeline/inference/transcribe-score.js';
+import type { Control } from '../../pipeline/process/compute.js';
+import { keyOf } from '../../settings/table.js';
 import { UsageError } from '../../support/errors.js';
 import { formatCount } from '../../support/format.js';
 import { iterationsIn, layout } from '../../support/layout.js';
 import { addEngineOptions, examples, integer } from '../options.js';
+import { type ModelScores, ofLayers, ofSeveral, ofUnitsFile, type Printed } from '../scores.js';
 import { printable, withTerminal } from '../terminal.js';
 
-type Flags = EvaluateOptions &
+type Flags = Omit<Partial<EvaluateOptions & ScoreOptions>, 'checkpoint' | 'transcripts'> &
   EngineOptions & {
+    checkpoint?: string[];
+    transcripts?: string | true;
     labelsOnly?: boolean;
     units?: string;
-    transcripts?: string | true;
-    output?: string;
   };
 
-const LAYER_FLAGS = ['checkpoint', 'select', 'normalize', 'numClasses'];
-const UNIT_FLAGS = ['iteration', 'phones', 'numClasses', 'labelsOnly', 'maxMinutes', 'seed', 'units'] as const;
+/** These ask for the layers' scores, also beside --transcripts. */
+const LAYER_FLAGS = ['measures', 'phones', 'abxItems', 'iteration', 'numClasses', 'labelsOnly'] as const;
+const SAMPLE_FLAGS = ['maxMinutes', 'seed'] as const;
+const RECOGNITION_FLAGS = ['output'] as const;
+const MODEL_FLAGS = ['checkpoint', 'select', 'normalize', 'numClasses', 'measures', 'abxItems', 'transcripts'];
 
 export function command(): Command {
   const evaluate = new Command('evaluate')
-    .description(
-      "score labels and each layer of a model (cluster use, and PNMI given alignments), or a fine-tuned model's WER and CER",
+    .description("score labels and each layer of a model (PNMI, probes, ABX), or a fine-tuned model's WER and CER")
+    .option('--exp-dir <dir>', 'the experiment folder (default: exp)')
+    .option(
+      '--checkpoint <model>',
+      "score this model in place of the experiment's; repeat it to compare models",
+      collect,
     )
-    .option('--exp-dir <dir>', 'the experiment folder', 'exp')
-    .option('--iteration <n>', 'which iteration (default: the last that has labels)', integer(1))
-    .option('--phones <path>', 'phone alignments: a JSON Lines file, or a folder of Praat TextGrids')
-    .option('--checkpoint <model>', "score this model's layers on the experiment's audio, in place of its own")
     .addOption(new Option('--select <which>', 'which of the checkpoints (default: latest)').choices(SELECTIONS))
     .option('--normalize', 'normalise each waveform, whatever the checkpoint says')
     .option('--no-normalize', 'do not normalise waveforms, whatever the checkpoint says')
+    .option('--json', 'print the scores as JSON')
+    .addOption(new Option('--csv', 'print the scores as CSV').conflicts('json'))
+    .optionsGroup('Labels and layers:')
+    .option('--iteration <n>', 'which iteration (default: the last that has labels)', integer(1))
+    .option('--phones <path>', 'phone alignments, as a file or a folder: TextGrid, CTM, PHN, LAB, CSV or JSON Lines')
+    .option('--abx-items <file>', 'a ZeroSpeech .item file, for ABX in place of the alignments')
+    .option('--measures <list>', `any of ${MEASURES.join(', ')} (default: all that the other flags allow)`, measureList)
     .option(
       '--num-classes <n>',
       'clusters for each layer (default: as many as the labels have)',
       integer(2, MAX_CLASSES),
     )
-    .addOption(new Option('--labels-only', 'leave out the layers, which take longer').conflicts(LAYER_FLAGS))
+    .addOption(new Option('--labels-only', 'leave out the layers, which take longer').conflicts(MODEL_FLAGS))
     .option('--max-minutes <n>', `the most audio to score (default: ${EVALUATE_DEFAULTS.maxMinutes})`, integer(1))
-    .option('--seed <n>', `for the choice of audio and for k-means (default: ${EVALUATE_DEFAULTS.seed})`, integer())
-    .addOption(
-      new Option('--units <file>', 'score these 50 Hz units, in JSON Lines, in place of an experiment').conflicts([
-        ...LAYER_FLAGS,
-        'expDir',
-        'iteration',
-        'labelsOnly',
-        'maxMinutes',
-      ]),
+    .option(
+      '--seed <n>',
+      `for the choice of audio, k-means and the probes (default: ${EVALUATE_DEFAULTS.seed})`,
+      integer(),
     )
-    .option('--json', 'print the scores as JSON')
-    .optionsGroup('Speech recognition:')
     .addOption(
       new Option(
-        '--transcripts [path]',
-        "give WER and CER on this folder or table (default: fine-tuning's validation set)",
-      ).conflicts([...UNIT_FLAGS]),
+        '--units <path>',
+        'score these 50 Hz units in place of an experiment: JSON Lines, or what extract wrote',
+      ).conflicts([...[...MODEL_FLAGS, ...RECOGNITION_FLAGS], ...['expDir', 'iteration', 'labelsOnly', 'maxMinutes']]),
+    )
+    .optionsGroup('Speech recognition:')
+    .option(
+      '--transcripts [path]',
+      "give WER and CER on this folder or table (default: fine-tuning's validation set); " +
+        'before fine-tuning, or with --measures or --phones, run the CTC probe on it',
     )
     .option('--output <file>', "write a table of each utterance's text, what the model heard, and its errors");
   return addEngineOptions(evaluate)
     .addHelpText(
       'after',
       examples(
-        'hubert-pretrain evaluate --exp-dir exp',
-        'hubert-pretrain evaluate --exp-dir exp --iteration 1 --phones alignments/ --json',
-        'hubert-pretrain evaluate --units units.jsonl --phones phones.jsonl',
+        'hubert-pretrain evaluate --exp-dir exp --phones alignments/',
+        'hubert-pretrain evaluate --exp-dir exp --measures ctc --transcripts data/LibriSpeech/dev-clean',
+        'hubert-pretrain evaluate --units units.jsonl --phones phones.jsonl --json',
         'hubert-pretrain evaluate --exp-dir exp --select best --transcripts data/LibriSpeech/test-clean',
+        'hubert-pretrain evaluate --checkpoint exp-a --checkpoint exp-b --transcripts test.tsv --csv',
       ),
     )
-    .action(async ({ json, ...flags }: Flags & { json?: boolean }) => {
-      const { scores, text } = await scoresFor(flags);
-      console.log(json ? JSON.stringify(scores, null, 2) : printable(text));
+    .action(async ({ json, csv, ...flags }: Flags & { json?: boolean; csv?: boolean }) => {
+      const printed = await withTerminal((control) => scoresFor(flags, control));
+      console.log(
+        json ? JSON.stringify(printed.json, withoutUtterances, 2) : csv ? printed.csv : printable(printed.text),
+      );
     });
 }
 
-async function scoresFor(flags: Flags): Promise<{ scores: object; text: string }> {
-  const { expDir, transcripts, output, units } = flags;
-  const onlyFinetuned = iterationsIn(expDir).length === 0 && existsSync(layout.run(expDir, 'finetune'));
-  if (transcripts !== undefined || (onlyFinetuned && UNIT_FLAGS.every((name) => flags[name] === undefined))) {
-    return ofRecognition(flags);
+function collect(model: string, earlier: string[] = []): string[] {
+  return [...new Set([...earlier, model])];
+}
+
+function measureList(text: string, earlier: Measure[] = []): Measure[] {
+  const names = text.split(',').map((name) => name.trim().toLowerCase()) as Measure[];
+  if (names.every((name) => MEASURES.includes(name))) return [...earlier, ...names];
+  throw new InvalidArgumentError(`It must be some of ${MEASURES.join(', ')}, with commas between.`);
+}
+
+/** They are there for the paired test, and would bury the scores. */
+function withoutUtterances(key: string, value: unknown): unknown {
+  return key === 'perUtterance' ? undefined : value;
+}
+
+async function scoresFor(flags: Flags, control: Control): Promise<Printed> {
+  const { units, phones, checkpoint: checkpoints = [] } = flags;
+  if (units !== undefined) {
+    if (phones === undefined) throw new UsageError('--units are scored against alignments. Give them with --phones.');
+    return ofUnitsFile(await scoreUnitsFile(units, readAlignments(phones)));
   }
-  if (output !== undefined) throw new UsageError('--output is for error rates. Add --transcripts, or leave it out.');
-  return units === undefined ? ofExperiment(flags) : ofUnits(units, flags);
+  const score = asksForErrorRates(flags) ? recognitionScorer(flags, control) : layerScorer(flags, control);
+  if (checkpoints.length < 2) return score(checkpoints[0]);
+  const models = new Map<string, ModelScores>();
+  for (const checkpoint of checkpoints) models.set(checkpoint, await score(checkpoint));
+  return ofSeveral(models);
 }
 
-async function ofRecognition(flags: Flags): Promise<{ scores: object; text: string }> {
-  const options = { ...flags, transcripts: flags.transcripts === true ? undefined : flags.transcripts };
-  const scores = await withTerminal((control) => evaluateRecognition(options, control));
-  const row = (name: string, rate: number, errors: number, total: string): string =>
-    `${name} ${(100 * rate).toFixed(2).padStart(6)}%  ${formatCount(errors, 'error')} in ${total}`;
-  const rest = scores.leftOut > 0 ? `, without ${formatCount(scores.leftOut)} left out` : '';
-  const lines = [
-    `On ${formatCount(scores.utterances, 'utterance')}${rest}:`,
-    row('WER', scores.wer, scores.wordErrors, formatCount(scores.words, 'word')),
-    row('CER', scores.cer, scores.characterErrors, formatCount(scores.characters, 'character')),
-  ];
-  return { scores, text: lines.join('\n') };
+type Scorer = (checkpoint?: string) => Promise<ModelScores>;
+
+const firstGiven = (flags: Flags, names: readonly (keyof Flags)[]): string | undefined =>
+  names.filter((name) => flags[name] !== undefined).map((name) => `--${keyOf(name)}`)[0];
+
+function asksForErrorRates(flags: Flags): boolean {
+  const { expDir = 'exp', transcripts, checkpoint } = flags;
+  if (firstGiven(flags, LAYER_FLAGS)) return false;
+  const [isPretrained, isFinetuned] = [iterationsIn(expDir).length > 0, existsSync(layout.run(expDir, 'finetune'))];
+  if (transcripts === undefined) return isFinetuned && !isPretrained && !firstGiven(flags, SAMPLE_FLAGS);
+  return transcripts === true || checkpoint !== undefined || isFinetuned || !isPretrained;
 }
 
-async function ofExperiment(flags: Flags): Promise<{ scores: object; text: string }> {
-  const scores = await withTerminal((control) => evaluateUnits(flags, control));
-  return { scores, text: formatEvaluation(scores) };
+function recognitionScorer(flags: Flags, control: Control): Scorer {
+  const other = firstGiven(flags, SAMPLE_FLAGS);
+  if (other) throw new UsageError(`${other} is for the layers' scores. Leave it out, or add --measures ctc.`);
+  if ((flags.checkpoint?.length ?? 0) > 1)
+    throw new UsageError('Error rates are given for one --checkpoint at a time.');
+  const transcripts = flags.transcripts === true ? undefined : flags.transcripts;
+  return async (checkpoint) => {
+    const scores = await evaluateRecognition({ ...flags, transcripts, checkpoint }, control);
+    const row = (name: string, rate: number, errors: number, total: string): string =>
+      `${name} ${(100 * rate).toFixed(2).padStart(6)}%  ${formatCount(errors, 'error')} in ${total}`;
+    const rest = scores.leftOut > 0 ? `, without ${formatCount(scores.leftOut)} left out` : '';
+    const lines = [
+      `On ${formatCount(scores.utterances, 'utterance')}${rest}:`,
+      row('WER', scores.wer, scores.wordErrors, formatCount(scores.words, 'word')),
+      row('CER', scores.cer, scores.characterErrors, formatCount(scores.characters, 'character')),
+    ];
+    const csv = `measure,score\nWER,${scores.wer}\nCER,${scores.cer}`;
+    return { text: lines.join('\n'), csv, json: scores, entries: () => [] };
+  };
 }
 
-async function ofUnits(units: string, { phones }: Flags): Promise<{ scores: object; text: string }> {
-  if (phones === undefined) throw new UsageError('--units are scored against alignments. Give them with --phones.');
-  const scores = await scoreUnitsFile(units, readAlignments(phones));
-  const rest = scores.unaligned > 0 ? `, without ${formatCount(scores.unaligned)} that have no alignment` : '';
-  const table = formatScores({ labels: scores, layers: [] });
-  return { scores, text: `On ${formatCount(scores.utterances, 'utterance')}${rest}:\n${table}` };
+function layerScorer(flags: Flags, control: Control): Scorer {
+  const { expDir = 'exp', transcripts } = flags;
+  const other = firstGiven(flags, RECOGNITION_FLAGS);
+  if (other)
+    throw new UsageError(`${other} is for a fine-tuned model's error rates. Add --transcripts alone, or leave it out.`);
+  if (transcripts === true)
+    throw new UsageError('The CTC probe needs a folder or a table. Name one after --transcripts.');
+  return async (checkpoint) => {
+    const scores = ofLayers(await evaluateUnits({ ...flags, expDir, transcripts, checkpoint }, control));
+    if ((flags.checkpoint?.length ?? 0) < 2 || scores.entries('').length > 0) return scores;
+    throw new UsageError('Cluster use does not rank models. Add --phones, or --measures ctc --transcripts PATH.');
+  };
 }

@@ -1,20 +1,28 @@
 import { Command } from 'commander';
-import { writeReport } from '../../library/inference.js';
+import { writeReport } from '../../library/evaluate.js';
 import { examples } from '../options.js';
 
 export function command(): Command {
   return new Command('report')
     .description('write one HTML page with the verdict, curves, units and corpus of an experiment')
-    .option('--exp-dir <dir>', 'the experiment folder', 'exp')
-    .option('--output <file>', 'where to write the page (default: report.html in the experiment folder)')
+    .option(
+      '--exp-dir <dir>',
+      'the experiment folder; repeat it to compare experiments (default: exp)',
+      (dir, earlier: string[] = []) => [...earlier, dir],
+    )
+    .option(
+      '--output <file>',
+      'where to write the page (default: report.html, or comparison.html, in the first folder)',
+    )
     .addHelpText(
       'after',
       examples(
         'hubert-pretrain report --exp-dir exp',
         'hubert-pretrain report --exp-dir /shared/exp --output ~/exp.html',
+        'hubert-pretrain report --exp-dir exp-a --exp-dir exp-b',
       ),
     )
-    .action(async (options: { expDir: string; output?: string }) => {
-      console.log(await writeReport(options));
+    .action(async ({ expDir: [expDir, ...compareWith] = ['exp'], output }: { expDir?: string[]; output?: string }) => {
+      console.log(await writeReport({ expDir, compareWith, output }));
     });
 }

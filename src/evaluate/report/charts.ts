@@ -8,6 +8,8 @@ export type Point = readonly [x: number, y: number];
 export interface Series {
   name: string;
   style: 'train' | 'valid' | 'baseline';
+  /** Where experiments are laid over each other: which of them, for its colour and dashes. */
+  tint?: number;
   /** In order of x. A y that is not finite is a gap in the line. */
   points: readonly Point[];
   /** The figure beside the name in the legend, when it is not the last point's. */
@@ -45,14 +47,21 @@ export function lineChart(name: string, all: Series[], options: LineOptions = {}
       : roundAxis(scale === 'from-zero' ? Math.min(0, low) : low, Math.max(high, options.upTo ?? high), label);
   const frame = new Frame(NARROW, xAxis, yAxis);
   const shade = frame.box([0, yAxis.low], [Math.min(shadedUpTo, xAxis.high), yAxis.high]);
-  const legend = series.map(({ name, style, points, shown = points[points.length - 1][1] }) => {
+  const legend = series.map(({ name, style, tint, points, shown = points[points.length - 1][1] }) => {
     const value = Number.isFinite(shown) ? label(shown) : 'not finite';
-    return html`<li><i class="${style}"></i>${name} <b>${value}</b></li>`;
+    return html`<li><i class="${classOf(style, tint)}"></i>${name} <b>${value}</b></li>`;
   });
   return html`<ul class="legend">${legend}</ul>${frame.draw(name, [
     shadedUpTo > 0 && html`<rect class="shade" ${shade}/>`,
-    series.map(({ style }, i) => drawLine(frame, style, lines[i], label)),
+    series.map(({ style, tint }, i) => drawLine(frame, style, lines[i], label, tint)),
   ])}`;
+}
+
+/** As many as style.ts has. */
+export const TINTS = 8;
+
+function classOf(style: Series['style'], tint?: number): string {
+  return tint === undefined ? style : `tint-${tint}`;
 }
 
 interface Bucket {
@@ -78,7 +87,13 @@ function thinned(points: readonly Point[]): Bucket[] {
   });
 }
 
-function drawLine(frame: Frame, style: Series['style'], buckets: Bucket[], label: (y: number) => string): Html {
+function drawLine(
+  frame: Frame,
+  style: Series['style'],
+  buckets: Bucket[],
+  label: (y: number) => string,
+  tint?: number,
+): Html {
   const finite = buckets.filter(({ y }) => Number.isFinite(y));
   const at = (x: number, y: number): string => `${frame.x(x)} ${frame.y(y)}`;
   const line =
@@ -93,7 +108,7 @@ function drawLine(frame: Frame, style: Series['style'], buckets: Bucket[], label
     ({ x, y }) =>
       html`<circle cx="${frame.x(x)}" cy="${frame.y(y)}" r="2.4"><title>${label(y)} at ${x}</title></circle>`,
   );
-  return html`<g class="${style}">${finite.some(({ low, high }) => high > low) && html`<path class="band" d="M${band.join('L')}Z"/>`}<path class="line" d="${line}"/>${dotted && dots}</g>`;
+  return html`<g class="${classOf(style, tint)}">${finite.some(({ low, high }) => high > low) && html`<path class="band" d="M${band.join('L')}Z"/>`}<path class="line" d="${line}"/>${dotted && dots}</g>`;
 }
 
 export interface Bar {

@@ -33,12 +33,12 @@ export function lengthHistogram(lengths: ArrayLike<number>, { medianSeconds, lon
   return { binSeconds: ticks[1], counts };
 }
 
-export function describeCorpus({ dataset, splits }: Corpus): string {
+export function describeCorpus({ dataset, splits, corpora }: Corpus): string {
   const kinds = { librispeech: 'LibriSpeech', librilight: 'Libri-Light', folder: 'audio', demo: 'synthetic speech' };
-  return `${formatDuration(splits.train.seconds)} of ${kinds[dataset]}`;
+  return `${formatDuration(splits.train.seconds)} of ${corpora ? `audio in ${corpora.length} corpora` : kinds[dataset]}`;
 }
 
-export function corpusSection(corpus: Corpus): Html {
+export function corpusSection(corpus: Corpus, heading: string): Html {
   const { synthetic, rootPath, splits, silentShare, lengths } = corpus;
   const row = (name: string, value: (split: SplitTotals) => string): string[] => [
     name,
@@ -58,10 +58,24 @@ export function corpusSection(corpus: Corpus): Html {
   );
   const about = synthetic
     ? 'Synthetic speech, made for the demo. It says nothing of real speech.'
-    : html`<code>${rootPath}</code>`;
-  return html`<section id="corpus"><h2>Corpus</h2><p class="about">${about}</p><div class="figures">
+    : !corpus.corpora && html`<code>${rootPath}</code>`;
+  return html`<section id="${heading.toLowerCase().replace(' ', '-')}"><h2>${heading}</h2><p class="about">${about}</p><div class="figures">
 ${figure('Size', totals, silentShare !== undefined && `${formatPercent(silentShare)} of the audio is silent.`)}
-${lengths && lengthsFigure(lengths, splits.train)}${leftOutFigure(corpus)}</div></section>`;
+${lengths && lengthsFigure(lengths, splits.train)}${corporaFigure(corpus)}${leftOutFigure(corpus)}</div></section>`;
+}
+
+function corporaFigure({ corpora }: Corpus): Html | undefined {
+  const rows = corpora?.map(({ name, rootPath, splits, weight, share }) => [
+    ...[
+      name,
+      html`<code>${rootPath}</code>`,
+      formatDuration(splits.train.seconds),
+      formatDuration(splits.valid.seconds),
+    ],
+    ...[weight, formatPercent(share)],
+  ]);
+  const head = ['Corpus', 'Place', 'Training', 'Validation', 'Weight', 'Share of the audio drawn'];
+  return rows && figure('Corpora', table(head, rows, 2), undefined, 'wide');
 }
 
 function lengthsFigure({ binSeconds, counts }: Histogram, { longestSeconds }: SplitTotals): Html {

@@ -71,14 +71,26 @@ const CURVES: Curve[] = [
   { title: 'Loss scale', metric: 'loss_scale' },
 ];
 
+function pointsIn(records: readonly MetricsRecord[], split: Split, name: string): Point[] {
+  return records
+    .filter((record) => record.split === split && record[name] !== undefined)
+    .map((record) => [record.step, metric(record, name)]);
+}
+
+/** A line for each run: of its validations, or where those lack the metric, of its training. */
+export function overlaidCurves(
+  runs: readonly { name: string; tint: number; records: readonly MetricsRecord[] }[],
+): Html[] {
+  return CURVES.flatMap(({ title, metric: name, baseline: _, caption: __, ...options }) => {
+    const split = runs.some(({ records }) => pointsIn(records, 'valid', name).length > 0) ? 'valid' : 'train';
+    const series = runs.map((run): Series => ({ ...run, style: split, points: pointsIn(run.records, split, name) }));
+    const chart = lineChart(title, series, options);
+    return chart ? [figure(title, chart, split === 'valid' ? 'In validation.' : 'In training.')] : [];
+  });
+}
+
 export function curveFigures(records: readonly MetricsRecord[], warmupUpdates: number): Html[] {
-  const pointsOf = (split: Split, name: string): Point[] => {
-    const points: Point[] = [];
-    for (const record of records) {
-      if (record.split === split && record[name] !== undefined) points.push([record.step, metric(record, name)]);
-    }
-    return points;
-  };
+  const pointsOf = (split: Split, name: string): Point[] => pointsIn(records, split, name);
   const x = exactAxis(0, Math.max(1, records.at(-1)?.step ?? 0), shortNumber, 1);
   const figures = CURVES.flatMap(({ title, metric: name, baseline, caption, ...options }) => {
     const series: Series[] = [

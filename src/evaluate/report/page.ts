@@ -1,17 +1,20 @@
 // The report: one page with no script and no outside file, the verdict first and the newest run first.
 import type { MetricsRecord } from '../../formats/metrics-log.js';
+import { describeMfcc } from '../../labels/origin.js';
 import type { LabelRecord } from '../../labels/record.js';
 import { formatCount, formatPercent } from '../../support/format.js';
 import type { RunName } from '../../support/layout.js';
 import { packageVersion } from '../../support/package.js';
 import { gain, metric } from '../alarms.js';
 import type { StoredEvaluation } from '../evaluation.js';
+import type { StoredRecognition } from '../recognition.js';
 import type { Schedule, Verdict } from '../verdict.js';
 import { type Corpus, corpusSection, describeCorpus } from './corpus.js';
 import { curveFigures } from './curves.js';
 import { type Content, type Html, html, table, withCode } from './html.js';
+import { recognitionSection } from './scores.js';
 import { STYLE } from './style.js';
-import { clusterUseFigure, evaluationFigures } from './units.js';
+import { clusterUseFigure, evaluationFigures, scoresFigure } from './units.js';
 import { type Utterance, utteranceFigure } from './utterance.js';
 
 export interface RunView {
@@ -23,13 +26,18 @@ export interface RunView {
   /** Absent before training starts. */
   verdict?: Verdict;
   labels?: LabelRecord;
-  evaluation?: StoredEvaluation;
+  /** Of the run's own model, its own figures first. That one is drawn, and the others are tables. */
+  evaluations: StoredEvaluation[];
+  /** Of other models on this audio. */
+  otherModels: StoredEvaluation[];
   utterance?: Utterance;
 }
 
 export interface ReportView {
   title: string;
   corpus?: Corpus;
+  finetuningCorpus?: Corpus;
+  recognition: StoredRecognition[];
   /** In the order in which they ran. */
   runs: RunView[];
   /** Files that could not be read. The page shows the rest. */
@@ -38,23 +46,38 @@ export interface ReportView {
 
 const POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'";
 
-export function reportPage({ title, corpus, runs, problems }: ReportView): string {
+export function reportPage({ title, corpus, finetuningCorpus, runs, recognition, problems }: ReportView): string {
   const judged = runs.filter(({ verdict }) => verdict);
   const latest = judged.at(-1);
-  const about = [corpus && describeCorpus(corpus), latest && `${titleOf(latest)} ${progressOf(latest)}`];
+  const linked = judged.map((run): [Html, RunView] => [html`<a href="#run-${run.name}">${titleOf(run)}</a>`, run]);
+  return pageOf(
+    title,
+    [corpus && describeCorpus(corpus), latest && `${titleOf(latest)} ${progressOf(latest)}`],
+    html`${verdictBox(latest?.verdict ?? { status: 'too-early', lines: ['Training has not started.'], alarms: [] })}
+${problemCards(problems)}
+${judged.length > 1 && html`<div class="card">${overview(linked)}</div>`}
+${recognitionSection(recognition)}
+${runs.toReversed().map((run) => runSection(run, run !== latest))}
+${finetuningCorpus && corpusSection(finetuningCorpus, 'Fine-tuning corpus')}
+${corpus && corpusSection(corpus, 'Corpus')}`,
+    `${title}: is it learning?`,
+  );
+}
+
+export function pageOf(heading: string, about: (string | undefined)[], main: Html, title = heading): string {
   return html`<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="${POLICY}">
-<meta name="viewport" content="width=device-width, initial-scale=1"><title>${title}: is it learning?</title>
+<meta name="viewport" content="width=device-width, initial-scale=1"><title>${title}</title>
 <style>${STYLE}</style></head><body>
-<header><h1>${title}</h1><p class="about">${about.filter(Boolean).join(' · ')}</p></header>
-<main>${verdictBox(latest?.verdict ?? { status: 'too-early', lines: ['Training has not started.'], alarms: [] })}
-${problems.map((problem) => html`<p class="card problem"><b>Left off this page:</b> ${withCode(problem)}</p>`)}
-${judged.length > 1 && html`<div class="card">${overview(judged)}</div>`}
-${runs.toReversed().map((run) => runSection(run, run !== latest))}
-${corpus && corpusSection(corpus)}</main>
-<footer>Written by hubert-pretrain ${packageVersion()}. During training, reload the page for newer figures.</footer>
+<header><h1>${heading}</h1><p class="about">${about.filter(Boolean).join(' · ')}</p></header>
+<main>${main}</main>
+<footer>Written by hubert-pretrain ${packageVersion()}. Training rewrites an experiment's own report.html as it goes.</footer>
 </body></html>
 `.markup;
+}
+
+export function problemCards(problems: readonly string[]): Content {
+  return problems.map((problem) => html`<p class="card problem"><b>Left off this page:</b> ${withCode(problem)}</p>`);
 }
 
 function verdictBox({ status, lines: [answer, ...figures], alarms }: Verdict): Html {
@@ -66,7 +89,8 @@ function verdictBox({ status, lines: [answer, ...figures], alarms }: Verdict): H
 }
 
 /** Each column is left out when no run has its figure. */
-function overview(runs: RunView[]): Html {
+export function overview(named: [name: Content, run: RunView][]): Html {
+  const runs = named.map(([, run]) => run);
   const fixed = (digits: number) => (value: number) => value.toFixed(digits);
   const last = (run: RunView): MetricsRecord | undefined => run.records.findLast(({ split }) => split === 'valid');
   const columns: [string, (run: RunView) => number | undefined, (value: number) => string][] = [
@@ -74,14 +98,18 @@ function overview(runs: RunView[]): Html {
     ['Masked loss', (run) => metric(last(run), 'masked_loss'), fixed(2)],
     ['Below the entropy by', (run) => gain(last(run)), fixed(2)],
     ['Masked accuracy', (run) => metric(last(run), 'masked_accuracy'), formatPercent],
-    ['PNMI of the labels', ({ evaluation }) => evaluation?.labels?.pnmi, fixed(3)],
-    ['PNMI of the best layer', ({ evaluation }) => evaluation?.layers[evaluation.bestLayer ?? 0]?.pnmi, fixed(3)],
+    ['PNMI of the labels', ({ evaluations: [evaluation] }) => evaluation?.labels?.pnmi, fixed(3)],
+    [
+      'PNMI of the best layer',
+      ({ evaluations: [evaluation] }) => evaluation?.layers[evaluation.bestLayer ?? 0]?.pnmi,
+      fixed(3),
+    ],
     ['CER', (run) => metric(last(run), 'cer'), formatPercent],
     ['WER', (run) => metric(last(run), 'wer'), formatPercent],
   ];
   const shown = columns.filter(([, value]) => runs.some((run) => Number.isFinite(value(run))));
-  const rows = runs.map((run) => [
-    html`<a href="#run-${run.name}">${titleOf(run)}</a>`,
+  const rows = named.map(([name, run]) => [
+    name,
     html`<span class="status ${run.verdict?.status}">${run.verdict?.status.replace('-', ' ')}</span>`,
     ...shown.map(([, value, format]) => (Number.isFinite(value(run)) ? format(value(run) as number) : '–')),
   ]);
@@ -89,25 +117,30 @@ function overview(runs: RunView[]): Html {
 }
 
 function runSection(run: RunView, withVerdict: boolean): Html {
-  const { settings, records, schedule, verdict, labels, evaluation, utterance } = run;
+  const { settings, records, schedule, verdict, labels, utterance, otherModels } = run;
+  const [evaluation, ...others] = run.evaluations;
   const curves = curveFigures(records, schedule.warmupUpdates);
   const units = [
     labels && clusterUseFigure(labels.splits.train.counts),
     evaluation && evaluationFigures(evaluation),
     utterance && utteranceFigure(utterance),
+    ...[...others, ...otherModels].map(scoresFigure),
   ];
   const hint =
     labels &&
     !evaluation?.tables.labels &&
-    withCode('For PNMI by layer and the phones of each cluster, run `hubert-pretrain evaluate --phones ALIGNMENTS`.');
+    !evaluation?.probes?.ctcCer &&
+    withCode(
+      'To rank the layers, run `hubert-pretrain evaluate` with `--phones ALIGNMENTS` or `--measures ctc --transcripts PATH`.',
+    );
   return html`<section id="run-${run.name}"><h2>${titleOf(run)}</h2><p class="about">${describeRun(run)}</p>
 ${withVerdict && verdict && verdictBox(verdict)}
 ${curves.length > 0 && html`<h3>By update${schedule.warmupUpdates > 0 && ', with warm-up shaded'}</h3><div class="figures">${curves}</div>`}
-${units.some(Boolean) && html`<h3>Units</h3><div class="figures">${units}</div>`}
+${units.some(Boolean) && html`<h3>Units and layers</h3><div class="figures">${units}</div>`}
 ${hint && html`<p class="card">${hint}</p>`}${settingsTable(settings)}</section>\n`;
 }
 
-function titleOf({ name }: RunView): string {
+export function titleOf({ name }: RunView): string {
   return name === 'finetune' ? 'Fine-tuning' : `Iteration ${name}`;
 }
 
@@ -137,13 +170,14 @@ function describeRun(run: RunView): string {
 function describeLabels({ classes, origin }: LabelRecord): string {
   if (origin.featureType === 'imported') return `${formatCount(classes)} imported classes`;
   if (origin.featureType === 'hubert') return `${formatCount(classes, 'cluster')} of layer ${origin.layer}`;
-  return `${formatCount(classes, 'cluster')} of ${origin.meanNorm ? 'mean-normalised ' : ''}MFCC`;
+  return `${formatCount(classes, 'cluster')} of ${describeMfcc(origin)}`;
+}
+
+export function settingText(value: unknown): string {
+  return typeof value === 'string' ? value : (JSON.stringify(value) ?? '–');
 }
 
 function settingsTable(settings: Record<string, unknown>): Content {
-  const rows = Object.entries(settings).map(([name, value]) => [
-    html`<code>--${name}</code>`,
-    typeof value === 'string' ? value : JSON.stringify(value),
-  ]);
+  const rows = Object.entries(settings).map(([name, value]) => [html`<code>--${name}</code>`, settingText(value)]);
   return rows.length > 0 && html`<details><summary>Settings</summary>${table(['Flag', 'Value'], rows, 2)}</details>`;
 }

@@ -39,6 +39,11 @@ figcaption { margin-top: 4px; font-size: 12.5px; line-height: 1.4; color: var(--
 .legend i { display: inline-block; width: 11px; margin-right: 4px; vertical-align: middle; border-top: 2px solid; }
 .legend i.baseline { border-top-style: dotted; }
 .train { color: var(--train); } .valid { color: var(--valid); } .baseline { color: var(--soft); }
+figcaption p { margin: 0; }
+.tint-0, .tint-4 { color: var(--train); } .tint-1, .tint-5 { color: var(--valid); }
+.tint-2, .tint-6 { color: var(--ink); } .tint-3, .tint-7 { color: #c060a8; }
+:is(.tint-4, .tint-5, .tint-6, .tint-7) .line { stroke-dasharray: 5 3; }
+.legend i:is(.tint-4, .tint-5, .tint-6, .tint-7) { border-top-style: dashed; }
 svg { display: block; width: 100%; font-size: 11px; fill: var(--soft); }
 svg .x { text-anchor: middle; } svg .y { text-anchor: end; dominant-baseline: central; }
 svg image { image-rendering: pixelated; } svg image.smooth { image-rendering: auto; }

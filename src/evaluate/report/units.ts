@@ -1,11 +1,13 @@
 // The figures of an iteration's units: cluster use, scores by layer, and which phones each cluster holds.
 import { formatCount, formatDuration, formatPercent } from '../../support/format.js';
-import { type StoredEvaluation, scoreRows } from '../evaluation.js';
+import type { StoredEvaluation } from '../evaluation.js';
+import { layerTable } from '../layer-table.js';
 import { clusterUse, largest, type PhoneTable, sum, type UnitScores } from '../unit-scores.js';
-import { type Axis, exactAxis, shortNumber, shortPercent, WIDE_WIDTH } from './axes.js';
+import { exactAxis, shortNumber, shortPercent, WIDE_WIDTH } from './axes.js';
 import { barChart, lineChart, type Point } from './charts.js';
-import { type Content, figure, type Html, html, table } from './html.js';
+import { type Content, figure, type Html, html } from './html.js';
 import { heatMap } from './png.js';
+import { layerAxis, probeFigures, tableFigure } from './scores.js';
 
 const MAX_BARS = 250;
 const BLUES = [0xf7f9fd, 0x9dc0f0, 0x2a6fdb, 0x0a1f4d];
@@ -29,22 +31,25 @@ ${barChart('Cluster use', bars, exactAxis(0, clusters, shortNumber, 1), shortPer
 }
 
 export function evaluationFigures(evaluation: StoredEvaluation): Content {
-  const { checkpoint, labels, layers, bestLayer, tables, utterances, seconds } = evaluation;
-  const [head, ...rows] = scoreRows(evaluation);
-  const scored = `${formatCount(utterances, 'utterance')}, ${formatDuration(seconds)}`;
+  const { labels, layers, bestLayer, tables } = evaluation;
   const best = bestLayer === undefined ? undefined : layers[bestLayer];
   return [
     pnmiByLayer(evaluation),
-    layers.length > 0 && perplexityByLayer(evaluation),
-    figure(
-      'Scores',
-      table(head, rows),
-      `On ${scored}.${checkpoint ? ` The layers are those of ${checkpoint.name}.` : ''}`,
-      layers.length > 0 ? 'wide' : 'double',
-    ),
+    layers.length > 1 && perplexityByLayer(evaluation),
+    probeFigures(evaluation),
+    scoresFigure(evaluation),
     labels && tables.labels && phonePicture('the labels', tables.labels, labels),
     best && tables.bestLayer && phonePicture(`layer ${best.layer}`, tables.bestLayer, best),
   ];
+}
+
+export function scoresFigure(evaluation: StoredEvaluation): Html {
+  const { checkpoint, labels, layers, utterances, seconds, flags } = evaluation;
+  const about = [
+    (labels || layers.length > 0) && `On ${formatCount(utterances, 'utterance')}, ${formatDuration(seconds)}. `,
+    checkpoint && `The layers are those of ${checkpoint.name}.`,
+  ];
+  return tableFigure(flags ? `Scores with ${flags}` : 'Scores', layerTable(evaluation), about);
 }
 
 function pnmiByLayer({ labels, layers, bestLayer }: StoredEvaluation): Html | undefined {
@@ -77,10 +82,6 @@ function perplexityByLayer({ layers }: StoredEvaluation): Html {
     { scale: 'from-zero', x: layerAxis(layers.length) },
   );
   return figure('Perplexity by layer', chart, 'Far below the dashed line, a few clusters take most of the frames.');
-}
-
-function layerAxis(count: number): Axis {
-  return exactAxis(0, count - 1, shortNumber, 1, 12);
 }
 
 /** P(phone | cluster), with the clusters in the order of their commonest phones, so that good units make a diagonal. */

@@ -2,7 +2,7 @@
 import { MFCC_HOP } from '../../audio/mfcc.js';
 import { powerSpectra, SPECTRUM_BINS } from '../../audio/mfcc-spectrum.js';
 import { frameCount, SAMPLE_RATE } from '../../support/frames.js';
-import { PHONE_STEPS_PER_SECOND, type PhoneTrack } from '../alignments.js';
+import { PHONE_STEPS_PER_SECOND, type PhoneTrack } from '../alignments/track.js';
 import { FRAMES_PER_SECOND } from '../clips.js';
 import { exactAxis, Frame, shortNumber, WIDE_WIDTH } from './axes.js';
 import { figure, type Html, html } from './html.js';

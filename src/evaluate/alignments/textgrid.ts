@@ -1,31 +1,31 @@
 // Praat's TextGrid, in its long and short text forms. Both hold the same strings and numbers in the same order.
-import { PretrainError } from '../support/errors.js';
-import { lineError, readText } from '../support/text.js';
-
-export interface IntervalTier {
-  name: string;
-  /** Times are in seconds. */
-  intervals: { start: number; end: number; text: string }[];
-}
+import { PretrainError } from '../../support/errors.js';
+import { lineError, readText } from '../../support/text.js';
+import { phoneLabels, type Tier } from './tiers.js';
+import { type PhoneTrack, trackOf } from './track.js';
 
 /** A string with "" for a quotation mark, a comment, an index such as [3], or a bare word. */
 const TOKEN = /"[^"]*(?:""[^"]*)*"|![^\n]*|\[[^\]\n[]*\]|[^\s"=[]+/g;
 const NUMBER = /^[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?$/i;
 const REMEDY = 'Save it again from Praat as a text file.';
 
+export function textGridTrack(path: string): PhoneTrack {
+  return trackOf(phoneLabels(path, readTextGrid(path)), path);
+}
+
 /** The interval tiers of a file. Point tiers are passed over. */
-export function readTextGrid(path: string): IntervalTier[] {
+export function readTextGrid(path: string): Tier[] {
   const source = readText(path);
   if (!/^\s*File type\s*=\s*"ooTextFile[^"]*"\s*(Object class\s*=\s*)?"TextGrid"/.test(source)) {
     throw new PretrainError(`${path} is not a TextGrid. ${REMEDY}`);
   }
   const values = new Values(path, source);
-  const tiers: IntervalTier[] = [];
+  const tiers: Tier[] = [];
   for (const read of ['text', 'text', 'number', 'number'] as const) values[read]();
   for (let remaining = values.number(); remaining > 0; remaining--) {
     const [kind, name] = [values.text(), values.text()];
     const [_start, _end, size] = [values.number(), values.number(), values.number()];
-    const intervals: IntervalTier['intervals'] = [];
+    const intervals: Tier['intervals'] = [];
     for (let i = 0; i < size; i++) {
       const start = values.number();
       const end = kind === 'IntervalTier' ? values.number() : start;
