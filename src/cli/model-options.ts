@@ -6,7 +6,7 @@ export function addModelOptions(command: Command): Command {
   return command
     .requiredOption(
       '--checkpoint <model>',
-      'an experiment or checkpoint folder, a Hugging Face name or folder, or a torchaudio or fairseq file',
+      'an experiment or checkpoint folder, a Hugging Face name or folder, or a torchaudio or fairseq file; to run a model, also an exported .onnx file',
     )
     .addOption(
       new Option('--select <which>', "which of an experiment's checkpoints (default: latest)").choices(SELECTIONS),

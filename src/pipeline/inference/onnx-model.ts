@@ -18,7 +18,8 @@ export function isOnnxFile(checkpoint: string | undefined): boolean {
 /** ONNX Runtime computes such a file, so its process is given the engine that needs no setting up. */
 export function engineOptionsFor<Options extends EngineOptions & { checkpoint?: string }>(options: Options): Options {
   if (!isOnnxFile(options.checkpoint)) return options;
-  if (options.device === 'cuda') throw new UsageError('An ONNX file runs on the CPU here. Leave out --device cuda.');
+  if (options.device === 'cuda')
+    throw new UsageError('An ONNX file runs on the CPU here. Leave out --gpus and --device cuda.');
   return { ...options, engine: 'tfjs' };
 }
 

@@ -1,0 +1,12 @@
+import { join } from 'node:path';
+import { openOwnModel } from '../../src/checkpoints/own.js';
+import { writeOnnxModel } from '../../src/export/onnx.js';
+import { scratch } from '../support/helpers.js';
+import { PRE_NORM_CTC, writeRandomModel } from '../support/models.js';
+
+/** A tiny recogniser with random weights, which hears many words in `sound`. */
+export function recogniserFile(options = {}) {
+  const path = join(scratch(), 'model.onnx');
+  writeOnnxModel(path, openOwnModel(writeRandomModel(scratch(), PRE_NORM_CTC, 1)), options);
+  return path;
+}
