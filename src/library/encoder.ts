@@ -1,12 +1,12 @@
 // Features and units as arrays, from samples in memory.
 
-import { resample } from '../audio/resample.js';
 import { type OpenOptions, openModel } from '../checkpoints/open.js';
 import { planWindows } from '../model/windows.js';
 import { chooseTargets } from '../pipeline/inference/extract-target.js';
 import { type Extractor, engineExtractor, type Values } from '../pipeline/inference/extractor.js';
 import { type Control, monitorOf } from '../pipeline/process/compute.js';
-import type { Frames } from '../runtime/index.js';
+import type { Frames } from '../runtime/types.js';
+import { waveformOf } from '../runtime/waveform.js';
 import * as is from '../settings/values.js';
 import { UsageError } from '../support/errors.js';
 import { frameCount } from '../support/frames.js';
@@ -52,7 +52,7 @@ export class HubertEncoder {
   }
 
   async features(samples: Float32Array, sampleRate: number): Promise<Frames> {
-    const waveform = waveformOf(samples, sampleRate);
+    const waveform = await waveformOf(samples, sampleRate);
     const [frames, { width }] = [frameCount(waveform.length), this.#extractor.taps[0]];
     return { data: await this.#fill(new Float32Array(frames * width), 0, waveform), frames, width };
   }
@@ -60,7 +60,7 @@ export class HubertEncoder {
   /** One for each frame. */
   async units(samples: Float32Array, sampleRate: number): Promise<Int32Array> {
     if (this.#extractor.taps.length === 1) throw new UsageError('For units, give load the option codebook or units.');
-    const waveform = waveformOf(samples, sampleRate);
+    const waveform = await waveformOf(samples, sampleRate);
     return this.#fill(new Int32Array(frameCount(waveform.length)), 1, waveform);
   }
 
@@ -81,9 +81,4 @@ export class HubertEncoder {
     }
     return all;
   }
-}
-
-function waveformOf(samples: Float32Array, rate: number): Float32Array {
-  if (samples instanceof Float32Array && samples.every(Number.isFinite)) return resample(samples, rate);
-  throw new UsageError('Samples must be a Float32Array of one channel, in [−1, 1]. Divide 16-bit PCM by 32768.');
 }
