@@ -1,0 +1,261 @@
+// The ARPA text format of n-gram models.
+import { PretrainError } from '../../support/errors.js';
+import { formatCount } from '../../support/format.js';
+import {
+  BEGIN,
+  BEGIN_ID,
+  END,
+  END_ID,
+  emptyLevel,
+  findChild,
+  LanguageModel,
+  type Level,
+  MAX_DISTINCT_WORDS,
+  MAX_ORDER,
+  specialIds,
+  UNKNOWN_ID,
+  wordsAt,
+} from './model.js';
+
+const MAX_NGRAMS = 1e9;
+const MAX_LINE_LENGTH = 100_000;
+/** Some tools write notes before the model. */
+const MAX_NOTE_LINES = 1000;
+/** What KenLM gives an unknown word when the model has no <unk>. */
+const MISSING_UNKNOWN_SCORE = -100;
+const REMEDY = 'Build or download the model again.';
+
+/** Reads n-grams in any order, with at most 20 bytes in memory for each. */
+export async function readArpa(chunks: AsyncIterable<Uint8Array>, name: string): Promise<LanguageModel> {
+  const parser = new Parser(name);
+  const decoder = new TextDecoder();
+  let rest = '';
+  for await (const chunk of chunks) {
+    const lines = (rest + decoder.decode(chunk, { stream: true })).split(/\r\n|\n|\r(?!$)/);
+    rest = lines.pop() as string;
+    for (const line of lines) parser.take(line);
+    if (rest.length > MAX_LINE_LENGTH) parser.take(rest);
+  }
+  parser.take(rest);
+  return parser.model();
+}
+
+class Parser {
+  private line = 0;
+  private part: 'notes' | 'counts' | 'ngrams' | 'end' = 'notes';
+  private readonly counts: number[] = [];
+  private readonly levels: Level[] = [];
+  private readonly ids = specialIds();
+  /** Of the section being read: its n-grams so far, and where the first n − 1 words of each lie in their level. */
+  private filled = 0;
+  private parents = new Uint32Array();
+
+  constructor(private readonly name: string) {}
+
+  take(line: string): void {
+    this.line++;
+    if (line.length > MAX_LINE_LENGTH) throw this.part === 'notes' ? this.notArpa() : this.error('this is too long.');
+    // Not \s, since a word may hold a space that does not break.
+    const fields = line.match(/[^ \t\r]+/g);
+    if (!fields) return;
+    if (this.part === 'ngrams' && fields[0][0] !== '\\') this.takeNgram(fields);
+    else this.takeHeading(fields.join(' '));
+  }
+
+  model(): LanguageModel {
+    if (this.part === 'notes') throw this.notArpa();
+    if (this.part !== 'end') throw this.error('the file ends before \\end\\, so it is cut short.');
+    return new LanguageModel(this.name, [...this.ids.keys()], this.levels);
+  }
+
+  private takeHeading(text: string): void {
+    if (this.part === 'end') throw this.error('nothing may follow \\end\\.');
+    if (this.part === 'notes') {
+      if (text === '\\data\\') this.part = 'counts';
+      else if (this.line > MAX_NOTE_LINES) throw this.notArpa();
+    } else if (this.part === 'counts' && (this.counts.length === 0 || !text.startsWith('\\'))) this.takeCount(text);
+    else {
+      if (this.part === 'ngrams') this.endSection();
+      const isLast = this.levels.length === this.counts.length;
+      const expected = isLast ? '\\end\\' : `\\${this.levels.length + 1}-grams:`;
+      if (text !== expected) throw this.error(`${expected} belongs here.`);
+      this.part = isLast ? 'end' : 'ngrams';
+      if (!isLast) this.beginSection();
+    }
+  }
+
+  private takeCount(text: string): void {
+    const n = this.counts.length + 1;
+    const [, order, count] = (/^ngram (\d+) ?= ?(\d+)$/.exec(text) ?? []).map(Number);
+    if (order !== n) throw this.error(`"ngram ${n}=COUNT" belongs here.`);
+    if (n > MAX_ORDER) throw this.error(`the order is above ${MAX_ORDER}.`, 'Build a model of a lower order.');
+    const most = n === 1 ? MAX_DISTINCT_WORDS : MAX_NGRAMS;
+    if (count > most) throw this.error(`at most ${formatCount(most, `${n}-gram`)} can be held.`, 'Prune the model.');
+    this.counts.push(count);
+  }
+
+  private beginSection(): void {
+    const n = this.levels.length + 1;
+    // With room for the three special words, should the file lack them.
+    const count = this.counts[n - 1] + (n === 1 ? this.ids.size : 0);
+    try {
+      this.levels.push(emptyLevel(count, n === this.counts.length));
+      this.parents = new Uint32Array(count);
+    } catch {
+      throw this.error(`there is no memory for ${formatCount(count, `${n}-gram`)}.`, 'Prune the model.');
+    }
+    if (n === 1) this.levels[0].probabilities.fill(Number.NaN);
+    this.filled = 0;
+  }
+
+  private takeNgram(fields: string[]): void {
+    const { levels } = this;
+    const n = levels.length;
+    const level = levels[n - 1];
+    if (this.filled === this.counts[n - 1]) {
+      throw this.error(`there are more ${n}-grams than the ${formatCount(this.filled)} that \\data\\ announces.`);
+    }
+    if (fields.length !== n + 1 && fields.length !== n + 2) {
+      throw this.error(`a log-probability, ${formatCount(n, 'word')} and perhaps a back-off weight belong here.`);
+    }
+    const probability = this.number(fields[0]);
+    const backoff = fields.length === n + 2 ? this.number(fields[n + 1]) : 0;
+    if (probability > 0) throw this.error(`${fields[0]} is above 0, which no log-probability is.`);
+
+    const word = n === 1 ? this.newId(fields[1]) : this.idOf(fields[n]);
+    const at = n === 1 ? word : this.filled;
+    if (n > 1) this.parents[at] = this.parentOf(fields, n);
+    level.words[at] = word;
+    level.probabilities[at] = probability;
+    if (n < this.counts.length) level.backoffs[at] = backoff;
+    else if (backoff !== 0) throw this.error(`a ${n}-gram has no back-off weight in a model of order ${n}.`);
+    this.filled++;
+  }
+
+  private number(field: string): number {
+    // −∞ would make NaN of the differences that a search takes.
+    const value = Math.max(/^-inf/i.test(field) ? -Infinity : Number(field), -1e30);
+    if (value < 1e30) return value;
+    throw this.error(`a number belongs here, and "${field.slice(0, 40)}" is none.`);
+  }
+
+  private newId(word: string): number {
+    if (/[\uFFFD\0]/.test(word)) throw this.error('this is not UTF-8 text.', 'Save the file as UTF-8.');
+    const id = word === '<UNK>' ? UNKNOWN_ID : (this.ids.get(word) ?? this.ids.size);
+    if (!Number.isNaN(this.levels[0].probabilities[id])) throw this.error(`"${word}" is listed twice.`);
+    if (id === this.ids.size) this.ids.set(word, id);
+    return id;
+  }
+
+  private idOf(word: string): number {
+    const id = word === '<UNK>' ? UNKNOWN_ID : this.ids.get(word);
+    if (id === undefined) throw this.error(`"${word}" is not among the 1-grams.`);
+    return id;
+  }
+
+  private parentOf(fields: string[], n: number): number {
+    let node = this.idOf(fields[1]);
+    for (let k = 2; k < n; k++) {
+      node = findChild(this.levels[k - 2], this.levels[k - 1], node, this.idOf(fields[k]));
+      if (node < 0) throw this.error(`"${fields.slice(1, k + 1).join(' ')}" is not among the ${k}-grams.`);
+    }
+    return node;
+  }
+
+  private endSection(): void {
+    const n = this.levels.length;
+    if (this.filled < this.counts[n - 1]) {
+      const [seen, announced] = [formatCount(this.filled, `${n}-gram`), formatCount(this.counts[n - 1])];
+      throw this.error(`this comes after ${seen}, and \\data\\ announces ${announced}.`);
+    }
+    if (n === 1) this.endWords();
+    else this.endNgrams(n);
+  }
+
+  private endNgrams(n: number): void {
+    const repeated = sortLevel(this.levels[n - 1], this.parents, this.levels[n - 2].children);
+    if (repeated < 0) return;
+    const words = [...this.ids.keys()];
+    const ngram = wordsAt(this.levels, repeated).map((id) => words[id]);
+    throw this.error(`the ${n}-grams that end here list "${ngram.join(' ')}" twice.`);
+  }
+
+  private endWords(): void {
+    const { words, probabilities, backoffs, children } = this.levels[0];
+    if (Number.isNaN(probabilities[BEGIN_ID] + probabilities[END_ID])) {
+      throw this.error(`the 1-grams that end here lack ${BEGIN} or ${END}.`);
+    }
+    if (Number.isNaN(probabilities[UNKNOWN_ID])) probabilities[UNKNOWN_ID] = MISSING_UNKNOWN_SCORE;
+    const { size } = this.ids;
+    this.levels[0] = {
+      words: words.subarray(0, size),
+      probabilities: probabilities.subarray(0, size),
+      backoffs: backoffs.subarray(0, size),
+      children: children.subarray(0, size + 1),
+    };
+  }
+
+  private error(problem: string, remedy = REMEDY): PretrainError {
+    return new PretrainError(`${this.name}, line ${this.line}: ${problem} ${remedy}`);
+  }
+
+  private notArpa(): PretrainError {
+    return new PretrainError(
+      `${this.name} is not an ARPA language model in UTF-8: it has no \\data\\ line. ` +
+        'To build a model from text, use `hubert-pretrain lm`.',
+    );
+  }
+}
+
+/**
+ * Sorts a level by parent and word, and fills in the `children` of the level before it. `parents` is used up.
+ * Gives the place of an n-gram that is there twice, or −1.
+ */
+function sortLevel(level: Level, parents: Uint32Array, children: Uint32Array): number {
+  const { words, probabilities, backoffs } = level;
+  for (let i = 0; i < parents.length; i++) children[parents[i]]++;
+  for (let node = 1; node < children.length; node++) children[node] += children[node - 1];
+  const order = new Uint32Array(parents.length);
+  for (let i = parents.length - 1; i >= 0; i--) order[--children[parents[i]]] = i;
+
+  let repeated = -1;
+  for (let node = 0; node + 1 < children.length; node++) {
+    const [from, to] = [children[node], children[node + 1]];
+    let rising = from + 1;
+    while (rising < to && words[order[rising - 1]] < words[order[rising]]) rising++;
+    if (rising >= to) continue;
+    order.subarray(from, to).sort((a, b) => words[a] - words[b]);
+    for (let i = from + 1; i < to; i++) if (words[order[i - 1]] === words[order[i]]) repeated = i;
+  }
+  for (const { buffer } of [words, probabilities, backoffs]) {
+    const column = new Uint32Array(buffer);
+    for (let i = 0; i < column.length; i++) parents[i] = column[order[i]];
+    column.set(parents.subarray(0, column.length));
+  }
+  return repeated;
+}
+
+/** The text of a model, in parts. */
+export function* writeArpa({ words, levels }: LanguageModel): Generator<string> {
+  const short = (value: number): number => Math.round(value * 1e7) / 1e7;
+  let text = `\\data\\\n${levels.map((level, n) => `ngram ${n + 1}=${level.words.length}\n`).join('')}`;
+  for (const [n, level] of levels.entries()) {
+    text += `\n\\${n + 1}-grams:\n`;
+    // Where the n-gram's first word, first two words and so on lie in their levels.
+    const nodes = new Array<number>(n + 1).fill(0);
+    for (let i = 0; i < level.words.length; i++) {
+      nodes[n] = i;
+      let ngram = words[level.words[i]];
+      for (let k = n - 1; k >= 0; k--) {
+        while (levels[k].children[nodes[k] + 1] <= nodes[k + 1]) nodes[k]++;
+        ngram = `${words[levels[k].words[nodes[k]]]} ${ngram}`;
+      }
+      const backoff = n + 1 < levels.length ? `\t${short(level.backoffs[i])}` : '';
+      text += `${short(level.probabilities[i])}\t${ngram}${backoff}\n`;
+      if (text.length < 1 << 20) continue;
+      yield text;
+      text = '';
+    }
+  }
+  yield `${text}\n\\end\\\n`;
+}

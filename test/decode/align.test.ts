@@ -1,0 +1,115 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { Aligner } from '../../src/decode/align.js';
+import { FORMATS } from '../../src/decode/formats.js';
+import { textOf } from '../../src/decode/index.js';
+import { durationOf, phrasesOf } from '../../src/decode/phrases.js';
+import { Trellis } from '../../src/decode/trellis.js';
+import { readTextGrid } from '../../src/evaluate/textgrid.js';
+import { Random } from '../../src/support/random.js';
+import { scratch } from '../support/helpers.js';
+import { decode, LATIN, logitsOf, REFERENCE, vocabularyOf } from './support.js';
+
+function align(frames: string, lines: string[], vocabulary = LATIN) {
+  const aligner = new Aligner(vocabulary, lines);
+  aligner.push(logitsOf(frames, vocabulary));
+  return aligner.finish();
+}
+
+const inFrames = ({ words }) =>
+  words.map(({ text, start, end }) => [text, Math.round(start * 50), Math.round(end * 50)]);
+
+test("the path is that of torchaudio's forced_align", () => {
+  for (const { logits, tokens, path } of REFERENCE.alignments) {
+    const trellis = new Trellis({ tokens: Int32Array.from(tokens), gaps: [], breaks: [] }, 5);
+    trellis.push(Float32Array.from(logits));
+    const { starts, ends } = trellis.finish();
+    expect(tokens.reduce((ours, id, i) => ours.fill(id, starts[i], ends[i]), Array(path.length).fill(0))).toEqual(path);
+  }
+});
+
+test('words keep their case and marks, and a number fills the time between its neighbours', () => {
+  const alignment = align('_wel_l in_ ten_ days ', ['“Well, — in 10 [door slams] days.”']);
+  expect(inFrames(alignment)).toEqual([
+    ['“Well,', 1, 6],
+    ['in', 7, 9],
+    ['10', 9, 16],
+    ['days.”', 16, 20],
+  ]);
+  expect(alignment.words.map(({ confidence }) => Math.round(confidence))).toEqual([1, 1, 0, 1]);
+  const { words } = align('我_是学生 ', ['「我是，学生。'], vocabularyOf('我是学生'));
+  expect([words.length, textOf(words)]).toEqual([4, '我是，学生。']);
+});
+
+test('speech that the text lacks, and lines that nobody says, are passed over', () => {
+  const alignment = align('it opens here one two_____ six ten the end ', [
+    'Preface',
+    'one two',
+    '',
+    'quick fox',
+    'six ten',
+    'Glyph',
+  ]);
+  expect(inFrames(alignment).map(([text, start]) => `${text} ${start}`)).toEqual([
+    'one 14',
+    'two 18',
+    'six 27',
+    'ten 31',
+  ]);
+  expect(alignment.unsaid).toEqual([0, 3, 5]);
+});
+
+test('too few frames give no alignment', () => {
+  expect(new Aligner(LATIN, ['all']).framesNeeded).toBe(5);
+  expect(align('al_l', ['all'])).toBeUndefined();
+  expect(align('al_l ', ['all']).words).toHaveLength(1);
+});
+
+test('a recording of several windows has the times that it was made with', () => {
+  const random = new Random('book');
+  const word = () =>
+    random
+      .shuffle([...'abcdefghij'])
+      .slice(0, 2 + random.below(3))
+      .join('');
+  const lines = Array.from({ length: 60 }, () => Array.from({ length: 8 }, word).join(' '));
+  const frames = [...`${lines.join(' ')} `].map((letter) => letter + '_'.repeat(random.below(12))).join('');
+  expect(frames.length).toBeGreaterThan(11_000);
+  expect(align(frames, lines)).toEqual({
+    words: decode(logitsOf(frames)).map((word) => ({ ...word, confidence: expect.closeTo(1, 2) })),
+    unsaid: [],
+  });
+});
+
+const timed = (...words) => words.map(([text, start, end]) => ({ text, start, end, confidence: 0.91234 }));
+
+test('phrases end at long pauses, and else at the end of a sentence', () => {
+  const words = timed(['a', 0, 1], ['b.', 1, 2], ['c', 2.1, 3], ['d', 3.2, 4], ['e', 4, 5], ['f', 6.5, 7]);
+  expect(phrasesOf(words, (phrase) => durationOf(phrase) < 4).map(textOf)).toEqual(['a b.', 'c d e', 'f']);
+});
+
+test('each format writes the words as its readers expect', () => {
+  const words = timed(['"R&D"', 0, 0.5], ['<b>', 0.6, 1], ['late', 3661.02, 3661.5]);
+  const written = (format) =>
+    FORMATS[format].lines({ audio: 'my talk.wav', name: 'my talk', seconds: 3662, words }).join('\n');
+  expect(written('srt')).toBe(
+    '1\n00:00:00,000 --> 00:00:01,000\n"R&D" <b>\n\n2\n01:01:01,020 --> 01:01:01,500\nlate\n',
+  );
+  expect(written('vtt')).toMatch(/^WEBVTT\n\n00:00:00.000 --> 00:00:01.000\n"R&amp;D" &lt;b&gt;\n\n01:01:01.020/);
+  expect(written('ctm').split('\n')[2]).toBe('my_talk 1 3661.02 0.48 late 0.912');
+  expect(JSON.parse(written('json'))).toMatchObject({ text: '"R&D" <b> late', words: [{ confidence: 0.912 }, {}, {}] });
+  const path = join(scratch(), 'a.TextGrid');
+  writeFileSync(path, written('textgrid'));
+  expect(readTextGrid(path)[0].intervals.map(({ start, end, text }) => `${start}-${end} ${text}`)).toEqual([
+    ...['0-0.5 "R&D"', '0.5-0.6 ', '0.6-1 <b>', '1-3661.02 ', '3661.02-3661.5 late', '3661.5-3662 '],
+  ]);
+});
+
+test('subtitles have at most two lines of 42 characters', () => {
+  const words = timed(...Array.from({ length: 60 }, (_, i) => [`word${i}`, i / 4, i / 4 + 0.2]));
+  const cues = FORMATS.srt.lines({ words }).join('\n').trim().split('\n\n');
+  const texts = cues.map((cue) => cue.split('\n').slice(2));
+  expect(texts.every((lines) => lines.length <= 2 && lines.every((line) => line.length <= 42))).toBe(true);
+  expect(texts.flat().join(' ')).toBe(textOf(words));
+});
