@@ -1,14 +1,16 @@
 // The stages that use a finished model. Each runs in a computing process of its own.
 import type { EngineOptions } from '../engine/choose.js';
 import { checkExportOptions, EXPORT_FORMATS, type ExportOptions, type ExportResult } from '../export/options.js';
-import type { TranscribeOptions, TranscribeResult } from '../pipeline/inference/transcribe.js';
+import { engineOptionsFor } from '../pipeline/inference/onnx-model.js';
 import type { RecognitionScores, ScoreOptions } from '../pipeline/inference/transcribe-score.js';
 import { type Control, compute } from '../pipeline/process/compute.js';
 import * as is from '../settings/values.js';
-import { COMPUTE_KINDS, checkCall, OPEN_KINDS, PATH, PATHS } from './options.js';
+import { COMPUTE_KINDS, checkCall, OPEN_KINDS, PATH } from './options.js';
+import { checkDecoding, DECODE_KINDS } from './transcribe.js';
 
 export { evaluateUnits, writeReport } from './evaluate.js';
 export { extract } from './extract.js';
+export { transcribe } from './transcribe.js';
 
 /** Where to compute. */
 export type ComputeOptions = Pick<EngineOptions, 'engine' | 'device' | 'threads' | 'cacheDir' | 'libtorch'>;
@@ -32,22 +34,19 @@ export async function exportModel(options: ExportOptions & ComputeOptions, contr
   return compute('pipeline/export', 'exportModel', options, control);
 }
 
-/** The text that a fine-tuned model hears in each audio file. */
-export async function transcribe(
-  options: TranscribeOptions & ComputeOptions,
-  control?: Control,
-): Promise<TranscribeResult> {
-  const given: Pick<TranscribeOptions, 'checkpoint' | 'audio'> = options;
-  checkCall('transcribe', given, { audio: PATHS, ...INFERENCE_KINDS }, 'checkpoint', 'audio');
-  return compute('pipeline/inference/transcribe', 'transcribeAudio', options, control);
-}
-
 /** A fine-tuned model's word and character error rates on a transcribed set. */
 export async function evaluateRecognition(
   options: ScoreOptions & ComputeOptions,
   control?: Control,
 ): Promise<RecognitionScores> {
-  const given: Pick<ScoreOptions, 'expDir' | 'transcripts' | 'output'> = options;
-  checkCall('evaluateRecognition', given, { expDir: PATH, transcripts: PATH, output: PATH, ...INFERENCE_KINDS });
-  return compute('pipeline/inference/transcribe-score', 'scoreRecognition', options, control);
+  checkCall('evaluateRecognition', options, {
+    expDir: PATH,
+    transcripts: PATH,
+    output: PATH,
+    tuneLm: is.toggle,
+    ...DECODE_KINDS,
+    ...INFERENCE_KINDS,
+  });
+  checkDecoding(options);
+  return compute('pipeline/inference/transcribe-score', 'scoreRecognition', engineOptionsFor(options), control);
 }

@@ -1,21 +1,24 @@
 import { Command } from 'commander';
-import { transcribe } from '../../library/inference.js';
+import { transcribe } from '../../library/transcribe.js';
 import type { TranscribeOptions } from '../../pipeline/inference/transcribe.js';
 import { PretrainError } from '../../support/errors.js';
 import { formatCount } from '../../support/format.js';
+import { addDecodeOptions, addTimedOutputOptions } from '../decode-options.js';
 import { addModelOptions } from '../model-options.js';
 import { addEngineOptions, examples } from '../options.js';
 import { withTerminal } from '../terminal.js';
 
 export function command(): Command {
   const transcribing = addModelOptions(new Command('transcribe'))
-    .description('print a line for each audio file: its path, a tab, and the text that a fine-tuned model hears')
-    .argument('<audio...>', 'audio files of any length, or folders of them');
-  return addEngineOptions(transcribing)
+    .description("print each audio file's path and the text that a fine-tuned model hears, or its words with times")
+    .argument('<audio...>', 'audio files of any length, or folders or tables of them')
+    .option('--segments <file>', 'a table of the stretches to take: a path, a start and an end on each line');
+  return addEngineOptions(addDecodeOptions(addTimedOutputOptions(transcribing, 'text')))
     .addHelpText(
       'after',
       examples(
         'hubert-pretrain transcribe --checkpoint exp --select best interview.mp3',
+        'hubert-pretrain transcribe --checkpoint exp --lm 4gram.arpa --format srt --output subtitles talks/',
         'hubert-pretrain transcribe --checkpoint facebook/wav2vec2-base-960h --normalize recordings/ > heard.tsv',
       ),
     )

@@ -1,21 +1,22 @@
 // Word and character error rates of a fine-tuned model on a transcribed set.
-import { resolve } from 'node:path';
+import { basename } from 'node:path';
 import type { OpenOptions } from '../../checkpoints/open.js';
-import { quoteName } from '../../data/manifest.js';
-import { hasManifests } from '../../data/manifest-snapshot.js';
-import { openTranscribed } from '../../data/transcripts/snapshot.js';
-import { readTranscribed } from '../../data/transcripts/source.js';
+import { type DecodeOptions, textOf, withDefaults } from '../../decode/index.js';
+import type { Weights } from '../../decode/tune.js';
 import type { Context } from '../../engine/context.js';
-import { countErrors, type ErrorCounts, errorRates } from '../../evaluate/error-rate.js';
+import { type ErrorStatistics, errorStatistics } from '../../evaluate/error-statistics.js';
+import { tsvLine } from '../../formats/tsv.js';
 import { normalizeText } from '../../model/vocabulary.js';
-import { PretrainError, UsageError } from '../../support/errors.js';
-import type { Monitor } from '../../support/events.js';
+import { PretrainError } from '../../support/errors.js';
 import { AtomicFile } from '../../support/files.js';
 import { formatCount } from '../../support/format.js';
-import { layout } from '../../support/layout.js';
-import { transcribeFiles } from './transcribe.js';
+import { refuseOverwrites } from '../../support/outputs.js';
+import { listTranscribedInputs, listValidationInputs } from './audio-inputs.js';
+import { listenToEach, openDecoding, type Spoken, withRecogniser, wordsIn } from './listen.js';
+import type { Recogniser } from './recogniser.js';
+import { tuneOnSample } from './transcribe-tune.js';
 
-export interface ScoreOptions extends OpenOptions {
+export interface ScoreOptions extends OpenOptions, DecodeOptions<string> {
   expDir?: string;
   /** By default, the experiment's. */
   checkpoint?: string;
@@ -23,81 +24,97 @@ export interface ScoreOptions extends OpenOptions {
   transcripts?: string;
   /** A table to write, with each utterance's text and what the model heard. */
   output?: string;
+  /** First find the `lmWeight` and `wordScore` that make the fewest errors on this set. */
+  tuneLm?: boolean;
 }
 
-export interface RecognitionScores extends ErrorCounts {
+export interface RecognitionScores extends ErrorStatistics {
   model: string;
-  wer: number;
-  cer: number;
-  utterances: number;
   /** Those with no audio, no transcript, or audio that cannot be read. */
   leftOut: number;
+  /** In a few words. Absent for greedy decoding. */
+  decoding?: string;
+  /** What `tuneLm` found. */
+  tuned?: Weights;
 }
 
 /** Both the transcripts and the model's text are first normalised by the model's own rules. */
 export async function scoreRecognition(options: ScoreOptions, context: Context): Promise<RecognitionScores> {
-  const { expDir = 'exp', checkpoint = expDir, transcripts } = options;
-  const { texts, leftOut } =
-    transcripts === undefined ? validationSet(expDir) : await namedSet(transcripts, expDir, context);
-  // Opened first, so that a place that cannot be written to costs no computing.
-  const table = options.output === undefined ? undefined : new AtomicFile(options.output);
-  try {
-    const { files, failed, source, vocabulary } = await transcribeFiles(
-      [...texts.keys()],
-      { ...options, checkpoint },
-      context,
+  const { expDir = 'exp', checkpoint = expDir, transcripts, output } = options;
+  const { inputs, leftOut } =
+    transcripts === undefined
+      ? listValidationInputs(expDir)
+      : await listTranscribedInputs(transcripts, expDir, context);
+  if (output !== undefined) {
+    refuseOverwrites(
+      '--output',
+      [output],
+      [transcripts, options.lm, options.checkpoint, ...inputs.map(({ file }) => file)],
     );
-    if (files.length === 0)
-      throw new PretrainError('None of the audio could be read, so there is nothing to score. Check its paths.');
-    const pairs = files.map(({ audio, text }) => ({
-      reference: normalizeText(texts.get(audio) as string, vocabulary),
-      hypothesis: normalizeText(text, vocabulary),
-    }));
-    table?.write('path\treference\thypothesis\tword_errors\tcharacter_errors\n');
-    for (const [i, pair] of table ? pairs.entries() : []) {
-      const { wordErrors, characterErrors } = countErrors([pair]);
-      table?.write(
-        `${[quoteName(files[i].audio), pair.reference, pair.hypothesis, wordErrors, characterErrors].join('\t')}\n`,
-      );
-    }
-    table?.commit();
-    const counts = countErrors(pairs);
-    return {
-      model: source,
-      ...errorRates(counts),
-      ...counts,
-      utterances: files.length,
-      leftOut: leftOut + failed.length,
-    };
+  }
+  // Opened first, so that a place that cannot be written to costs no computing.
+  const table = output === undefined ? undefined : new AtomicFile(output);
+  try {
+    return await withRecogniser({ ...options, checkpoint }, context, async (model) => {
+      const { heard, tuned } = await hearAll(inputs, model, options, context);
+      if (heard.size === 0) {
+        throw new PretrainError('None of the audio could be read, so there is nothing to score. Check its paths.');
+      }
+      const pairs = inputs
+        .filter((input) => heard.has(input))
+        .map((input) => ({
+          ...input,
+          reference: normalizeText(input.text, model.vocabulary),
+          hypothesis: normalizeText(heard.get(input) as string, model.vocabulary),
+        }));
+      const statistics = errorStatistics(pairs);
+      table?.write(tsvLine(['path', 'reference', 'hypothesis', 'word_errors', 'character_errors']));
+      for (const [i, { wordErrors, characterErrors }] of statistics.perUtterance.entries()) {
+        table?.write(tsvLine([pairs[i].path, pairs[i].reference, pairs[i].hypothesis, wordErrors, characterErrors]));
+      }
+      table?.commit();
+      const decoding = describe({ ...options, ...tuned });
+      return {
+        model: model.source,
+        ...statistics,
+        leftOut: leftOut + inputs.length - heard.size,
+        ...(decoding && { decoding }),
+        ...(tuned && { tuned }),
+      };
+    });
   } finally {
     table?.discard();
   }
 }
 
-interface References {
-  /** By the audio's path. */
-  texts: Map<string, string>;
-  leftOut: number;
-}
-
-function validationSet(expDir: string): References {
-  const run = layout.run(expDir, 'finetune');
-  if (!hasManifests(run))
-    throw new UsageError(
-      `${expDir} has no fine-tuning run to take a validation set from. Name a set after --transcripts.`,
-    );
-  const { manifest, texts } = openTranscribed(run, 'valid');
-  return { texts: new Map(texts.map((text, i) => [resolve(manifest.root, manifest.name(i)), text])), leftOut: 0 };
-}
-
-async function namedSet(path: string, expDir: string, monitor: Monitor): Promise<References> {
-  const { root, utterances, leftOut } = await readTranscribed(path, 'valid', { expDir }, monitor);
-  if (leftOut.length > 0) {
-    const [{ name, reason }] = leftOut;
-    monitor.report({
-      type: 'warning',
-      message: `Left out ${formatCount(leftOut.length, 'utterance')}, such as ${resolve(root, name)}: ${reason}.`,
+/** The model runs once over each input, whether or not it is in the sample for tuning. */
+async function hearAll(
+  inputs: readonly Spoken[],
+  model: Recogniser,
+  options: ScoreOptions,
+  context: Context,
+): Promise<{ heard: Map<Spoken, string>; tuned?: Weights }> {
+  const given = await openDecoding(options, context);
+  const sample = options.tuneLm ? await tuneOnSample(inputs, model, given, context) : undefined;
+  const [heard, decoding] = [sample?.heard ?? new Map<Spoken, string>(), { ...given, ...sample?.weights }];
+  const rest = inputs.filter((input) => !heard.has(input) && !sample?.unreadable.has(input.path));
+  if (rest.length > 0) {
+    const before = heard.size;
+    const { times } = await listenToEach('Transcribing', rest, model, context, async (input, logits) => {
+      heard.set(input, textOf(await wordsIn(logits, model.vocabulary, decoding)));
     });
+    const message = `Transcribed ${formatCount(heard.size - before, 'file')} with ${model.source}: ${times}.`;
+    context.report({ type: 'note', message });
   }
-  return { texts: new Map(utterances.map(({ name, text }) => [resolve(root, name), text])), leftOut: leftOut.length };
+  return { heard, tuned: sample?.weights };
+}
+
+function describe(options: DecodeOptions<string>): string {
+  const { lm, hotwords = [] } = options;
+  const { beamSize, lmWeight, wordScore } = withDefaults(options);
+  const parts = [
+    lm !== undefined && `${basename(lm)}, weight ${lmWeight}, word score ${wordScore}`,
+    hotwords.length > 0 && formatCount(hotwords.length, 'hotword'),
+  ].filter(Boolean);
+  return parts.length > 0 || options.beamSize ? [...parts, `beam ${beamSize}`].join(', ') : '';
 }

@@ -1,0 +1,160 @@
+// Puts times on known transcripts.
+import { existsSync } from 'node:fs';
+import type { OpenOptions } from '../../checkpoints/open.js';
+import { namedAsAudio } from '../../data/sources/folder.js';
+import { isFolder } from '../../data/sources/list.js';
+import { Aligner } from '../../decode/align.js';
+import type { Word } from '../../decode/index.js';
+import { secondsAt } from '../../decode/words.js';
+import type { Context } from '../../engine/context.js';
+import type { Vocabulary } from '../../model/vocabulary.js';
+import { UsageError } from '../../support/errors.js';
+import type { Monitor } from '../../support/events.js';
+import { formatCount, formatDuration } from '../../support/format.js';
+import { frameCount, SAMPLE_RATE } from '../../support/frames.js';
+import { refuseOverwrites } from '../../support/outputs.js';
+import { readText } from '../../support/text.js';
+import { type SegmentCounts, type SegmentOptions, SegmentTable } from './align-segments.js';
+import { listAudioInputs, listTranscribedInputs } from './audio-inputs.js';
+import { listenToEach, type Spoken, withRecogniser } from './listen.js';
+import { besideAudio, type OutputOptions, openTimedOutput } from './timed-output.js';
+
+/** Below this mean confidence, a transcript is more likely another recording's than this one's. */
+const DOUBTFUL = 0.15;
+const TEXT_ENDINGS = ['.txt', '.lab'];
+
+export interface AlignOptions extends OpenOptions, OutputOptions, SegmentOptions {
+  checkpoint: string;
+  /** Audio files with a .txt or .lab file beside each, and transcribed folders and tables as for fine-tuning. */
+  audio: string[];
+  /** The transcript's file, for one recording. */
+  text?: string;
+  /** A table to write, of stretches to fine-tune on. */
+  segmentsOutput?: string;
+}
+
+export interface AlignResult {
+  /** `unsaidLines` are the lines of the transcript, from 1, that the recording lacks. */
+  files: { audio: string; words: Word[]; unsaidLines: number[] }[];
+  /** Files that could not be read, or do not hold their transcript. The others are aligned all the same. */
+  failed: { audio: string; reason: string }[];
+  segments?: SegmentCounts;
+}
+
+export async function alignAudio(options: AlignOptions, context: Context): Promise<AlignResult> {
+  const { output, segmentsOutput } = options;
+  const { inputs, sources } = await listSpoken(options, context);
+  const onlySegments = segmentsOutput !== undefined && output === undefined && options.format === undefined;
+  const write = onlySegments
+    ? undefined
+    : openTimedOutput({ format: options.format ?? 'textgrid', output }, inputs, sources, context);
+  if (segmentsOutput !== undefined) {
+    refuseOverwrites('--segments-output', [segmentsOutput], [...sources, ...inputs.map(({ file }) => file)]);
+    const packed = inputs.find(({ member }) => member);
+    if (packed) throw new UsageError(`A table of segments cannot name ${packed.path}. Unpack ${packed.file} first.`);
+  }
+  const table = segmentsOutput === undefined ? undefined : new SegmentTable(segmentsOutput, options);
+  try {
+    return await withRecogniser(options, context, async (model) => {
+      const result: AlignResult = { files: [], failed: [] };
+      const { failed, times } = await listenToEach(
+        'Aligning',
+        inputs,
+        model,
+        context,
+        async (input, logits, samples) => {
+          const warn = (problem: string): void =>
+            context.report({ type: 'warning', message: `${input.path}: ${problem}` });
+          const aligned = await alignOne(input.text, logits, samples, model.vocabulary, warn);
+          if (typeof aligned === 'string') {
+            warn(`${aligned}. Check that the two belong together.`);
+            result.failed.push({ audio: input.path, reason: aligned });
+            return;
+          }
+          write?.(input, aligned.words, samples);
+          table?.add(input, aligned.words, samples);
+          result.files.push({ audio: input.path, ...aligned });
+        },
+      );
+      const note = (message: string): void => context.report({ type: 'note', message });
+      note(`Aligned ${formatCount(result.files.length, 'file')} with ${model.source}: ${times}.`);
+      if (table && result.files.length > 0) {
+        table.file.commit();
+        const { written, seconds, leftOut } = table.counts;
+        const rest =
+          leftOut > 0 ? ` Left out ${formatCount(leftOut)} with low confidence or a word that cannot be spelt.` : '';
+        note(
+          `Wrote ${formatCount(written, 'segment')}, ${formatDuration(seconds)} in all, to ${segmentsOutput}.${rest}`,
+        );
+        result.segments = table.counts;
+      }
+      return { ...result, failed: [...failed, ...result.failed] };
+    });
+  } finally {
+    table?.file.discard();
+  }
+}
+
+/** The alignment, or why there is none. */
+async function alignOne(
+  text: string,
+  logits: AsyncIterable<Float32Array>,
+  samples: number,
+  vocabulary: Vocabulary,
+  warn: (problem: string) => void,
+): Promise<Omit<AlignResult['files'][number], 'audio'> | string> {
+  const aligner = new Aligner(vocabulary, text.split('\n'));
+  const { framesNeeded, unspelt } = aligner;
+  if (framesNeeded === 0) return 'its transcript has no word that the model can spell';
+  if (framesNeeded > frameCount(samples)) {
+    const [length, least] = [samples / SAMPLE_RATE, secondsAt(framesNeeded)].map(formatDuration);
+    return `it lasts ${length}, which cannot hold its transcript: that takes at least ${least}`;
+  }
+  for await (const window of logits) aligner.push(window);
+  const alignment = aligner.finish();
+  if (!alignment) return 'it ends before its transcript does';
+  const { words } = alignment;
+  if (words.length === 0) return 'no line of its transcript is heard in it';
+
+  const unsaidLines = alignment.unsaid.map((index) => index + 1);
+  const some = (items: readonly unknown[]): string => items.slice(0, 10).join(', ') + (items.length > 10 ? ', …' : '');
+  if (unsaidLines.length > 0) {
+    warn(
+      `left out ${formatCount(unsaidLines.length, 'line')} of its transcript, not heard in it: ${some(unsaidLines)}.`,
+    );
+  }
+  if (unspelt.length > 0) {
+    warn(`the model cannot spell ${some([...new Set(unspelt)])}. For exact times, write each as it is said.`);
+  }
+  const confidence = words.reduce((sum, word) => sum + word.confidence, 0) / words.length;
+  if (confidence < DOUBTFUL) {
+    warn(`the words' mean confidence is only ${confidence.toFixed(2)}. Check that this is its transcript.`);
+  }
+  return { words, unsaidLines };
+}
+
+/** `sources` are the files that hold the transcripts, where they are known. */
+async function listSpoken(
+  { audio, text }: AlignOptions,
+  monitor: Monitor,
+): Promise<{ inputs: Spoken[]; sources: string[] }> {
+  const [lists, sources]: [Spoken[][], string[]] = [[], []];
+  for (const path of audio) {
+    if (text === undefined && (isFolder(path) || !namedAsAudio(path))) {
+      lists.push((await listTranscribedInputs(path, 'exp', monitor)).inputs);
+      if (!isFolder(path)) sources.push(path);
+      continue;
+    }
+    const inputs = await listAudioInputs([path], monitor);
+    if (text !== undefined && audio.length * inputs.length > 1) {
+      throw new UsageError('--text is for one recording. For several, put NAME.txt beside each, or name a table.');
+    }
+    const beside = TEXT_ENDINGS.map((ending) => besideAudio(path, ending));
+    const source = text ?? beside.find(existsSync);
+    if (source === undefined)
+      throw new UsageError(`${path} has no ${beside[0]} beside it. Name its transcript with --text.`);
+    lists.push([{ ...inputs[0], text: readText(source) }]);
+    sources.push(source);
+  }
+  return { inputs: lists.flat(), sources };
+}
