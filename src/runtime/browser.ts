@@ -6,7 +6,9 @@ import { createSession } from './session.js';
 import { readSource, type Source } from './source.js';
 import type { Model } from './types.js';
 
+export { textOf } from '../decode/index.js';
 export { PretrainError, UsageError } from '../support/errors.js';
+export { languageModelFrom as loadLanguageModel } from './language-model.js';
 
 const BUNDLING_ADVICE =
   "If no backend starts, serve onnxruntime-web's .wasm file, and let the bundler split code (esbuild: --splitting).";

@@ -1,13 +1,14 @@
 // What an application does with an exported file, in Node or in a browser.
-import { bestClasses, greedyText } from '../model/greedy.js';
+import { createDecoder, textOf } from '../decode/index.js';
 import type { Vocabulary } from '../model/vocabulary.js';
 import { planWindows } from '../model/windows.js';
 import { UsageError } from '../support/errors.js';
 import { frameCount } from '../support/frames.js';
 import { type ModelInfo, PORTS } from './model-info.js';
 import type { Output, Session } from './session.js';
-import type { Frames, Model } from './types.js';
-import { waveformOf } from './waveform.js';
+import { decodeInSlices, WindowedStream } from './stream.js';
+import type { Frames, Model, Stream } from './types.js';
+import { resamplerFrom, waveformOf } from './waveform.js';
 
 export function modelOn(session: Session, info: ModelInfo, name: string): Model {
   let closing: Promise<void> | undefined;
@@ -39,6 +40,11 @@ export function modelOn(session: Session, info: ModelInfo, name: string): Model 
   };
   const logits: Model['logits'] = async (samples, rate) =>
     framesOf(PORTS.logits, vocabulary().tokens.length, samples, rate);
+  const words: Model['words'] = async (samples, rate, options) => {
+    const decoder = createDecoder(vocabulary(), options);
+    const { data, width } = await logits(samples, rate);
+    return (await decodeInSlices(decoder, data, width)).concat(decoder.finish());
+  };
 
   return {
     info,
@@ -49,9 +55,16 @@ export function modelOn(session: Session, info: ModelInfo, name: string): Model 
       return fill(new Int32Array(frameCount(waveform.length)), PORTS.units, waveform);
     },
     logits,
-    async transcribe(samples, rate): Promise<string> {
-      const { data, width } = await logits(samples, rate);
-      return greedyText(vocabulary(), bestClasses(data, width));
+    words,
+    transcribe: async (samples, rate, options) => textOf(await words(samples, rate, options)),
+    stream(rate, { windowSeconds, ...options } = {}): Stream {
+      const listener = {
+        resampler: resamplerFrom(rate),
+        logitsOf: (waveform: Float32Array) => run(waveform, PORTS.logits) as Promise<Float32Array>,
+        classes: vocabulary().tokens.length,
+        decoder: createDecoder(vocabulary(), options),
+      };
+      return new WindowedStream(listener, windowSeconds);
     },
     close(): Promise<void> {
       closing ??= session.close();

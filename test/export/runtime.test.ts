@@ -6,7 +6,6 @@ import { expect, test } from 'vitest';
 import { resample } from '../../src/audio/resample.js';
 import { openOwnModel } from '../../src/checkpoints/own.js';
 import { writeOnnxModel } from '../../src/export/onnx.js';
-import { greedyText } from '../../src/model/greedy.js';
 import { planWindows } from '../../src/model/windows.js';
 import { loadModel, PretrainError } from '../../src/runtime/index.js';
 import { readModelInfo } from '../../src/runtime/onnxruntime.js';
@@ -67,9 +66,4 @@ test('the entry point loads no engine', () => {
     console.log(frames, process.report.getReport().sharedObjects.some((name) => /libtorch|tensorflow/.test(name)));`;
   const options = { cwd: packagePath('.'), env: {}, encoding: 'utf8' } as const;
   expect(execFileSync(process.execPath, ['--input-type=module', '--eval', script, path], options)).toBe('49 false\n');
-});
-
-test('greedy decoding merges repeats before it drops blanks and special tokens', () => {
-  const vocabulary = { tokens: ['-', '|', 'a', 'b', '<unk>'], wordSeparator: '|', special: ['<unk>'] };
-  expect(greedyText(vocabulary, [1, 2, 2, 0, 2, 3, 4, 3, 1, 0, 1, 3, 1])).toBe('aabb b');
 });

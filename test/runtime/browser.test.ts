@@ -1,14 +1,15 @@
 import fs from 'node:fs';
 import { delimiter, join } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import { chromium } from 'playwright-core';
 import { build, preview } from 'vite';
 import { expect, onTestFinished, test } from 'vitest';
-import { loadModel } from '../../src/runtime/index.js';
+import { loadLanguageModel, loadModel } from '../../src/runtime/index.js';
 import { packagePath } from '../../src/support/package.js';
 import { wavBytes } from '../audio/support.js';
 import { needs, scratch } from '../support/helpers.js';
 import { sound } from '../support/models.js';
-import { recogniserFile } from './support.js';
+import { ARPA, recogniserFile } from './support.js';
 
 /** Bundles the example as an application would be, and serves it. */
 async function serveExample() {
@@ -30,7 +31,10 @@ test("Chromium loads the example, and gives Node's transcript of a dropped file"
   needs(context, executablePath, 'chromium');
   const [path, samples] = [recogniserFile(), sound(48_000)];
   const model = await loadModel(path);
-  const greedy = await model.transcribe(samples, 16_000);
+  const lm = await loadLanguageModel(Buffer.from(ARPA));
+  const [greedy, searched] = await Promise.all(
+    [{}, { lm }].map((options) => model.transcribe(samples, 16_000, options)),
+  );
   await model.close();
   expect(greedy.split(' ').length).toBeGreaterThan(3);
 
@@ -58,8 +62,9 @@ test("Chromium loads the example, and gives Node's transcript of a dropped file"
   };
   expect(await drop('model.onnx', fs.readFileSync(path))).toEqual(['Waiting for a recording.', '']);
   expect(await drop('<b>a.wav', wavBytes(samples, { float: true }))).toEqual(['Transcribed <b>a.wav.', greedy]);
-  expect((await drop('notes.txt', Buffer.from('Some notes')))[0]).toMatch(/cannot read notes.txt as audio/);
-  expect((await drop('notes.onnx', Buffer.from('Some notes')))[0]).toMatch(/notes.onnx is damaged/);
+  expect(await drop('lm.arpa.gz', gzipSync(ARPA))).toEqual(['Transcribed <b>a.wav.', searched]);
+  expect((await drop('notes.txt', Buffer.from(ARPA)))[0]).toMatch(/cannot read notes.txt as audio/);
+  expect((await drop('notes.onnx', Buffer.from(ARPA)))[0]).toMatch(/notes.onnx is damaged/);
   expect((await drop('int8.onnx', fs.readFileSync(recogniserFile({ quantize: 'int8' }))))[0]).toMatch(/^Transcribed/);
 
   expect(tab.workers()).toHaveLength(1);

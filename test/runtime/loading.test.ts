@@ -3,27 +3,28 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import { createServer } from 'node:http';
 import { pathToFileURL } from 'node:url';
+import { gzipSync } from 'node:zlib';
 import { InferenceSession } from 'onnxruntime-node';
 import { afterAll, expect, test, vi } from 'vitest';
-import { loadModel } from '../../src/runtime/index.js';
+import { loadLanguageModel, loadModel } from '../../src/runtime/index.js';
 import { slicesOf } from '../../src/runtime/slices.js';
 import { packagePath } from '../../src/support/package.js';
 import { sound } from '../support/models.js';
-import { recogniserFile } from './support.js';
+import { ARPA, recogniserFile } from './support.js';
 
 const path = recogniserFile();
 const bytes = new Uint8Array(fs.readFileSync(path));
 const samples = sound(16_000);
 
-const served = { '/model.onnx': bytes, '/page': '<!doctype html><title>App</title>' };
+const served = { '/model.onnx': bytes, '/lm.arpa.gz': gzipSync(ARPA), '/page': '<!doctype html><title>App</title>' };
 const server = createServer(({ url }, response) => response.writeHead(url in served ? 200 : 404).end(served[url]));
 await once(server.listen(0, '127.0.0.1'), 'listening');
 const site = `http://127.0.0.1:${server.address().port}`;
 afterAll(() => server.close());
 
-async function wordsFrom(source) {
+async function wordsFrom(source, options?) {
   const model = await loadModel(source, { intraOpNumThreads: 1 });
-  return model.transcribe(samples, 16_000).finally(() => model.close());
+  return model.words(samples, 16_000, options).finally(() => model.close());
 }
 
 test('a path, a URL and bytes give the same model', async () => {
@@ -32,6 +33,11 @@ test('a path, a URL and bytes give the same model', async () => {
   const within = Buffer.concat([Buffer.from('abc'), bytes]).subarray(3);
   const sources = [pathToFileURL(path), `${site}/model.onnx`, bytes.buffer, within, new Blob([bytes])];
   expect(await Promise.all(sources.map((source) => wordsFrom(source)))).toEqual(sources.map(() => expected));
+
+  const [fromUrl, fromBytes] = await Promise.all(
+    [new URL('/lm.arpa.gz', site), Buffer.from(ARPA)].map(loadLanguageModel),
+  );
+  expect(await wordsFrom(path, { lm: fromUrl })).toEqual(await wordsFrom(path, { lm: fromBytes }));
 });
 
 test('what cannot be loaded is named', async () => {

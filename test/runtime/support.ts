@@ -10,3 +10,5 @@ export function recogniserFile(options = {}) {
   writeOnnxModel(path, openOwnModel(writeRandomModel(scratch(), PRE_NORM_CTC, 1)), options);
   return path;
 }
+
+export const ARPA = '\\data\\\nngram 1=5\n\n\\1-grams:\n-6\t<unk>\n-99\t<s>\n-1\t</s>\n-0.3\tß\n-0.5\té\n\n\\end\\\n';
