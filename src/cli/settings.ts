@@ -6,13 +6,19 @@ import { keyOf, type Setting, showValue, type Table } from '../settings/table.js
 export function addSettings(command: Command, table: Table, lists = false): Command {
   for (const [name, setting] of Object.entries(table)) {
     const { type, group, each, change } = setting;
+    if (type.fields) continue;
     const value = type.placeholder
       ? ` <${type.placeholder}${lists && each && type.placeholder.length === 1 ? ',…' : ''}>`
       : '';
-    command.addOption(new Option(`--${keyOf(name)}${value}`, helpOf(setting)).helpGroup(group));
+    const option = new Option(`--${keyOf(name)}${value}`, helpOf(setting)).helpGroup(group);
+    command.addOption(type.repeats ? option.argParser(gather) : option);
     if (!value && change !== 'call') command.addOption(new Option(`--no-${keyOf(name)}`).hideHelp());
   }
   return command;
+}
+
+function gather(value: string, earlier?: string | string[]): string | string[] {
+  return earlier === undefined ? value : [earlier, value].flat();
 }
 
 function helpOf({ type, help, default: value }: Setting<unknown>): string {
@@ -25,7 +31,9 @@ function helpOf({ type, help, default: value }: Setting<unknown>): string {
 /** The reference recipe's other name for --root-path. */
 export function addRootPathAlias(command: Command): Command {
   command.addOption(new Option('--dataset-path <dir>').hideHelp());
-  return command.on('option:dataset-path', (path: string) => command.setOptionValue('rootPath', path));
+  return command.on('option:dataset-path', (path: string) =>
+    command.setOptionValue('rootPath', gather(path, command.getOptionValue('rootPath'))),
+  );
 }
 
 /** Just the flags that are settings. */

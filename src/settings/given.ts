@@ -53,13 +53,21 @@ function listOf({ each, type }: Setting<unknown>, raw: unknown): unknown[] | und
   return raw.split(',').map((item) => item.trim() || undefined);
 }
 
-function checkValue({ type }: Setting<unknown>, key: string, raw: unknown, source: Whence): unknown {
+function checkValue({ type }: Pick<Setting<unknown>, 'type'>, key: string, raw: unknown, source: Whence): unknown {
   const value = typeof raw === 'string' ? type.parse(raw) : raw;
   if (!type.accepts(value)) {
     const hint = type.choices && typeof raw === 'string' ? suggestion(raw, type.choices) : '';
     const shown = typeof raw === 'object' || raw === '' ? JSON.stringify(raw) : raw;
     throw source.error(key, `${source.spell(key)} cannot be ${shown}. It must be ${type.expected}.${hint}`);
   }
+  const { fields } = type;
+  if (fields) {
+    const table = Object.fromEntries(
+      Object.entries(fields).map(([name, type]) => [name, { type } as Setting<unknown>]),
+    );
+    return (value as object[]).map((item) => checkOptions(table, item, source).all);
+  }
+  if (type.repeats && Array.isArray(value)) return value.map((item) => checkValue({ type }, key, item, source));
   if (typeof value !== 'string' || !type.location) return value;
   const path = resolve(source.folder, value);
   return type.location === 'model' && isHubName(value) && !existsSync(path) ? value : path;

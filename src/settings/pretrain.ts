@@ -14,14 +14,41 @@ import * as is from './values.js';
 const RECIPES = ['fast', 'base', 'large', 'xlarge', 'continue'] as const;
 const STAGES = ['manifest', 'label', 'train'] as const;
 
+const PATH = is.text('path', 'path');
+
+/** A [[corpus]] of a config file. */
+interface Corpus {
+  rootPath: string;
+  name?: string;
+  weight?: number;
+  dataset?: (typeof DATASETS)[number];
+  validPath?: string;
+  segments?: string;
+}
+
 // The manifests know what they were made from, and refuse a change by themselves.
 const corpus = section({ group: 'Corpus:', change: 'free' });
 
 export const CORPUS_SETTINGS = {
   dataset: corpus(is.choice(DATASETS), 'the kind of corpus', { default: 'librispeech' }),
-  rootPath: corpus(is.text('dir', 'path'), 'the corpus, raw or prepared for torchaudio or fairseq (default: data)'),
+  rootPath: corpus(
+    is.repeated(PATH),
+    'a folder, shard, table or list of audio; repeat it for several corpora (default: data)',
+  ),
   validPath: corpus(is.text('dir', 'path'), 'validation audio (default: the dev splits, or a held-out share)'),
   segments: corpus(is.text('file', 'path'), "lines of path, start and end, such as a voice-activity detector's"),
+  corpus: corpus(
+    is.tables<Corpus>({
+      rootPath: PATH,
+      name: is.text('name'),
+      weight: is.positive,
+      dataset: is.choice(DATASETS),
+      validPath: PATH,
+      segments: PATH,
+    }),
+    'several corpora, each with settings of its own',
+  ),
+  balance: corpus(is.between(0, 1), 'draw corpora in proportion to their hours to this power (default: 1)'),
   download: corpus(is.several(is.text('split'), 'splits'), 'fetch these splits of the corpus first', {
     change: 'call',
   }),

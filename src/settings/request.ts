@@ -66,8 +66,9 @@ function forOneIteration(table: Table, given: Given, iteration: number): Given {
   return { all: without(given, (name) => table[name].each === true).all, each };
 }
 
-/** The flags that choose hardware go together: a new choice forgets the weaker ones that would contradict it. */
+/** The settings that choose corpora go together, as do those of hardware: a new choice forgets the weaker ones that would contradict it. */
 function isSuperseded(name: string, now: Given['all']): boolean {
+  if (name === 'rootPath' || name === 'corpus') return 'rootPath' in now || 'corpus' in now;
   if ('gpus' in now || 'ranks' in now) return ['device', 'gpus', 'ranks'].includes(name);
   return (name === 'gpus' && now.device === 'cpu') || (name === 'ranks' && now.device === 'cuda');
 }

@@ -1,8 +1,10 @@
 // From what was given, and the facts that bear on it, to every setting of one iteration. It reads and writes nothing.
+
 import { refuseUnfitFormats } from '../export/fit.js';
 import type { LabelRecord } from '../labels/record.js';
 import type { EncoderConfig } from '../model/config.js';
 import { UsageError } from '../support/errors.js';
+import { frameCount, SAMPLE_RATE } from '../support/frames.js';
 import { layout } from '../support/layout.js';
 import { resolveLoop } from './common.js';
 import { defaultRecipe } from './defaults.js';
@@ -13,6 +15,10 @@ import type { StartingModel } from './stored.js';
 export interface Facts {
   ranks: number;
   previous?: IterationPlan;
+  /** Whether the iteration has a checkpoint. */
+  isStarted?: boolean;
+  /** What an earlier call planned for it. */
+  planned?: Partial<PretrainSettings>;
   /** The labels that the iteration already has. */
   labels?: LabelRecord;
   /** The model of --init-from. */
@@ -53,7 +59,7 @@ export function resolve(given: GivenSettings, facts: Facts): IterationPlan {
   const recipe = defaultRecipe(size.settings.modelName);
   const { dropout = recipe.dropout, layerDrop = recipe.layerDrop, featureGradMult = recipe.featureGradMult } = given;
   const labels = resolveLabels(given, facts);
-  const updates = resolveUpdates(given, labels, recipe, start !== undefined);
+  const updates = resolveUpdates(given, labels, recipe, start !== undefined, facts.planned);
   const settings = Object.freeze({
     ...given,
     ...{ ...size.settings, dropout, layerDrop, featureGradMult },
@@ -91,13 +97,16 @@ function resolveUpdates(
   { featureType }: Part<'featureType'>,
   recipe: { learningRate: number },
   hasStart: boolean,
+  planned: Facts['planned'],
 ): Part<'maxUpdates' | 'headOnlyUpdates' | 'warmupUpdates' | 'learningRate' | 'headLearningRate'> {
   const continues = given.initFrom !== null;
   const recipeLength = continues ? 50_000 : featureType === 'mfcc' ? 250_000 : 400_000;
   const { maxUpdates = given.dataset === 'demo' ? DEMO.maxUpdates : recipeLength } = given;
+  // Release 0.1 gave it to shorter runs too, and what it planned stays.
+  const hadFullWarmup = planned?.maxUpdates === maxUpdates && (planned.warmupUpdates ?? 0) >= WARMUP_UPDATES;
   // The paper's 8%, up to its 32,000. A continued encoder gets its own, once unfrozen.
   const warmup =
-    maxUpdates >= FULL_WARMUP_FROM
+    maxUpdates >= FULL_WARMUP_FROM || hadFullWarmup
       ? WARMUP_UPDATES
       : Math.round(Math.max(0.08 * maxUpdates, WARMUP_UPDATES - 0.2 * (FULL_WARMUP_FROM - maxUpdates)));
   const {
@@ -109,14 +118,23 @@ function resolveUpdates(
   return { maxUpdates, headOnlyUpdates, warmupUpdates, learningRate, headLearningRate };
 }
 
-function check(settings: PretrainSettings, { previous, labels }: Facts): void {
-  const { featureType, layerIndex, checkpoint, recipe, initFrom } = settings;
+function check(settings: PretrainSettings, { previous, labels, isStarted }: Facts): void {
+  const { featureType, layerIndex, checkpoint, recipe, initFrom, secondsPerBatch, windowSeconds, maskLength } =
+    settings;
   const isAligned = settings.phones !== null || settings.dataset === 'demo';
   if (recipe === 'continue' && !initFrom) refuse('--recipe continue needs a model. Name one with --init-from.');
   if (settings.maskedWeight + settings.unmaskedWeight === 0) {
     refuse('--masked-weight and --unmasked-weight are both 0, so nothing would be learnt. Raise one of them.');
   }
   if (settings.pnmiInterval > 0 && !isAligned) refuse('--pnmi-interval needs alignments. Give --phones.');
+  const [flag, seconds] =
+    secondsPerBatch < windowSeconds ? ['--seconds-per-batch', secondsPerBatch] : ['--window-seconds', windowSeconds];
+  if (!isStarted && frameCount(seconds * SAMPLE_RATE) <= maskLength) {
+    refuse(
+      `${flag} ${seconds} leaves no frame unmasked beside a span of --mask-length ${maskLength}. ` +
+        `Raise it to at least ${(2 * maskLength + 1) / 50}.`,
+    );
+  }
   if (labels) return;
   if (featureType === 'mfcc') {
     if (checkpoint) refuse('--checkpoint is for --feature-type hubert. To start from its weights, use --init-from.');

@@ -1,5 +1,7 @@
 // A command's settings are one table, from which its flags, config keys, checks and stored values all follow.
+
 import { editDistance } from '../support/edit-distance.js';
+import { isObject } from '../support/json.js';
 import type { ValueType } from './values.js';
 
 export interface Setting<T> {
@@ -59,6 +61,7 @@ export function nameOf(key: string): string {
 }
 
 export function showValue(value: unknown): string {
+  if (Array.isArray(value) && value.some(isObject)) return JSON.stringify(value);
   return value === null || `${value}` === '' ? 'none' : `${value}`;
 }
 

@@ -1,4 +1,6 @@
 // The kinds of value that a setting can have, from a command line, a config file or a program.
+import { isObject } from '../support/json.js';
+import { keyOf, nameOf } from './table.js';
 
 export interface ValueType<T> {
   /** For --help. A switch has none. */
@@ -11,6 +13,10 @@ export interface ValueType<T> {
   choices?: readonly string[];
   /** A relative path is made absolute. A 'model' may instead be a Hugging Face name. */
   location?: 'path' | 'model';
+  /** Whether the flag may be given several times, and its value is then a list. */
+  repeats?: boolean;
+  /** Present for a list of tables, such as [[corpus]], which no flag can give: the settings of each. */
+  fields?: Record<string, ValueType<unknown>>;
 }
 
 function numeric(placeholder: string, expected: string, test: (value: number) => boolean): ValueType<number> {
@@ -97,6 +103,23 @@ export function several<T>(type: ValueType<T>, placeholder: string): ValueType<T
     expected: `none, or some of these, with commas between: ${type.expected}`,
     accepts: (value): value is T[] => Array.isArray(value) && value.every(type.accepts),
     parse: (given) => (given === 'none' ? [] : given.split(',').map((item) => type.parse(item.trim()))),
+  };
+}
+
+export function repeated<T>(type: ValueType<T>): ValueType<T | T[]> {
+  const isList = (value: unknown): boolean => Array.isArray(value) && value.length > 0 && value.every(type.accepts);
+  return { ...type, repeats: true, accepts: (value): value is T | T[] => type.accepts(value) || isList(value) };
+}
+
+/** Each table must have the first of its `fields`. */
+export function tables<T>(fields: Record<keyof T & string, ValueType<unknown>>): ValueType<T[]> {
+  const [needed] = Object.keys(fields);
+  const isTable = (value: unknown): boolean => isObject(value) && Object.keys(value).map(nameOf).includes(needed);
+  return {
+    fields,
+    expected: `a list of tables, each with a ${keyOf(needed)}`,
+    accepts: (value): value is T[] => Array.isArray(value) && value.every(isTable),
+    parse: (given) => given,
   };
 }
 

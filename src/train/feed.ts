@@ -6,6 +6,7 @@ import type { Split } from '../support/layout.js';
 
 /** A split's audio, with stored labels or with a normalised text for each utterance. */
 export interface FeedSplit extends LoaderOptions {
+  manifest: LoaderOptions['manifest'] & Pick<StreamOptions, 'corpora'>;
   texts?: readonly string[];
   close?(): void;
 }
@@ -18,14 +19,18 @@ export interface TargetBatch extends Batch {
 export class Feed {
   readonly stream: TrainingStream;
   readonly validation: BatchPlan[];
+  /** The names of those that validation plans are from. */
+  readonly corpora: string[];
 
   constructor(
     private readonly splits: Record<Split, FeedSplit>,
     private readonly options: StreamOptions & { workers?: number },
     private readonly monitor: Monitor,
   ) {
-    this.stream = new TrainingStream(splits.train.manifest.lengths, options);
-    this.validation = validationPlans(splits.valid.manifest.lengths, options);
+    const { train, valid } = splits;
+    this.stream = new TrainingStream(train.manifest.lengths, { ...options, corpora: train.manifest.corpora });
+    this.validation = validationPlans(valid.manifest.lengths, { ...options, corpora: valid.manifest.corpora });
+    this.corpora = valid.manifest.corpora?.map(({ name }) => name) ?? [''];
   }
 
   async *load(plans: Iterable<BatchPlan>, split: Split = 'train'): AsyncGenerator<TargetBatch, void> {

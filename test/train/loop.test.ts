@@ -225,7 +225,7 @@ test('the moving average follows its formula, is what is validated, and starts f
 
 test('the latest two checkpoints and the best are kept, and one that labels were made from', async () => {
   const scores = [5, 1, 4, Number.NaN, 2, 6, 7, 8];
-  vi.spyOn(MaskedPrediction.prototype, 'conclude').mockImplementation(async (_, step) => ({
+  vi.spyOn(MaskedPrediction.prototype, 'inspect').mockImplementation(async (step) => ({
     masked_loss: scores[step - 1],
   }));
   const [options, expDir] = [{ maxUpdates: [8, 1], iterations: 2, validInterval: 1, keepBest: 2 }, scratch()];

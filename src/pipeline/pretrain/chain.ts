@@ -51,8 +51,8 @@ export async function chain(job: ChainJob, context: Context): Promise<PretrainRe
   await onLeader(ranks, () => {
     // What training would refuse is refused before hours of labelling.
     if (!onlyLabels && (stopAfter ?? 'train') === 'train') {
-      const { lengths } = readManifest(expDir, 'train');
-      for (const { settings } of all) new TrainingStream(lengths, streamOptions(settings));
+      const { lengths, corpora } = readManifest(expDir, 'train');
+      for (const { settings } of all) new TrainingStream(lengths, { ...streamOptions(settings), corpora });
     }
     if (phones) pnmiClips(readManifest(expDir, 'valid'), readAlignments(phones), seed);
     for (const { iteration } of all) removeRunLeftovers(layout.run(expDir, iteration));

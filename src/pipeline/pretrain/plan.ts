@@ -81,14 +81,23 @@ async function planIteration(
   const { known, changes } = await settle(PRETRAIN_SETTINGS, request, iteration, isSame);
   const given = givenSettings({ ...known, expDir: request.expDir });
   const { initFrom, checkpoint, featureType, layerIndex } = given;
-  const started = checkpointSteps(run).length > 0;
-  const source = !initFrom ? undefined : started ? stored?.source : await describe(initFrom, given.normalize);
+  const isStarted = checkpointSteps(run).length > 0;
+  const source = !initFrom ? undefined : isStarted ? stored?.source : await describe(initFrom, given.normalize);
   // A wrong model or layer is refused now, and not after days of training.
   const canWait =
     labels || featureType === 'mfcc' || (layerIndex !== undefined && mayBeUntrained(checkpoint, previous));
   const teacher = canWait ? undefined : checkpoint ? await describe(checkpoint, asked.normalize) : (previous ?? source);
   return {
-    plan: resolve(given, { ranks, previous, labels, source, teacher, askedNormalize: asked.normalize }),
+    plan: resolve(given, {
+      ranks,
+      previous,
+      isStarted,
+      planned: stored?.settings,
+      labels,
+      source,
+      teacher,
+      askedNormalize: asked.normalize,
+    }),
     changes,
   };
 }

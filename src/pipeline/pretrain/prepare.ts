@@ -19,18 +19,20 @@ export async function prepare(call: Call, ranks: number, monitor: Monitor): Prom
   const early = usesPreparedLabels(settings) ? undefined : await planIterations(call, ranks, monitor);
 
   // Once there are manifests, they know where their corpus lies, even after a move.
-  const { rootPath, validPath, segments, download } = hasManifests(expDir) ? request.now.all : settings;
-  const corpus = { rootPath, validPath, segments, download } as Partial<GivenSettings>;
-  await prepareManifests({ ...corpus, dataset, expDir }, monitor);
+  const { rootPath, corpus, balance, validPath, segments, download } = hasManifests(expDir)
+    ? request.now.all
+    : settings;
+  const corpora = { rootPath, corpus, balance, validPath, segments, download } as Partial<GivenSettings>;
+  await prepareManifests({ ...corpora, dataset, expDir }, monitor);
   if (imports) await importLabels({ expDir, iteration: 1, numClasses }, monitor);
   return early ?? planIterations(call, ranks, monitor);
 }
 
-function usesPreparedLabels({ expDir, dataset, rootPath, checkpoint }: GivenSettings): boolean {
+function usesPreparedLabels({ expDir, dataset, rootPath = 'data', corpus, checkpoint }: GivenSettings): boolean {
   const made = readLabelRecord(labelsFolder({ expDir, iteration: 1 }));
   if (made) return made.origin.featureType === 'imported';
   if (checkpoint || dataset === 'demo') return false;
-  return Boolean(
-    hasManifests(expDir) ? preparedLabels(expDir) : findPrepared(resolve(rootPath ?? 'data'), dataset)?.labels,
-  );
+  if (hasManifests(expDir)) return Boolean(preparedLabels(expDir));
+  const [root, ...others] = [rootPath].flat();
+  return !corpus && others.length === 0 && Boolean(findPrepared(resolve(root), dataset)?.labels);
 }

@@ -4,6 +4,7 @@ import type { Batch } from '../../data/loader.js';
 import type { Engine } from '../../engine/engine.js';
 import { CLEAR_GAIN, gain, metric } from '../../evaluate/alarms.js';
 import { type Meaning, PLATEAU_UPDATES } from '../../evaluate/verdict.js';
+import { corporaIn } from '../../formats/corpus-metrics.js';
 import type { MetricsRecord } from '../../formats/metrics-log.js';
 import { hubertLoss, type LossWeights } from '../../loss/hubert-loss.js';
 import { headOf } from '../../model/heads/index.js';
@@ -67,13 +68,16 @@ export class MaskedPrediction implements Task {
     });
   }
 
-  async conclude(sums: Sums, step: number): Promise<Metrics> {
+  conclude(sums: Sums): Metrics {
     const shares = this.tallyNames.flatMap((label) => (sums[label] > 0 ? [sums[label] / sums.count] : []));
     return {
       label_entropy: -shares.reduce((sum, share) => sum + share * Math.log(share), 0),
       majority_accuracy: shares.reduce((most, share) => Math.max(most, share), 0),
-      ...(await this.options.inspect?.(step)),
     };
+  }
+
+  async inspect(step: number): Promise<Metrics> {
+    return (await this.options.inspect?.(step)) ?? {};
   }
 
   private forward(piece: MaskedBatch, noise?: Noise): ReturnType<Piece> {
@@ -135,6 +139,11 @@ function figures(valid: readonly MetricsRecord[]): string[] {
     lines.push(
       `Masked accuracy is ${formatPercent(of('masked_accuracy'))}; always guessing the commonest label gives ${formatPercent(of('majority_accuracy'))}.`,
     );
+  }
+  for (const [name, record] of corporaIn(last)) {
+    const [loss, entropy] = ['masked_loss', 'label_entropy'].map((figure) => metric(record, figure).toFixed(2));
+    if (Number.isFinite(gain(record)))
+      lines.push(`On ${name} the masked loss is ${loss}, against an entropy of ${entropy}.`);
   }
   if (gain(last) >= CLEAR_GAIN && of('unmasked_accuracy') < 0.95 * metric(valid.at(-2), 'unmasked_accuracy')) {
     lines.push('Unmasked accuracy fell, which is normal: the recipe puts no loss on unmasked frames.');

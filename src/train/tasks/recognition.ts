@@ -72,7 +72,7 @@ export class Recognition implements Task {
   }
 
   /** With no audio left to read there are no errors, which must not pass for the best score. */
-  async conclude({ count, wordErrors, words, characterErrors, characters }: Sums): Promise<Metrics> {
+  conclude({ count, wordErrors, words, characterErrors, characters }: Sums): Metrics {
     const errors = { wordErrors, words, characterErrors, characters };
     return count > 0 ? { ...errorRates(errors) } : { wer: Number.NaN, cer: Number.NaN };
   }

@@ -29,8 +29,11 @@ export interface Task {
   /** The pieces of a validation batch, with no noise. They give the tallies too, but for those that are 0. */
   measure(batch: TargetBatch, maxSamples: number): Piece[];
 
-  /** What to log of a validation, beside `metrics`. Called on rank 0. */
-  conclude(sums: Sums, step: number): Promise<Metrics>;
+  /** What to log of a validation, beside `metrics`. */
+  conclude(sums: Sums): Metrics;
+
+  /** More figures, from the model itself. Called on rank 0. */
+  inspect?(step: number): Promise<Metrics>;
 }
 
 /** All that the one training loop works on. */
