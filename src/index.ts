@@ -7,6 +7,7 @@ export type { Tensor } from './engine/layers.js';
 export type { Evaluation } from './evaluate/evaluation.js';
 export type { ExportOptions, ExportResult } from './export/options.js';
 export { type BatchOptions, HubertDataset, type LabelledBatch } from './library/dataset.js';
+export { type EncoderOptions, HubertEncoder } from './library/encoder.js';
 export { type Engine, openEngine } from './library/engine.js';
 export {
   type ComputeOptions,
@@ -19,14 +20,17 @@ export {
 } from './library/inference.js';
 export { HubertPretrainModule, hubertLoss } from './library/module.js';
 export { AdamW, type AdamWOptions, LinearDecayLRScheduler } from './library/optimizer.js';
+export { align, buildLanguageModel } from './library/transcribe.js';
 export type { HubertLoss, LossWeights } from './loss/hubert-loss.js';
 export type { PretrainOutput } from './model/masked-prediction.js';
 export type { EvaluateOptions } from './pipeline/evaluate.js';
 export { finetune } from './pipeline/finetune/finetune.js';
 export type { FinetuneResult } from './pipeline/finetune/stage.js';
+export type { AlignOptions, AlignResult } from './pipeline/inference/align.js';
 export type { ExtractOptions, ExtractResult } from './pipeline/inference/extract.js';
 export type { TranscribeOptions, TranscribeResult } from './pipeline/inference/transcribe.js';
 export type { RecognitionScores, ScoreOptions } from './pipeline/inference/transcribe-score.js';
+export type { LanguageModelOptions, LanguageModelResult } from './pipeline/language-model.js';
 export type { PretrainResult } from './pipeline/pretrain/chain.js';
 export { pretrain } from './pipeline/pretrain/pretrain.js';
 export { makeLabels, makeManifests } from './pipeline/pretrain/stages.js';

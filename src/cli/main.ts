@@ -2,19 +2,36 @@ import { type Command, CommanderError } from 'commander';
 import { keyOf } from '../settings/table.js';
 import { explainFileError, PretrainError, StoppedError, UsageError } from '../support/errors.js';
 import { packageVersion } from '../support/package.js';
+import { command as align } from './commands/align.js';
 import { command as evaluate } from './commands/evaluate.js';
 import { command as exec } from './commands/exec.js';
 import { command as exportModel } from './commands/export.js';
 import { command as extract } from './commands/extract.js';
 import { command as finetune } from './commands/finetune.js';
 import { command as label } from './commands/label.js';
+import { command as lm } from './commands/lm.js';
 import { command as manifest } from './commands/manifest.js';
 import { command as report } from './commands/report.js';
 import { command as setup } from './commands/setup.js';
 import { command as transcribe } from './commands/transcribe.js';
-import { refuseDroppedValues } from './options.js';
+import { warnOfDroppedValues } from './options.js';
 import { pretrainCommand } from './pretrain.js';
 import { coloured, display, printable, withCheckedOutput } from './terminal.js';
+
+const COMMANDS = [
+  finetune,
+  transcribe,
+  lm,
+  align,
+  extract,
+  evaluate,
+  report,
+  exportModel,
+  manifest,
+  label,
+  setup,
+  exec,
+];
 
 export async function main(args: readonly string[]): Promise<void> {
   try {
@@ -27,9 +44,7 @@ export async function main(args: readonly string[]): Promise<void> {
 export function program(): Command {
   const root = pretrainCommand().version(packageVersion()).enablePositionalOptions();
   root.hook('preSubcommand', refuseFlagsBefore);
-  for (const make of [setup, manifest, label, evaluate, report, extract, exportModel, finetune, transcribe, exec]) {
-    root.addCommand(make());
-  }
+  for (const make of COMMANDS) root.addCommand(make());
   for (const command of [root, ...root.commands]) {
     command
       .optionsGroup('Options:')
@@ -40,7 +55,7 @@ export function program(): Command {
         command.setOptionValue('debug', undefined);
       })
       .exitOverride();
-    refuseDroppedValues(command);
+    warnOfDroppedValues(command);
   }
   return root;
 }

@@ -32,12 +32,11 @@ export function warnOfDroppedValues(command: Command): void {
   }
 }
 
-export { warnOfDroppedValues as refuseDroppedValues };
-
 /** A repeatable flag adds to its list. */
 function keeps(value: unknown, earlier: unknown): boolean {
-  const isList = Array.isArray(value) && Array.isArray(earlier);
-  return isDeepStrictEqual(isList ? value.slice(0, earlier.length) : value, earlier);
+  if (!Array.isArray(value)) return isDeepStrictEqual(value, earlier);
+  const list = [earlier].flat();
+  return isDeepStrictEqual(value.slice(0, list.length), list);
 }
 
 export function addCacheOptions(command: Command): Command {

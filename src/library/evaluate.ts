@@ -1,8 +1,13 @@
 // Scoring a model, and the report that shows the scores.
+import { isAbsolute, relative, resolve } from 'node:path';
 import type { Evaluation } from '../evaluate/evaluation.js';
+import { writeRecognition } from '../evaluate/recognition.js';
 import { MAX_CLASSES } from '../labels/record.js';
 import { type EvaluateOptions, MEASURES } from '../pipeline/evaluate/options.js';
+import { storeForReport } from '../pipeline/evaluate/store.js';
 import { hasModelToEvaluate, measureExperiment } from '../pipeline/evaluate.js';
+import { engineOptionsFor } from '../pipeline/inference/onnx-model.js';
+import type { RecognitionScores, ScoreOptions } from '../pipeline/inference/transcribe-score.js';
 import { type Control, compute, monitorOf } from '../pipeline/process/compute.js';
 import * as report from '../pipeline/report.js';
 import * as is from '../settings/values.js';
@@ -10,8 +15,45 @@ import { messageOf, PretrainError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
 import type { ComputeOptions } from './inference.js';
 import { COMPUTE_KINDS, checkCall, OPEN_KINDS, PATH, PATHS, SEED } from './options.js';
+import { checkDecoding, DECODE_KINDS } from './transcribe.js';
 
 const SCORING_KINDS = { expDir: PATH, checkpoint: PATH, transcripts: PATH, ...OPEN_KINDS, ...COMPUTE_KINDS };
+
+/** A fine-tuned model's word and character error rates on a transcribed set. An experiment keeps them for its report. */
+export async function evaluateRecognition(
+  options: ScoreOptions & ComputeOptions,
+  control: Control = {},
+): Promise<RecognitionScores> {
+  const kinds = { output: PATH, pretrainingOnly: is.toggle, tuneLm: is.toggle, ...DECODE_KINDS };
+  checkCall('evaluateRecognition', options, { ...kinds, ...SCORING_KINDS });
+  checkDecoding(options);
+  const scores = await compute<RecognitionScores>(
+    'pipeline/inference/transcribe-score',
+    'scoreRecognition',
+    engineOptionsFor(options),
+    control,
+  );
+  const {
+    checkpoint,
+    expDir = checkpoint === undefined ? 'exp' : undefined,
+    transcripts,
+    select = 'latest',
+    normalize,
+  } = options;
+  if (expDir === undefined || !report.isExperiment(expDir)) return scores;
+
+  const inside = relative(expDir, scores.model);
+  const system = [
+    inside.startsWith('..') || isAbsolute(inside) ? scores.model : inside,
+    select !== 'latest' && select,
+    normalize !== undefined && (normalize ? 'normalised' : 'not normalised'),
+    scores.decoding,
+  ];
+  const stored = { ...scores, set: transcripts && resolve(transcripts), system: system.filter(Boolean).join(', ') };
+  storeForReport(() => writeRecognition(expDir, stored), monitorOf(control));
+  await updateReport(expDir, monitorOf(control));
+  return scores;
+}
 
 /** Scores an iteration's labels and each layer of its model, and brings the report up to date. */
 export async function evaluateUnits(

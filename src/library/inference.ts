@@ -1,14 +1,11 @@
 // The stages that use a finished model. Each runs in a computing process of its own.
 import type { EngineOptions } from '../engine/choose.js';
 import { checkExportOptions, EXPORT_FORMATS, type ExportOptions, type ExportResult } from '../export/options.js';
-import { engineOptionsFor } from '../pipeline/inference/onnx-model.js';
-import type { RecognitionScores, ScoreOptions } from '../pipeline/inference/transcribe-score.js';
 import { type Control, compute } from '../pipeline/process/compute.js';
 import * as is from '../settings/values.js';
 import { COMPUTE_KINDS, checkCall, OPEN_KINDS, PATH } from './options.js';
-import { checkDecoding, DECODE_KINDS } from './transcribe.js';
 
-export { evaluateUnits, writeReport } from './evaluate.js';
+export { evaluateRecognition, evaluateUnits, writeReport } from './evaluate.js';
 export { extract } from './extract.js';
 export { transcribe } from './transcribe.js';
 
@@ -32,21 +29,4 @@ export async function exportModel(options: ExportOptions & ComputeOptions, contr
   );
   checkExportOptions(options);
   return compute('pipeline/export', 'exportModel', options, control);
-}
-
-/** A fine-tuned model's word and character error rates on a transcribed set. */
-export async function evaluateRecognition(
-  options: ScoreOptions & ComputeOptions,
-  control?: Control,
-): Promise<RecognitionScores> {
-  checkCall('evaluateRecognition', options, {
-    expDir: PATH,
-    transcripts: PATH,
-    output: PATH,
-    tuneLm: is.toggle,
-    ...DECODE_KINDS,
-    ...INFERENCE_KINDS,
-  });
-  checkDecoding(options);
-  return compute('pipeline/inference/transcribe-score', 'scoreRecognition', engineOptionsFor(options), control);
 }

@@ -125,7 +125,7 @@ export function resolveLoop(
   const {
     maxUpdates,
     holdUpdates = given.schedule === 'tri-stage' ? Math.round(0.4 * maxUpdates) : 0,
-    validInterval = Math.min(5000, Math.max(100, Math.ceil(maxUpdates / 10))),
+    validInterval = defaultValidInterval(maxUpdates),
     logInterval = Math.min(100, Math.ceil(maxUpdates / 200)),
     secondsPerBatch = Math.min(defaultBatch, given.secondsPerUpdate ?? defaultBatch),
     secondsPerUpdate = ranks * secondsPerBatch,
@@ -137,6 +137,10 @@ export function resolveLoop(
     );
   }
   return { holdUpdates, validInterval, logInterval, secondsPerBatch, secondsPerUpdate };
+}
+
+export function defaultValidInterval(maxUpdates: number): number {
+  return Math.min(5000, Math.max(100, Math.ceil(maxUpdates / 10)));
 }
 
 export function batchesPerUpdate({ secondsPerUpdate, secondsPerBatch }: LoopSettings): number {

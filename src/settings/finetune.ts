@@ -39,6 +39,11 @@ export const FINETUNE_SETTINGS = single({
   ...RUN_SETTINGS,
   export: { ...RUN_SETTINGS.export, help: 'export the best model' },
 
+  recipe: model(
+    is.optional(is.choice(['fast'] as const)),
+    "settings for a model of that pretraining recipe, or none for the paper's (default: as the checkpoint was made)",
+    { before: null },
+  ),
   checkpoint: model(
     is.optional(is.text('model', 'model')),
     "an experiment, a checkpoint or a Hugging Face name; none for new weights (default: the experiment's own)",
@@ -105,5 +110,5 @@ export const FINETUNE_SETTINGS = single({
 });
 
 export type GivenFinetuning = Known<typeof FINETUNE_SETTINGS>;
-export type FinetuneSettings = Resolved<typeof FINETUNE_SETTINGS, Unset | 'modelName' | 'dryRun'>;
+export type FinetuneSettings = Resolved<typeof FINETUNE_SETTINGS, Unset | 'recipe' | 'modelName' | 'dryRun'>;
 export type FinetuneOptions = Partial<Values<typeof FINETUNE_SETTINGS>>;

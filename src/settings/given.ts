@@ -1,7 +1,9 @@
 // The settings that a user has given, checked, with the values for all iterations apart from those for one.
+
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { isHubName } from '../checkpoints/open.js';
+import { isObject } from '../support/json.js';
 import { keyOf, nameOf, type Setting, showValue, suggestion, type Table } from './table.js';
 
 type Named = Record<string, unknown>;
@@ -12,6 +14,10 @@ export interface Given {
 }
 
 export const NOTHING_GIVEN: Given = { all: {}, each: [] };
+
+export function isGiven(given?: Given): boolean {
+  return Array.isArray(given?.each) && [given.all, ...given.each].every(isObject);
+}
 
 /** Where settings were given: on the command line, in a call, or in a file. */
 export interface Whence {

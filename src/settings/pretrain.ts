@@ -67,7 +67,7 @@ export const LABEL_SETTINGS = {
   select: labels(is.choice(SELECTIONS), 'which checkpoint of an experiment folder is meant', { default: 'latest' }),
   layerIndex: labels(
     is.or(is.whole(0, 1000), 'auto', 'auto'),
-    'that layer, from 1, or auto for the best by --phones (default: 6, then 9, of 12)',
+    'that layer, from 1, or auto for the best by --phones or --transcripts (default: 6, then 9, of 12)',
   ),
   mfccMeanNorm: labels(is.toggle, "subtract each utterance's mean from its MFCCs (default: only for the demo)"),
   mfccVarianceNorm: labels(is.toggle, 'also bring them to variance 1', { default: false }),
@@ -142,6 +142,11 @@ export const PRETRAIN_SETTINGS = {
   phones: watch(is.optional(is.text('path', 'path')), 'alignments of the validation audio: JSON Lines or TextGrids', {
     default: null,
   }),
+  transcripts: watch(
+    is.optional(is.text('path', 'path')),
+    'transcribed audio, by which --layer-index auto chooses where there are no --phones',
+    { default: null },
+  ),
   pnmiInterval: watch(is.whole(0), 'with --phones, measure PNMI at validations this far apart; 0 is only at the end', {
     each: true,
     default: 0,

@@ -45,7 +45,7 @@ export function readRequest(table: Table, options: object, home: RunName, only?:
   const file = fileNow ? without(fileNow, isOverruled) : superseded(earlier?.file);
   const explicit = merge(file, flags);
   const recipeName = explicit.all.recipe as string | undefined;
-  const recipe = recipeName ? readConfigFile(table, packagePath(`recipes/${recipeName}.toml`)) : NOTHING_GIVEN;
+  const recipe = readRecipe(table, recipeName, home);
   const lasting = (given: Given): Given => without(given, (name) => (table[name]?.change ?? 'call') === 'call');
   return {
     ...{ expDir, now, explicit, recipe },
@@ -55,6 +55,11 @@ export function readRequest(table: Table, options: object, home: RunName, only?:
       ...overridesOf(file, flags, 'the config file'),
     ],
   };
+}
+
+export function readRecipe(table: Table, name: string | null | undefined, home: RunName): Given {
+  const folder = home === 'finetune' ? 'recipes/finetune' : 'recipes';
+  return name ? readConfigFile(table, packagePath(`${folder}/${name}.toml`)) : NOTHING_GIVEN;
 }
 
 function forOneIteration(table: Table, given: Given, iteration: number): Given {

@@ -1,8 +1,11 @@
 // From what was given, and the facts that bear on it, to every setting of fine-tuning. It reads and writes nothing.
+
 import { refuseUnfitFormats } from '../export/fit.js';
+import type { EncoderConfig } from '../model/config.js';
 import type { CtcHead } from '../model/heads/ctc.js';
 import type { ModelDescription } from '../model/hubert.js';
 import type { Vocabulary } from '../model/vocabulary.js';
+import { UsageError } from '../support/errors.js';
 import { resolveLoop } from './common.js';
 import { defaultRecipe } from './defaults.js';
 import type { FinetuneSettings, GivenFinetuning } from './finetune.js';
@@ -76,9 +79,19 @@ export function resolve(
 
 /** It needs nothing of the data, and so can refuse before that is read. */
 export function resolveSize(given: GivenFinetuning, source?: StartingModel): Size {
-  const size = source ? sizeOfStart(given, source.encoder, given.checkpoint as string) : newSize(given, 'base');
+  const size = source ? sizeOfSource(given, source.encoder) : newSize(given, 'base');
   refuseUnfitFormats(given.export, size.encoder);
   return size;
+}
+
+/** With fewer layers, it is still trained as its own size is. */
+function sizeOfSource(given: GivenFinetuning, whole: EncoderConfig): Size {
+  const { checkpoint, layers } = given;
+  if (layers && layers > whole.layers) {
+    throw new UsageError(`--layers is ${layers}, and ${checkpoint} has only ${whole.layers}. Lower it.`);
+  }
+  const { encoder, settings } = sizeOfStart({ ...given, layers: layers && whole.layers }, whole, checkpoint as string);
+  return { encoder: { ...encoder, layers: layers ?? whole.layers }, settings };
 }
 
 /** Linear between fairseq's lengths, with both axes logarithmic, and to the nearest thousand. */

@@ -145,8 +145,8 @@ function check(settings: PretrainSettings, { previous, labels, isStarted }: Fact
       `${recipe ? `--recipe ${recipe}` : '--feature-type hubert'} makes its labels with a model. Name one with --checkpoint.`,
     );
   }
-  if (layerIndex === 'auto' && !isAligned) {
-    refuse('--layer-index auto needs alignments. Give --phones, or the number of a layer.');
+  if (layerIndex === 'auto' && !isAligned && !settings.transcripts) {
+    refuse('--layer-index auto needs --phones or --transcripts. Give one, or the number of a layer.');
   }
 }
 

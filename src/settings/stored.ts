@@ -6,7 +6,7 @@ import { StoppedError } from '../support/errors.js';
 import { isObject } from '../support/json.js';
 import { layout } from '../support/layout.js';
 import { readStored, writeStored } from '../support/stored-json.js';
-import type { Given } from './given.js';
+import { type Given, isGiven } from './given.js';
 import { keyOf, nameOf, type Table } from './table.js';
 
 /** Version 2 has settings that a reader of version 1 would train without. */
@@ -58,8 +58,7 @@ function readSettings(path: string): RunSettings | undefined {
   if (!existsSync(path)) return undefined;
   const stored = readStored<RunSettings>(path, FORMAT);
   const layers = stored.given ? [stored.given.flags, stored.given.file] : [];
-  const isWhole = (given?: Given): boolean => Array.isArray(given?.each) && [given.all, ...given.each].every(isObject);
-  if (!isObject(stored.settings) || !layers.every(isWhole)) throw damaged(path, 'its settings are missing');
+  if (!isObject(stored.settings) || !layers.every(isGiven)) throw damaged(path, 'its settings are missing');
   return renamed(stored, nameOf);
 }
 

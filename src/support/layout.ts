@@ -13,6 +13,7 @@ export const layout = {
   audioCache: (exp: string): string => join(exp, 'audio'),
   logs: (exp: string): string => join(exp, 'logs'),
   exports: (exp: string): string => join(exp, 'export'),
+  budget: (exp: string): string => join(exp, 'budget.json'),
   report: (exp: string): string => join(exp, 'report.html'),
   run: (exp: string, run: RunName): string => join(exp, run === 'finetune' ? run : `iteration-${run}`),
 

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { openAudio } from '../../src/audio/read.js';
 import { openModel } from '../../src/checkpoints/open.js';
-import { bestClasses, greedyText } from '../../src/model/greedy.js';
+import { bestClasses, greedyText } from '../../src/decode/greedy.js';
 import { exportModel } from '../../src/pipeline/export.js';
 import { loadModel } from '../../src/runtime/index.js';
 import { releasedModel } from '../checkpoints/released.js';

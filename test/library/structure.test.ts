@@ -5,7 +5,7 @@ import { packagePath } from '../../src/support/package.js';
 
 /** A folder may import only from those after it. */
 const ORDER =
-  'cli index.ts library pipeline settings train export evaluate labels checkpoints runtime loss data model audio engine formats support';
+  'cli index.ts library pipeline settings train export evaluate labels checkpoints runtime decode loss data model audio engine formats support';
 
 const imports = readdirSync(packagePath('src'), { recursive: true })
   .filter((file) => file.endsWith('.ts'))

@@ -5,17 +5,16 @@ import type { EngineOptions } from '../../engine/choose.js';
 import { readAlignments } from '../../evaluate/alignments.js';
 import { scoreUnitsFile } from '../../evaluate/units-file.js';
 import { MAX_CLASSES } from '../../labels/record.js';
-import { evaluateUnits } from '../../library/evaluate.js';
-import { evaluateRecognition } from '../../library/inference.js';
+import { evaluateRecognition, evaluateUnits } from '../../library/evaluate.js';
 import { EVALUATE_DEFAULTS, type EvaluateOptions, MEASURES, type Measure } from '../../pipeline/evaluate/options.js';
 import type { ScoreOptions } from '../../pipeline/inference/transcribe-score.js';
 import type { Control } from '../../pipeline/process/compute.js';
 import { keyOf } from '../../settings/table.js';
 import { UsageError } from '../../support/errors.js';
-import { formatCount } from '../../support/format.js';
 import { iterationsIn, layout } from '../../support/layout.js';
+import { addDecodeOptions } from '../decode-options.js';
 import { addEngineOptions, examples, integer } from '../options.js';
-import { type ModelScores, ofLayers, ofSeveral, ofUnitsFile, type Printed } from '../scores.js';
+import { type ModelScores, ofLayers, ofRecognition, ofSeveral, ofUnitsFile, type Printed } from '../scores.js';
 import { printable, withTerminal } from '../terminal.js';
 
 type Flags = Omit<Partial<EvaluateOptions & ScoreOptions>, 'checkpoint' | 'transcripts'> &
@@ -29,7 +28,7 @@ type Flags = Omit<Partial<EvaluateOptions & ScoreOptions>, 'checkpoint' | 'trans
 /** These ask for the layers' scores, also beside --transcripts. */
 const LAYER_FLAGS = ['measures', 'phones', 'abxItems', 'iteration', 'numClasses', 'labelsOnly'] as const;
 const SAMPLE_FLAGS = ['maxMinutes', 'seed'] as const;
-const RECOGNITION_FLAGS = ['output'] as const;
+const RECOGNITION_FLAGS = ['output', 'lm', 'beamSize', 'lmWeight', 'wordScore', 'hotwords', 'tuneLm'] as const;
 const MODEL_FLAGS = ['checkpoint', 'select', 'normalize', 'numClasses', 'measures', 'abxItems', 'transcripts'];
 
 export function command(): Command {
@@ -76,7 +75,7 @@ export function command(): Command {
         'before fine-tuning, or with --measures or --phones, run the CTC probe on it',
     )
     .option('--output <file>', "write a table of each utterance's text, what the model heard, and its errors");
-  return addEngineOptions(evaluate)
+  return addEngineOptions(addDecodeOptions(evaluate, { tunes: true }))
     .addHelpText(
       'after',
       examples(
@@ -139,22 +138,11 @@ function asksForErrorRates(flags: Flags): boolean {
 function recognitionScorer(flags: Flags, control: Control): Scorer {
   const other = firstGiven(flags, SAMPLE_FLAGS);
   if (other) throw new UsageError(`${other} is for the layers' scores. Leave it out, or add --measures ctc.`);
-  if ((flags.checkpoint?.length ?? 0) > 1)
-    throw new UsageError('Error rates are given for one --checkpoint at a time.');
+  if (flags.output !== undefined && (flags.checkpoint?.length ?? 0) > 1) {
+    throw new UsageError('--output holds what one model heard. Give one --checkpoint, or leave it out.');
+  }
   const transcripts = flags.transcripts === true ? undefined : flags.transcripts;
-  return async (checkpoint) => {
-    const scores = await evaluateRecognition({ ...flags, transcripts, checkpoint }, control);
-    const row = (name: string, rate: number, errors: number, total: string): string =>
-      `${name} ${(100 * rate).toFixed(2).padStart(6)}%  ${formatCount(errors, 'error')} in ${total}`;
-    const rest = scores.leftOut > 0 ? `, without ${formatCount(scores.leftOut)} left out` : '';
-    const lines = [
-      `On ${formatCount(scores.utterances, 'utterance')}${rest}:`,
-      row('WER', scores.wer, scores.wordErrors, formatCount(scores.words, 'word')),
-      row('CER', scores.cer, scores.characterErrors, formatCount(scores.characters, 'character')),
-    ];
-    const csv = `measure,score\nWER,${scores.wer}\nCER,${scores.cer}`;
-    return { text: lines.join('\n'), csv, json: scores, entries: () => [] };
-  };
+  return async (checkpoint) => ofRecognition(await evaluateRecognition({ ...flags, transcripts, checkpoint }, control));
 }
 
 function layerScorer(flags: Flags, control: Control): Scorer {

@@ -6,13 +6,14 @@ import { examples, integer } from '../options.js';
 import { addSettings, settingsIn } from '../settings.js';
 import { shortPath, withTerminal } from '../terminal.js';
 
-const { expDir, config, maxTime, seed, normalize, phones } = PRETRAIN_SETTINGS;
+const { expDir, config, maxTime, seed, normalize, phones, transcripts } = PRETRAIN_SETTINGS;
 const { activationCheckpointing: _, secondsPerPiece: __, ...machine } = MACHINE_SETTINGS;
 const { group } = LABEL_SETTINGS.numClasses;
 const SETTINGS = {
   ...{ expDir, config, maxTime, ...LABEL_SETTINGS },
   normalize: { ...normalize, group, help: 'whether a foreign --checkpoint normalises waveforms (default: as it says)' },
   phones: { ...phones, group },
+  transcripts: { ...transcripts, group },
   seed: { ...seed, group },
   ...machine,
 };

@@ -1,6 +1,7 @@
 // The CTC probe: a linear layer learns to spell from the frozen features. It needs transcripts and no alignments.
+
+import { bestClasses, greedyText } from '../../decode/greedy.js';
 import type { Affine, Tensor } from '../../engine/layers.js';
-import { bestClasses, greedyText } from '../../model/greedy.js';
 import { buildVocabulary, speller } from '../../model/vocabulary.js';
 import { Random } from '../../support/random.js';
 import { framesOf } from '../clips.js';

@@ -1,12 +1,16 @@
 // What one process does before the ranks fine-tune: from what was asked to every setting, with the data in place.
+
 import { existsSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { findCheckpoint } from '../../checkpoints/find.js';
 import type { OpenOptions } from '../../checkpoints/open.js';
 import { readSnapshot } from '../../data/manifest-snapshot.js';
 import { storedVocabulary } from '../../data/transcripts/snapshot.js';
 import { headOf } from '../../model/heads/index.js';
 import type { Vocabulary } from '../../model/vocabulary.js';
 import { FINETUNE_SETTINGS, type FinetuneSettings, type GivenFinetuning } from '../../settings/finetune.js';
-import { type Request, settle } from '../../settings/request.js';
+import { merge } from '../../settings/given.js';
+import { type Request, readRecipe, settle } from '../../settings/request.js';
 import { type FinetunePlan, resolve, resolveSize } from '../../settings/resolve-finetune.js';
 import { readRunSettings, type StartingModel } from '../../settings/stored.js';
 import { keyOf, withDefaults } from '../../settings/table.js';
@@ -28,7 +32,7 @@ export async function planFinetuning(request: Request, ranks: number, monitor: M
     typeof value === 'string' &&
     (await describeSource(value, sourceOptions({ ...asked, normalize: false }), monitor)).fingerprint ===
       stored?.source?.fingerprint;
-  const { known, changes } = await settle(FINETUNE_SETTINGS, request, 'finetune', isSame);
+  const { known, changes } = await settle(FINETUNE_SETTINGS, stored ? request : withImpliedRecipe(request), 'finetune', isSame);
   const given = withDefaults(FINETUNE_SETTINGS, { ...known, expDir });
   if (!given.train) {
     throw new UsageError(
@@ -50,6 +54,16 @@ export async function planFinetuning(request: Request, ranks: number, monitor: M
   );
   for (const message of [...overrides, ...changes]) monitor.report({ type: 'note', message });
   return plan;
+}
+
+/** The paper's fine-tuning is far too gentle for a model of the fast recipe, so such a model brings its own. */
+function withImpliedRecipe(request: Request): Request {
+  const { recipe, checkpoint = request.expDir, keepHead } = request.explicit.all as Partial<GivenFinetuning>;
+  const isOwnWithout = checkpoint === request.expDir && iterationsIn(checkpoint).length === 0;
+  const found = recipe === undefined && checkpoint && !isOwnWithout && findCheckpoint(checkpoint, { pretrainingOnly: !keepHead });
+  if (!found || readRunSettings(dirname(dirname(found)))?.settings.recipe !== 'fast') return request;
+  const named = { all: { recipe: 'fast' }, each: [] };
+  return { ...request, recipe: merge(readRecipe(FINETUNE_SETTINGS, 'fast', 'finetune'), named) };
 }
 
 /** In an experiment folder, a new head goes on the pretrained model, and a kept one is its fine-tuning's. */

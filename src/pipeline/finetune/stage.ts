@@ -1,7 +1,9 @@
 // The stage of fine-tuning that computes, on every rank.
+
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { findCheckpoint } from '../../checkpoints/find.js';
+import { firstLayers } from '../../checkpoints/first-layers.js';
 import { openModel } from '../../checkpoints/open.js';
 import { CHECKPOINT_FILES } from '../../checkpoints/own.js';
 import type { StoredModel } from '../../checkpoints/stored-model.js';
@@ -154,7 +156,7 @@ async function openSource(settings: FinetuneSettings, context: Context): Promise
   const embedding =
     settings.maskProb > 0 && !model.has(MASK_EMBEDDING) ? ' It has no mask embedding, so that is new.' : '';
   context.report({ type: 'note', message: `Starting from ${model.source}.${embedding}` });
-  return model;
+  return firstLayers(model, settings.layers ?? undefined);
 }
 
 function bestOf(run: string): FinetuneResult['best'] {

@@ -1,21 +1,22 @@
 // The stages that compute, on every rank: for each iteration, labels, training, and its scores.
+
 import { existsSync } from 'node:fs';
 import { readManifest } from '../../data/manifest.js';
 import { TrainingStream } from '../../data/stream.js';
 import type { Context } from '../../engine/context.js';
 import { onLeader } from '../../engine/ranks.js';
-import { readAlignments } from '../../evaluate/alignments.js';
-import { pnmiClips } from '../../evaluate/diagnostics.js';
 import type { IterationPlan } from '../../settings/resolve-pretrain.js';
+import type { Monitor } from '../../support/events.js';
 import { removeLeftovers } from '../../support/files.js';
 import { layout } from '../../support/layout.js';
-import { evaluateExperiment } from '../evaluate.js';
+import { checkScoring, evaluateExperiment } from '../evaluate.js';
 import { writeReport } from '../report.js';
 import { announce } from '../run/announce.js';
 import { isFinished, type RunResult } from '../run/continue.js';
+import { planBudget } from './budget.js';
 import { type Forecast, forecast } from './forecast.js';
 import { alignmentsPath, labelIteration, trainIteration } from './iteration.js';
-import { type Call, storePlans } from './plan.js';
+import { type Call, plansIn, storePlans } from './plan.js';
 import { prepare } from './prepare.js';
 import { streamOptions } from './training.js';
 
@@ -24,6 +25,8 @@ export interface ChainJob extends Call {
   plans?: IterationPlan[];
   onlyLabels?: number;
   command: string[];
+  /** As `Date.now` gives it. A budget counts from here. */
+  startedAt: number;
 }
 
 export interface PretrainResult {
@@ -39,25 +42,23 @@ export interface PretrainResult {
 export async function chain(job: ChainJob, context: Context): Promise<PretrainResult> {
   const { request, onlyLabels } = job;
   const { ranks } = context;
-  const { expDir, stopAfter, dryRun, phones, seed } = job.common;
-  const planned = job.plans ?? (await onLeader(ranks, () => prepare(job, ranks.size, context)));
-  // Another machine may have the experiment under another path.
-  const all = planned.map((plan) => ({ ...plan, settings: { ...plan.settings, expDir } }));
+  const { expDir, stopAfter, dryRun } = job.common;
+  let all = plansIn(expDir, job.plans ?? (await onLeader(ranks, () => prepare(job, ranks.size, context))));
+  const trains = !onlyLabels && (stopAfter ?? 'train') === 'train';
+  if (request.isUnspent && trains) {
+    // The first labels do not depend on the choice, and once they are made their time is known.
+    if (!dryRun) {
+      await onLeader(ranks, () => checkAndStore(job, all, trains, context));
+      await labelIteration(all[0], context);
+    }
+    all = await planBudget(job, job.startedAt, context);
+  }
   const plans = onlyLabels ? [all[onlyLabels - 1]] : all;
   const result: PretrainResult = { expDir, iterations: [], exports: [] };
-  announce(job.command, plans, onlyLabels === undefined, context);
+  announce(job.command, plans, trains || !(onlyLabels || request.isUnspent), context);
   if (dryRun) return { ...result, forecast: await forecast(plans, context) };
 
-  await onLeader(ranks, () => {
-    // What training would refuse is refused before hours of labelling.
-    if (!onlyLabels && (stopAfter ?? 'train') === 'train') {
-      const { lengths, corpora } = readManifest(expDir, 'train');
-      for (const { settings } of all) new TrainingStream(lengths, { ...streamOptions(settings), corpora });
-    }
-    if (phones) pnmiClips(readManifest(expDir, 'valid'), readAlignments(phones), seed);
-    for (const { iteration } of all) removeRunLeftovers(layout.run(expDir, iteration));
-    storePlans(all, request);
-  });
+  await onLeader(ranks, () => checkAndStore(job, all, trains, context));
   for (const plan of stopAfter === 'manifest' ? [] : plans) {
     const { iteration, settings } = plan;
     const run = layout.run(expDir, iteration);
@@ -71,6 +72,18 @@ export async function chain(job: ChainJob, context: Context): Promise<PretrainRe
     if (alignmentsPath(settings)) await onLeader(ranks, () => scoreLayers(plan, context));
   }
   return { ...result, report: await onLeader(ranks, () => writeReport(expDir)) };
+}
+
+/** What training and scoring would refuse is refused before hours of labelling. */
+async function checkAndStore(call: Call, plans: IterationPlan[], trains: boolean, monitor: Monitor): Promise<void> {
+  const { expDir, phones, transcripts, seed } = call.common;
+  if (trains) {
+    const { lengths, corpora } = readManifest(expDir, 'train');
+    for (const { settings } of plans) new TrainingStream(lengths, { ...streamOptions(settings), corpora });
+  }
+  await checkScoring({ expDir, phones: phones ?? undefined, transcripts: transcripts ?? undefined, seed }, monitor);
+  for (const { iteration } of plans) removeRunLeftovers(layout.run(expDir, iteration));
+  storePlans(plans, call.request);
 }
 
 async function scoreLayers({ iteration, settings }: IterationPlan, context: Context): Promise<void> {

@@ -1,7 +1,9 @@
-// --dry-run of pretraining: each iteration's training, and its labels.
+// What pretraining would cost, for --dry-run and --budget: each iteration's training, and its labels.
+
 import { readManifest } from '../../data/manifest.js';
 import type { Context } from '../../engine/context.js';
 import type { IterationPlan } from '../../settings/resolve-pretrain.js';
+import { SAMPLE_RATE } from '../../support/frames.js';
 import { SPLITS } from '../../support/layout.js';
 import { forecastRun, type RunForecast, secondsOf } from '../run/forecast.js';
 import { pretraining } from './training.js';
@@ -15,19 +17,32 @@ export interface Forecast extends RunForecast {
 export async function forecast(plans: readonly IterationPlan[], context: Context): Promise<Forecast[]> {
   const forecasts: Forecast[] = [];
   for (const plan of plans) {
-    const { iteration, settings } = plan;
-    const { expDir, numClasses, featureType } = settings;
-    // The labels may not exist yet, and their values have no bearing on speed.
-    const labels = { has: () => true, read: (_: number, __: number, n: number) => new Int32Array(n) };
-    const [train, valid] = SPLITS.map((split) => ({ manifest: readManifest(expDir, split), labels }));
-    const training = pretraining({ ...plan, start: undefined }, { splits: { train, valid } }, context);
-    const { forwardSeconds, ...run } = await forecastRun(training, settings, valid.manifest.lengths, context);
-    const audio = secondsOf(train.manifest.lengths) + secondsOf(valid.manifest.lengths);
-    forecasts.push({
-      ...{ iteration, ...run },
-      labellingSeconds: featureType === 'hubert' ? audio * forwardSeconds : undefined,
-      diskBytes: run.diskBytes + audio * (featureType === 'mfcc' ? 100 : 50) * `${numClasses - 1} `.length,
-    });
+    const { run, labelling } = await timeIteration(plan, context);
+    const labellingSeconds = plan.settings.featureType === 'hubert' ? labelling : undefined;
+    forecasts.push({ iteration: plan.iteration, ...run, labellingSeconds });
   }
   return forecasts;
+}
+
+/** Beside the run's forecast: the seconds of one validation, of labelling by a layer, and of an epoch's audio. */
+export async function timeIteration(
+  plan: IterationPlan,
+  context: Context,
+  seconds?: number,
+): Promise<{ run: RunForecast; validation: number; labelling: number; audioPerEpoch: number }> {
+  const { settings } = plan;
+  const { expDir, numClasses, featureType } = settings;
+  // The labels may not exist yet, and their values have no bearing on speed.
+  const labels = { has: () => true, read: (_: number, __: number, n: number) => new Int32Array(n) };
+  const [train, valid] = SPLITS.map((split) => ({ manifest: readManifest(expDir, split), labels }));
+  const training = pretraining({ ...plan, start: undefined }, { splits: { train, valid } }, context);
+  const audioPerEpoch = training.feed.stream.epochSamples / SAMPLE_RATE;
+  const { forwardSeconds, ...run } = await forecastRun(training, settings, valid.manifest.lengths, context, seconds);
+  const validAudio = secondsOf(valid.manifest.lengths);
+  const audio = secondsOf(train.manifest.lengths) + validAudio;
+  const labelBytes = audio * (featureType === 'mfcc' ? 100 : 50) * `${numClasses - 1} `.length;
+  return {
+    run: { ...run, diskBytes: run.diskBytes + labelBytes },
+    ...{ validation: validAudio * forwardSeconds, labelling: audio * forwardSeconds, audioPerEpoch },
+  };
 }

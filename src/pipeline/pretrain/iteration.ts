@@ -41,7 +41,8 @@ export async function labelIteration(plan: IterationPlan, context: Context): Pro
   const checkpoint = (settings.checkpoint ?? previous ?? settings.initFrom) as string;
   // Our own checkpoints know whether they normalise, and the flag is then about the model being trained.
   const normalize = checkpoint === settings.initFrom || !findCheckpoint(checkpoint) ? askedNormalize : undefined;
-  const choosing = { expDir, checkpoint, select, normalize, phones: settings.phones ?? undefined, numClasses, seed };
+  const [phones, transcripts] = [settings.phones ?? undefined, settings.transcripts ?? undefined];
+  const choosing = { expDir, checkpoint, select, normalize, phones, transcripts, numClasses, seed };
   const layerIndex =
     settings.layerIndex === 'auto'
       ? await onLeader(context.ranks, () => bestLayer(choosing, context))

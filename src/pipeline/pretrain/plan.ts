@@ -1,8 +1,10 @@
 // Gathers the facts that each iteration's settings follow from, and stores the result.
+
 import { sep } from 'node:path';
 import { readLabelRecord } from '../../labels/record.js';
 import { namesIn, valuesFor } from '../../settings/given.js';
 import { type GivenSettings, givenSettings, PRETRAIN_SETTINGS } from '../../settings/pretrain.js';
+import type { PretrainRequest } from '../../settings/pretrain-request.js';
 import { type Request, settle } from '../../settings/request.js';
 import { type IterationPlan, resolve } from '../../settings/resolve-pretrain.js';
 import { readRunSettings, type StartingModel, writeRunSettings } from '../../settings/stored.js';
@@ -14,11 +16,11 @@ import { describeSource } from '../run/model.js';
 
 /** One call: what it asks, and of that what holds for the whole experiment. */
 export interface Call {
-  readonly request: Request;
+  readonly request: PretrainRequest;
   readonly common: GivenSettings;
 }
 
-export function callOf(request: Request): Call {
+export function callOf(request: PretrainRequest): Call {
   const { now, explicit, recipe, expDir } = request;
   const common = givenSettings({ ...valuesFor(recipe, 1), ...valuesFor(explicit, 1), expDir });
   const { iterations } = common;
@@ -49,6 +51,11 @@ export async function planIterations(
   }
   for (const message of notes) monitor.report({ type: 'note', message });
   return plans;
+}
+
+/** Another machine may have the experiment under another path. */
+export function plansIn(expDir: string, plans: readonly IterationPlan[]): IterationPlan[] {
+  return plans.map((plan) => ({ ...plan, settings: { ...plan.settings, expDir } }));
 }
 
 export function storePlans(plans: readonly IterationPlan[], { expDir, remembered }: Request): void {

@@ -1,6 +1,6 @@
 // The whole job, from a corpus to an exported model. Every stage skips what is already done.
-import { PRETRAIN_SETTINGS, type PretrainOptions } from '../../settings/pretrain.js';
-import { type Request, readRequest } from '../../settings/request.js';
+import type { PretrainOptions } from '../../settings/pretrain.js';
+import { type PretrainRequest, readPretrainRequest } from '../../settings/pretrain-request.js';
 import type { TrainingControl } from '../process/compute.js';
 import { exportRun } from '../run/export.js';
 import { launchRun } from '../run/launch.js';
@@ -12,15 +12,16 @@ import { modelOf } from './training.js';
 
 /** Options are the command's flags in camel case. The same call continues a run that was stopped. */
 export async function pretrain(options: PretrainOptions, control: TrainingControl = {}): Promise<PretrainResult> {
-  return runChain(readRequest(PRETRAIN_SETTINGS, options, 1), control);
+  return runChain(readPretrainRequest(options), control);
 }
 
 /** With `onlyLabels`, makes that iteration's labels and does no more. */
 export async function runChain(
-  request: Request,
+  request: PretrainRequest,
   control: TrainingControl,
   onlyLabels?: number,
 ): Promise<PretrainResult> {
+  const startedAt = Date.now();
   const call = callOf(request);
   const settings = call.common;
   const { expDir, stopAfter, dryRun } = settings;
@@ -32,7 +33,7 @@ export async function runChain(
       storePlans(plans, request);
       return { expDir, iterations: [], exports: [] };
     }
-    const job: ChainJob = { ...call, plans, onlyLabels, command: process.argv.slice(2) };
+    const job: ChainJob = { ...call, plans, onlyLabels, startedAt, command: process.argv.slice(2) };
     const largest = onlyLabels ? 0 : Math.max(0, ...(plans ?? []).map((plan) => countParameters(modelOf(plan))));
     const result = await launched.onRanks<PretrainResult>('pipeline/pretrain/chain', 'chain', job, largest);
     const last = result.iterations.at(-1);

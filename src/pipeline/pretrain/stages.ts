@@ -5,7 +5,8 @@ import { readSnapshot } from '../../data/manifest-snapshot.js';
 import { readLabelRecord } from '../../labels/record.js';
 import { valuesFor } from '../../settings/given.js';
 import { PRETRAIN_SETTINGS, type PretrainOptions, type PretrainSettings } from '../../settings/pretrain.js';
-import { type Request, readRequest } from '../../settings/request.js';
+import { readPretrainRequest } from '../../settings/pretrain-request.js';
+import type { Request } from '../../settings/request.js';
 import { UsageError } from '../../support/errors.js';
 import { checkpointSteps, layout } from '../../support/layout.js';
 import { labelsFolder } from '../label/request.js';
@@ -27,14 +28,14 @@ export async function makeLabels(
   if (named !== undefined && !numbers.accepts(named)) {
     throw new UsageError(`--iteration cannot be ${JSON.stringify(named)}. It must be ${numbers.expected}.`);
   }
-  const whole = readRequest(PRETRAIN_SETTINGS, options, 1);
+  const whole = readPretrainRequest(options);
   const { dataset } = readSnapshot(whole.expDir);
   const iteration = named ?? impliedIteration(whole);
   // A raised --iterations is remembered, and would override a later recipe's. So it rises only where it must.
   const isNew = iteration > Number(whole.explicit.all.iterations ?? whole.recipe.all.iterations ?? 1);
   if (isNew) checkHasModel(whole, iteration);
   const iterations = isNew ? iteration : options.iterations;
-  await runChain(readRequest(PRETRAIN_SETTINGS, { ...options, dataset, iterations }, 1, iteration), control, iteration);
+  await runChain(readPretrainRequest({ ...options, dataset, iterations }, iteration), control, iteration);
   return labelsFolder({ expDir: whole.expDir, iteration });
 }
 

@@ -24,24 +24,29 @@ export interface RunForecast {
   freeDiskBytes: number;
 }
 
-/** One round warms up. Timing ends after `most` more, or after `least` once it has taken `seconds`. */
-const ROUNDS = { least: 2, most: 20, seconds: 10 };
+/** Timing ends after `most` rounds, or after `least` once it has taken `seconds`. The first quarter only warms up. */
+const ROUNDS = { least: 3, most: 24, seconds: 10 };
 /** The forward pass's share of a training step. */
 const FORWARD_SHARE = 1 / 3;
 
 type Settings = LoopSettings & MachineSettings & { expDir: string };
 
-/** Closes the training. `forwardSeconds` is what a second of audio takes with no backward pass. */
+/**
+ * Closes the training. `forwardSeconds` is what a second of audio takes with no backward pass. With `seconds`, it
+ * times as many updates as those hold.
+ */
 export async function forecastRun(
   training: Training,
   settings: Settings,
   validLengths: ArrayLike<number>,
   context: Context,
+  seconds?: number,
 ): Promise<RunForecast & { forwardSeconds: number }> {
   const { expDir, maxUpdates, validInterval, emaDecay, keepBest } = settings;
   const { description } = training.learner.options;
-  const { roundSeconds, stepSeconds, audioSeconds } = await timeRounds(training, settings, context).finally(() =>
-    closeTraining(training),
+  const limits = seconds === undefined ? ROUNDS : { ...ROUNDS, seconds, most: Number.POSITIVE_INFINITY };
+  const { roundSeconds, stepSeconds, audioSeconds } = await timeRounds(training, settings, limits, context).finally(
+    () => closeTraining(training),
   );
   const batches = batchesPerUpdate(settings);
   const secondsPerUpdate = Math.ceil(batches / context.ranks.size) * roundSeconds + stepSeconds;
@@ -69,6 +74,7 @@ export function secondsOf(lengths: ArrayLike<number>): number {
 async function timeRounds(
   training: Training,
   settings: Settings,
+  { least, most, seconds }: typeof ROUNDS,
   context: Context,
 ): Promise<{ roundSeconds: number; stepSeconds: number; audioSeconds: number }> {
   const { engine, ranks } = context;
@@ -84,25 +90,25 @@ async function timeRounds(
   const rounds: { round: number; step: number; audio: number }[] = [];
   try {
     await learner.initialize(context);
-    for (let k = 1, clock = 0; k <= 1 + ROUNDS.most && (k <= 1 + ROUNDS.least || clock < ROUNDS.seconds); k++) {
+    for (let k = 1, clock = 0; k <= most && (k <= least || clock < seconds); k++) {
       context.report({ type: 'progress', task: 'Timing', done: k - 1, unit: 'updates' });
       const start = performance.now();
       // As the last update, when no more is frozen than for good.
       const gradient = await gradients.next(settings.maxUpdates, 1);
-      if (!gradient) throw new StoppedError('The dry run was stopped.');
+      if (!gradient) throw new StoppedError('Stopped while timing. Run the same command to start again.');
       const middle = performance.now();
       if (Number.isFinite(gradient.scaledNorm))
         optimizer.step(1, gradient.used, gradient.scaledNorm, gradient.sums.count);
       // Reading anything waits for the step to end.
       engine.scope(() => engine.read(engine.weightedSum([])));
-      if (k > 1)
-        rounds.push({ round: middle - start, step: performance.now() - middle, audio: gradient.sums.audioSeconds });
+      rounds.push({ round: middle - start, step: performance.now() - middle, audio: gradient.sums.audioSeconds });
       clock = gradient.clock;
     }
   } finally {
     await gradients.close();
   }
-  const mean = (name: 'round' | 'step' | 'audio'): number => sum(rounds.map((round) => round[name])) / rounds.length;
+  const warm = rounds.slice(Math.ceil(rounds.length / 4));
+  const mean = (name: 'round' | 'step' | 'audio'): number => sum(warm.map((round) => round[name])) / warm.length;
   return { roundSeconds: mean('round') / 1000, stepSeconds: mean('step') / 1000, audioSeconds: mean('audio') };
 }
 

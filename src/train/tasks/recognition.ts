@@ -1,10 +1,11 @@
 // Speech recognition by CTC, masked as in SpecAugment.
+
+import { bestClasses, greedyText } from '../../decode/greedy.js';
 import type { Engine } from '../../engine/engine.js';
 import type { Tensor } from '../../engine/layers.js';
 import { metric } from '../../evaluate/alarms.js';
 import { countErrors, errorRates } from '../../evaluate/error-rate.js';
 import { type Meaning, PLATEAU_UPDATES } from '../../evaluate/verdict.js';
-import { bestClasses, greedyText } from '../../model/greedy.js';
 import type { MaskedAudio } from '../../model/hubert.js';
 import { drawSpanMask, type SpanMasking } from '../../model/masking.js';
 import type { Noise } from '../../model/noise.js';

@@ -1,0 +1,88 @@
+// --budget: times the sizes that might suit, from the smallest up, and plans the run on the largest that pays.
+import type { Context } from '../../engine/context.js';
+import { onLeader } from '../../engine/ranks.js';
+import { type Costs, candidatesFor, MOST_EPOCHS, type Spending, settingsOf, spend } from '../../settings/budget.js';
+import { type Given, merge } from '../../settings/given.js';
+import { withChoice, writeChoice } from '../../settings/pretrain-request.js';
+import type { IterationPlan } from '../../settings/resolve-pretrain.js';
+import { UsageError } from '../../support/errors.js';
+import { formatCount, formatDuration } from '../../support/format.js';
+import { timeIteration } from './forecast.js';
+import { type Call, callOf, planIterations, plansIn } from './plan.js';
+
+/** A glance sorts the sizes. The one that is chosen is timed for a share of the budget, since the end depends on it. */
+const TIMING = { glanceSeconds: 1.5, share: 0.015, mostSeconds: 60 };
+/** For checkpoints, reports and the export. */
+const SPARE_SHARE = 0.02;
+const LEAST_UPDATES = 20;
+
+/** `startedAt` is when the call began, as `Date.now` gives it. Only a dry run's choice is not stored. */
+export async function planBudget(call: Call, startedAt: number, context: Context): Promise<IterationPlan[]> {
+  const { request, common } = call;
+  const { ranks, report } = context;
+  const budget = common.budget as number;
+  const secondsLeft = (): Promise<number> =>
+    onLeader(ranks, () => (1 - SPARE_SHARE) * budget - (Date.now() - startedAt) / 1000);
+
+  const [smallest, ...larger] = candidatesFor(request, ranks.size);
+  let { settings } = smallest;
+  for (const candidate of larger) {
+    const { costs, fits } = await costsOf(call, candidate.settings, TIMING.glanceSeconds, context);
+    const heard = ((await secondsLeft()) / costs.update) * costs.audioPerUpdate;
+    if (!fits || heard < 3600 * candidate.leastHeard || costs.audioPerEpoch < 3600 * candidate.leastCorpus) break;
+    settings = candidate.settings;
+  }
+  const { costs } = await costsOf(call, settings, Math.min(TIMING.mostSeconds, TIMING.share * budget), context);
+  const spending = spend(await secondsLeft(), costs, request);
+  if (spending.updates[0] < LEAST_UPDATES && !spending.isCapped) {
+    throw new UsageError(
+      `--budget ${formatDuration(budget)} leaves time for fewer than ${LEAST_UPDATES} updates, at ` +
+        `${formatDuration(costs.update)} each. Raise it, or give a smaller --model-name or --seconds-per-update.`,
+    );
+  }
+  report({ type: 'note', message: describe(budget, spending, costs) });
+  if (spending.isCapped) report({ type: 'warning', message: tooSmall(budget, spending, costs) });
+
+  const chosen = merge(settings, settingsOf(spending));
+  const plans = await plansWith(call, chosen, context);
+  if (!common.dryRun) await onLeader(ranks, () => writeChoice(request, chosen));
+  return plans;
+}
+
+async function plansWith({ request }: Call, chosen: Given, context: Context): Promise<IterationPlan[]> {
+  const [call, { ranks }] = [callOf(withChoice(request, chosen)), context];
+  // The first plan has said all that there is to say of the flags.
+  const plans = await onLeader(ranks, () => planIterations(call, ranks.size, { ...context, report: () => {} }));
+  return plansIn(request.expDir, plans);
+}
+
+/** Rank 0's, on every rank. `fits` is whether the GPU has room for a batch of two windows. */
+async function costsOf(
+  call: Call,
+  settings: Given,
+  seconds: number,
+  context: Context,
+): Promise<{ costs: Costs; fits: boolean }> {
+  const [plan] = await plansWith(call, settings, context);
+  const { run, ...parts } = await timeIteration(plan, context, seconds);
+  const { secondsPerUpdate: update, audioPerSecond, fillingSeconds = Number.POSITIVE_INFINITY } = run;
+  return onLeader(context.ranks, () => ({
+    costs: { ...parts, update, audioPerUpdate: audioPerSecond * update },
+    fits: fillingSeconds >= 2 * plan.settings.windowSeconds,
+  }));
+}
+
+function describe(budget: number, { updates }: Spending, costs: Costs): string {
+  const heard = updates.reduce((sum, count) => sum + count * costs.audioPerUpdate, 0);
+  return (
+    `In a budget of ${formatDuration(budget)}, at ${formatCount(costs.audioPerUpdate / costs.update)} audio s/s, ` +
+    `the plan below hears ${formatDuration(heard)}: ${(heard / costs.audioPerEpoch).toPrecision(3)} passes over the corpus.`
+  );
+}
+
+function tooSmall(budget: number, { seconds }: Spending, { audioPerEpoch }: Costs): string {
+  return (
+    `${formatDuration(audioPerEpoch)} of audio is too little for a budget of ${formatDuration(budget)}. The run will ` +
+    `end after ${MOST_EPOCHS} passes, in about ${formatDuration(seconds)}. More audio would help more than more time.`
+  );
+}
