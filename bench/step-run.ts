@@ -5,8 +5,7 @@ import { SINGLE_RANK } from '../dist/engine/ranks.js';
 import { readMetrics } from '../dist/formats/metrics-log.js';
 import { chain } from '../dist/pipeline/pretrain/chain.js';
 import { callOf } from '../dist/pipeline/pretrain/plan.js';
-import { PRETRAIN_SETTINGS } from '../dist/settings/pretrain.js';
-import { readRequest } from '../dist/settings/request.js';
+import { readPretrainRequest } from '../dist/settings/pretrain-request.js';
 import { StoppedError } from '../dist/support/errors.js';
 import type { ProgressEvent } from '../dist/support/events.js';
 import { formatPercent } from '../dist/support/format.js';
@@ -19,19 +18,27 @@ const trial: Trial & { model: string } = JSON.parse(process.argv[2]);
 const { model, classes, rows, samples, device, precision, threads, warmup, updates } = trial;
 const [expDir, seconds] = [scratchFolder(), samples / SAMPLE_RATE];
 const batches = { windowSeconds: seconds, minSeconds: seconds, secondsPerBatch: rows * seconds };
-const options = { ...batches, expDir, rootPath: REAL_SPEECH, modelName: model, numClasses: classes };
-const request = readRequest(PRETRAIN_SETTINGS, { ...options, layerDrop: 0, logInterval: 1 }, 1);
+const options = {
+  ...batches,
+  expDir,
+  rootPath: REAL_SPEECH,
+  modelName: model,
+  frontEnd: trial.size.encoder.frontEnd,
+  numClasses: classes,
+};
+const request = readPretrainRequest({ ...options, layerDrop: 0, logInterval: 1 });
 
 const engine = await openEngine({ engine: 'torch', device, precision, threads });
 const stop = new AbortController();
 const report = (event: ProgressEvent): void => {
   if (event.type === 'progress' && event.task === 'Iteration 1' && event.done === warmup + updates) stop.abort();
 };
-await chain({ ...callOf(request), command: [] }, { engine, ranks: SINGLE_RANK, signal: stop.signal, report }).catch(
-  (error) => {
-    if (!(error instanceof StoppedError)) throw error;
-  },
-);
+await chain(
+  { ...callOf(request), command: [], startedAt: Date.now() },
+  { engine, ranks: SINGLE_RANK, signal: stop.signal, report },
+).catch((error) => {
+  if (!(error instanceof StoppedError)) throw error;
+});
 
 const timed = readMetrics(layout.run(expDir, 1)).slice(warmup);
 const total = (name: string): number => timed.reduce((sum, record) => sum + Number(record[name]), 0);

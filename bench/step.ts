@@ -6,10 +6,12 @@ import { Command, Option } from 'commander';
 import { PRECISIONS, type Precision } from '../dist/engine/engine.js';
 import { findCompiler } from '../dist/engine/torch/setup/build.js';
 import { CONVOLUTIONS, MODEL_NAMES, MODEL_SIZES, type ModelName } from '../dist/model/config.js';
+import { FRONT_END_NAMES, type FrontEndName } from '../dist/model/front-ends/index.js';
 import { defaultRecipe, regularizationOf } from '../dist/settings/defaults.js';
 import { formatBytes, formatPercent } from '../dist/support/format.js';
-import { convolvedLength, frameCount, SAMPLE_RATE } from '../dist/support/frames.js';
+import { frameCount, SAMPLE_RATE } from '../dist/support/frames.js';
 import { packagePath } from '../dist/support/package.js';
+import { forwardFlops } from '../dist/train/capacity.js';
 import { median } from './inference-support.js';
 import type { Measurement, Trial } from './step-trial.js';
 
@@ -45,6 +47,7 @@ const CONTESTANTS: Record<string, Contestant> = {
   tfjs: { title: 'hubert-pretrain, tfjs engine', command: [...ours, 'tfjs'], env: process.env },
   shipped: { title: 'torchaudio as shipped', command: peer, env: untuned },
   compiled: { title: 'torchaudio compiled, fused AdamW', command: [...peer, 'compiled'], env: untuned },
+  minimal: { title: 'minimal_hubert', command: [peer[0], packagePath('bench/peers/minimal.py')], env: untuned },
   tuned: {
     title: 'the same, with malloc keeping freed memory',
     command: [...peer, 'compiled'],
@@ -54,6 +57,7 @@ const CONTESTANTS: Record<string, Contestant> = {
 
 const options = new Command('npm run bench -- step')
   .addOption(new Option('--model <size>').choices(MODEL_NAMES).default('base'))
+  .addOption(new Option('--front-end <name>').choices(FRONT_END_NAMES).default('conv'))
   .option('--classes <n>', 'labels to predict', Number, 500)
   .option('--rows <n>', 'utterances in the batch', Number, 2)
   .option('--seconds <s>', 'the length of each', Number, 8)
@@ -76,6 +80,7 @@ const options = new Command('npm run bench -- step')
       warmup?: number;
       updates?: number;
       model: ModelName;
+      frontEnd: FrontEndName;
       device: 'cpu' | 'cuda';
       precision: Precision;
       contestants: string[];
@@ -83,10 +88,15 @@ const options = new Command('npm run bench -- step')
   >();
 
 const samples = Math.round(options.seconds * SAMPLE_RATE);
+const { encoder, finalDim } = MODEL_SIZES[options.model];
 const trial: Trial = {
   ...(options.device === 'cuda' ? { warmup: 5, updates: 20 } : { warmup: 1, updates: 3 }),
   ...options,
-  size: { ...MODEL_SIZES[options.model], regularization: regularizationOf(defaultRecipe(options.model)) },
+  size: {
+    encoder: { ...encoder, frontEnd: options.frontEnd },
+    finalDim,
+    regularization: regularizationOf(defaultRecipe(options.model)),
+  },
   convolutions: CONVOLUTIONS,
   samples,
   frames: frameCount(samples),
@@ -106,17 +116,9 @@ function measure({ title, command: [program, script, ...words], env }: Contestan
 }
 
 /** The multiplications and additions of the model's products: a forward pass, and twice that backward. */
-function operationsPerUpdate({ size: { encoder, finalDim }, classes, rows, frames }: Trial): number {
-  const { convChannels, width, feedForward, layers, positionKernel, positionGroups } = encoder;
-  let [steps, inputs, extractor] = [samples, 1, 0];
-  for (const { kernel, stride } of CONVOLUTIONS) {
-    steps = convolvedLength(steps, kernel, stride);
-    extractor += steps * kernel * inputs * convChannels;
-    inputs = convChannels;
-  }
-  const layer = width * (4 * width + 2 * feedForward + 2 * frames);
-  const rest = width * (convChannels + (positionKernel * width) / positionGroups + finalDim) + finalDim * classes;
-  return 6 * rows * (extractor + frames * (layers * layer + rest));
+function operationsPerUpdate({ size, classes, rows, frames }: Trial): number {
+  const { extractor, transformer } = forwardFlops(size.encoder, options.seconds);
+  return 3 * rows * (options.seconds * (extractor + transformer) + 2 * frames * finalDim * (encoder.width + classes));
 }
 
 function peakGflops(): number {
@@ -143,7 +145,9 @@ const results = entries.map(({ title, runs }) => ({
 }));
 const [first] = results;
 const { model, rows, seconds, classes, precision, device } = options;
-console.log(`\n${model}, ${rows} × ${seconds} s, ${classes} classes, ${precision} on ${device}`);
+console.log(
+  `\n${model}, ${options.frontEnd} front end, ${rows} × ${seconds} s, ${classes} classes, ${precision} on ${device}`,
+);
 for (const about of new Set(entries.map(({ runs }) => runs[0].about))) console.log(about);
 console.log(
   '\n| | Audio s/s | Peak memory | Speed of the first row | Memory of the first row |\n|---|---|---|---|---|',

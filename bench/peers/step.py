@@ -50,13 +50,32 @@ model = torchaudio.models.hubert_pretrain_model(
     final_dim=size["finalDim"],
     feature_grad_mult=rates["featureGradMult"] if rates["featureGradMult"] < 1 else None,
 )
+
+
+class LogMel(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.spectra = torchaudio.transforms.MelSpectrogram(n_fft=400, hop_length=160, n_mels=80, center=False, pad=80)
+
+    def forward(self, waveforms, lengths):
+        logs = (self.spectra(waveforms) + 1e-6).log().mT / 4
+        stacked = logs[:, : 2 * trial["frames"]].reshape(len(waveforms), -1, 160)
+        return stacked - stacked.mean(1, keepdim=True), lengths
+
+
+is_mel = encoder["frontEnd"] == "mel"
+if is_mel:
+    model.wav2vec2.feature_extractor, model.feature_grad_mult = LogMel(), None
+    projection = model.wav2vec2.encoder.feature_projection
+    projection.layer_norm, projection.projection = torch.nn.Identity(), torch.nn.Linear(160, encoder["width"])
 model.to(device).train()
 
 if compiled:
     # Masking and layer drop read random numbers on the host, which would break one whole graph into fragments.
     # Everything between them is compiled, for this one batch shape: only the number of masked frames varies.
     body = model.wav2vec2.encoder
-    parts = [model.wav2vec2.feature_extractor, body.feature_projection, body.transformer.pos_conv_embed]
+    # The compiler has no code for the complex numbers of a spectrum.
+    parts = [*([] if is_mel else [model.wav2vec2.feature_extractor]), body.feature_projection, body.transformer.pos_conv_embed]
     for part in [*parts, *body.transformer.layers]:
         part.compile(dynamic=False)
     components._compute_logits = torch.compile(components._compute_logits, dynamic=True)

@@ -9,8 +9,7 @@ import { runFinetuning } from '../../src/pipeline/finetune/stage.js';
 import { chain } from '../../src/pipeline/pretrain/chain.js';
 import { callOf } from '../../src/pipeline/pretrain/plan.js';
 import { FINETUNE_SETTINGS } from '../../src/settings/finetune.js';
-import { PRETRAIN_SETTINGS } from '../../src/settings/pretrain.js';
-import { readRequest } from '../../src/settings/request.js';
+import { readPretrainRequest } from '../../src/settings/pretrain-request.js';
 import { forwardFlops } from '../../src/train/capacity.js';
 import { MaskedPrediction } from '../../src/train/tasks/masked-prediction.js';
 import { Totals } from '../../src/train/totals.js';
@@ -26,8 +25,11 @@ const QUICK = { modelName: 'tiny', numClasses: 8, windowSeconds: 1, secondsPerBa
 async function train(options = {}, card = undefined) {
   const [monitor, expDir] = [recorder(), scratch()];
   const context = { ...monitor, card, ranks: SINGLE_RANK, engine: await testEngine(options) };
-  const request = readRequest(PRETRAIN_SETTINGS, { ...QUICK, rootPath: smallCorpus(4), expDir, ...options }, 1);
-  return { ...(await chain({ ...callOf(request), command: [] }, context)), events: monitor.events };
+  const request = readPretrainRequest({ ...QUICK, rootPath: smallCorpus(4), expDir, ...options });
+  return {
+    ...(await chain({ ...callOf(request), command: [], startedAt: Date.now() }, context)),
+    events: monitor.events,
+  };
 }
 
 test('the next batch is ready before an update is read back, and a skipped update neither loses nor repeats it', async () => {
@@ -77,7 +79,7 @@ test('a dry run of fine-tuning names the batch that fills the card, and stores n
   const options = { expDir, train, valid, checkpoint: null, modelName: 'tiny', secondsPerBatch: 1.5, dryRun: true };
   const context = { ...recorder(), card: SMALL_CARD, ranks: SINGLE_RANK, engine: await testEngine() };
   const request = readRequest(FINETUNE_SETTINGS, options, 'finetune');
-  const { forecast } = await runFinetuning({ request, command: [] }, context);
+  const { forecast } = await runFinetuning({ request, command: [], startedAt: Date.now() }, context);
   expect(forecastRows('Fine-tuning', forecast)).toContainEqual([
     '  Batch',
     expect.stringContaining('--seconds-per-batch 1 '),

@@ -11,8 +11,7 @@ import { declaredWeights, initialValues } from '../../src/model/weights.js';
 import { prepareLabels } from '../../src/pipeline/label/label.js';
 import { chain } from '../../src/pipeline/pretrain/chain.js';
 import { callOf } from '../../src/pipeline/pretrain/plan.js';
-import { PRETRAIN_SETTINGS } from '../../src/settings/pretrain.js';
-import { readRequest } from '../../src/settings/request.js';
+import { readPretrainRequest } from '../../src/settings/pretrain-request.js';
 import { Gradients } from '../../src/train/gradients.js';
 import { Optimizer } from '../../src/train/optimizers/optimizer.js';
 import { splitRows } from '../../src/train/pieces.js';
@@ -31,8 +30,8 @@ const QUICK = { modelName: 'tiny', numClasses: 8, windowSeconds: 1, secondsPerBa
 
 async function train(options = {}, { engine = undefined, expDir = scratch(), monitor = recorder() } = {}) {
   const context = { ...monitor, ranks: SINGLE_RANK, engine: engine ?? (await testEngine(options)) };
-  const request = readRequest(PRETRAIN_SETTINGS, { ...QUICK, rootPath, expDir, ...options }, 1);
-  await chain({ ...callOf(request), command: [] }, context);
+  const request = readPretrainRequest({ ...QUICK, rootPath, expDir, ...options });
+  await chain({ ...callOf(request), command: [], startedAt: Date.now() }, context);
   return expDir;
 }
 

@@ -32,7 +32,12 @@ export async function planFinetuning(request: Request, ranks: number, monitor: M
     typeof value === 'string' &&
     (await describeSource(value, sourceOptions({ ...asked, normalize: false }), monitor)).fingerprint ===
       stored?.source?.fingerprint;
-  const { known, changes } = await settle(FINETUNE_SETTINGS, stored ? request : withImpliedRecipe(request), 'finetune', isSame);
+  const { known, changes } = await settle(
+    FINETUNE_SETTINGS,
+    stored ? request : withImpliedRecipe(request),
+    'finetune',
+    isSame,
+  );
   const given = withDefaults(FINETUNE_SETTINGS, { ...known, expDir });
   if (!given.train) {
     throw new UsageError(
@@ -60,7 +65,8 @@ export async function planFinetuning(request: Request, ranks: number, monitor: M
 function withImpliedRecipe(request: Request): Request {
   const { recipe, checkpoint = request.expDir, keepHead } = request.explicit.all as Partial<GivenFinetuning>;
   const isOwnWithout = checkpoint === request.expDir && iterationsIn(checkpoint).length === 0;
-  const found = recipe === undefined && checkpoint && !isOwnWithout && findCheckpoint(checkpoint, { pretrainingOnly: !keepHead });
+  const found =
+    recipe === undefined && checkpoint && !isOwnWithout && findCheckpoint(checkpoint, { pretrainingOnly: !keepHead });
   if (!found || readRunSettings(dirname(dirname(found)))?.settings.recipe !== 'fast') return request;
   const named = { all: { recipe: 'fast' }, each: [] };
   return { ...request, recipe: merge(readRecipe(FINETUNE_SETTINGS, 'fast', 'finetune'), named) };
