@@ -14,6 +14,7 @@ import { command as manifest } from './commands/manifest.js';
 import { command as report } from './commands/report.js';
 import { command as setup } from './commands/setup.js';
 import { command as transcribe } from './commands/transcribe.js';
+import { addHelpAll } from './help.js';
 import { warnOfDroppedValues } from './options.js';
 import { pretrainCommand } from './pretrain.js';
 import { coloured, display, printable, withCheckedOutput } from './terminal.js';
@@ -56,6 +57,7 @@ export function program(): Command {
       })
       .exitOverride();
     warnOfDroppedValues(command);
+    addHelpAll(command);
   }
   return root;
 }

@@ -14,19 +14,16 @@ import { shortPath, withTerminal } from './terminal.js';
 export function pretrainCommand(): Command {
   const command = new Command('hubert-pretrain')
     .description(
-      'Pretrain HuBERT: manifests, labels and training in one command. Repeat it to continue where it stopped; ' +
-        'a flag left out keeps its earlier value. A setting of the labels, model or updates may be a list with ' +
-        'one value for each iteration, and a switch has a --no- form.',
+      'Pretrain HuBERT: manifests, labels and training in one command. Repeat it to continue; ' +
+        'a flag left out keeps its earlier value. <n,…> takes a value for each iteration, and a switch has a --no- form.',
     )
     .addOption(new Option('--resume-checkpoint <path>').hideHelp())
     .allowExcessArguments()
     .addHelpText(
       'after',
       examples(
-        'hubert-pretrain --dataset demo',
-        'hubert-pretrain --dataset folder --root-path my-speech --exp-dir exp/mine --dry-run',
-        'hubert-pretrain --dataset librispeech --root-path data --recipe base --gpus 8 --export onnx',
-        'hubert-pretrain --dataset folder --root-path my-speech --init-from facebook/hubert-base-ls960',
+        'hubert-pretrain --dataset folder --root-path speech --recipe fast --budget 24h',
+        'hubert-pretrain --dataset librispeech --root-path data --recipe base --gpus 8',
       ),
     );
   return addRootPathAlias(addSettings(command, PRETRAIN_SETTINGS, true)).action(run);

@@ -21,7 +21,7 @@ const like = UPDATE_SETTINGS;
 
 export const FINETUNE_SETTINGS = single({
   // These two may name a new place: the run knows what it read there, and refuses other data by itself.
-  train: data(is.text('path', 'path'), 'a folder with .trans.txt files, or a table of path and text', {
+  train: data(is.text('path', 'path'), 'transcribed speech: a table of path and text, a folder or shards', {
     change: 'free',
   }),
   valid: data(

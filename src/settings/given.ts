@@ -36,7 +36,7 @@ export function checkOptions(table: Table, options: object, source: Whence): Giv
     const name = nameOf(key);
     if (!Object.hasOwn(table, name)) {
       const hint = suggestion(source.spell(key), Object.keys(table).map(keyOf).map(source.spell));
-      throw source.error(key, `${source.spell(key)} is not a setting.${hint || ' --help lists them.'}`);
+      throw source.error(key, `${source.spell(key)} is not a setting.${hint || ' --help-all lists them.'}`);
     }
     const setting = table[name];
     const checked = (value: unknown): unknown => checkValue(setting, key, value, source);

@@ -82,26 +82,18 @@ export const PRETRAIN_SETTINGS = {
   ...CORPUS_SETTINGS,
   ...RUN_SETTINGS,
   iterations: method(is.whole(1, 100), 'rounds of labelling and training', { default: 1 }),
-  recipe: method(
-    is.optional(is.choice(RECIPES)),
-    "fast for one GPU, the paper's settings, or those for continuing a released model",
-    {
-      change: 'fixed',
-      default: null,
-    },
-  ),
-  budget: method(
-    is.optional(is.duration),
-    'choose the size, batch, updates and iterations to end in this time, such as 24h',
-    {
-      change: 'fixed',
-      default: null,
-    },
-  ),
+  recipe: method(is.optional(is.choice(RECIPES)), 'for one GPU, as in the paper, or for --init-from', {
+    change: 'fixed',
+    default: null,
+  }),
+  budget: method(is.optional(is.duration), 'fit the size, batch and updates to this time, such as 24h', {
+    change: 'fixed',
+    default: null,
+  }),
   stopAfter: method(is.choice(STAGES), 'do no more than this stage', { change: 'call' }),
   ...LABEL_SETTINGS,
 
-  modelName: model(SIZE_TYPES.modelName, 'the size, with or without hubert_pretrain_ (default: base)'),
+  modelName: model(SIZE_TYPES.modelName, 'the size (default: base)'),
   width: model(SIZE_TYPES.width, 'a width of your own; the layers are then pre-norm', { default: null }),
   layers: model(SIZE_TYPES.layers, 'a depth of your own, likewise', { default: null }),
   frontEnd: model(SIZE_TYPES.frontEnd, 'convolutions, or log-mel spectra (default: conv)', { before: 'conv' }),

@@ -52,3 +52,20 @@ test("every command's help has examples, and they use only its own flags", () =>
     expect(flags.filter((flag) => !command.options.some(({ long }) => long === flag))).toEqual([]);
   }
 });
+
+test('--help fits about a screen, and --help-all has every flag, on every command', () => {
+  const helpOf = (...args) => {
+    const root = program();
+    let help = '';
+    for (const command of [root, ...root.commands]) command.configureOutput({ writeOut: (text) => (help += text) });
+    expect(() => root.parse(args, { from: 'user' })).toThrow(expect.objectContaining({ exitCode: 0 }));
+    return help;
+  };
+  const root = program();
+  for (const command of [root, ...root.commands]) {
+    const name = command === root ? [] : [command.name()];
+    expect(helpOf(...name, '--help').split('\n').length, command.name()).toBeLessThan(50);
+    const all = helpOf(...name, '--help-all');
+    expect(command.options.filter(({ long, hidden }) => !hidden && !all.includes(long))).toEqual([]);
+  }
+});

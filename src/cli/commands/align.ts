@@ -12,6 +12,7 @@ import { withTerminal } from '../terminal.js';
 export function command(): Command {
   const { maxSeconds, minConfidence } = SEGMENT_DEFAULTS;
   const aligning = addModelOptions(new Command('align'))
+    .summary('put times on known transcripts')
     .description('put times on the words of known transcripts, or cut long recordings into training data')
     .argument('<audio...>', 'audio files with NAME.txt beside each, or transcribed folders or tables as for finetune')
     .option('--text <file>', 'the transcript, for one recording');

@@ -33,6 +33,7 @@ const MODEL_FLAGS = ['checkpoint', 'select', 'normalize', 'numClasses', 'measure
 
 export function command(): Command {
   const evaluate = new Command('evaluate')
+    .summary('score layers, units or a recogniser')
     .description("score labels and each layer of a model (PNMI, probes, ABX), or a fine-tuned model's WER and CER")
     .option('--exp-dir <dir>', 'the experiment folder (default: exp)')
     .option(

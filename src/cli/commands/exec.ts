@@ -11,6 +11,7 @@ import { withTerminal } from '../terminal.js';
 
 export function command(): Command {
   return addEngineOptions(new Command('exec'))
+    .summary('run your own script with the engine')
     .description('run a script of your own with the engine loadable')
     .argument('<command...>', 'the program and its arguments')
     .passThroughOptions()

@@ -8,6 +8,7 @@ import { withTerminal } from '../terminal.js';
 
 export function command(): Command {
   const exporting = addModelOptions(new Command('export'))
+    .summary('write ONNX, Hugging Face or torchaudio files')
     .description('write a model as ONNX, as a Hugging Face folder, or for torchaudio')
     .addOption(new Option('--format <name>', 'what to write').choices(EXPORT_FORMATS).default('onnx'))
     .requiredOption('--output <path>', 'the file to write, or the folder for huggingface')

@@ -15,6 +15,7 @@ type Flags = Omit<ExtractOptions, 'audio'> & { quiet?: boolean };
 
 export function command(): Command {
   const extracting = addModelOptions(new Command('extract'))
+    .summary('write features or discrete units')
     .description("write a layer's features, or discrete units, for each recording")
     .argument('<audio...>', 'audio files, or folders, archives or tables of them')
     .requiredOption('--output <dir>', 'the folder to write to')

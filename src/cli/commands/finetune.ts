@@ -11,7 +11,7 @@ import { shortPath, withTerminal } from '../terminal.js';
 
 export function command(): Command {
   const tune = new Command('finetune')
-    .summary('train a CTC head, then the encoder under it, on transcribed speech')
+    .summary('train a recogniser on transcribed speech')
     .description(
       'Fine-tune a model for speech recognition, in EXP/finetune. Repeat the command to continue where it stopped; ' +
         'a flag left out keeps its earlier value, and a switch has a --no- form.',

@@ -20,6 +20,7 @@ const SETTINGS = {
 
 export function command(): Command {
   return addSettings(new Command('label'), SETTINGS)
+    .summary('label every frame by k-means')
     .description("cluster MFCCs or a model's layer, and label every frame")
     .option('--iteration <n>', "whose labels these are (default: 1, or the one after the model's)", integer(1, 100))
     .addHelpText(

@@ -11,6 +11,7 @@ import { shortPath, withTerminal } from '../terminal.js';
 export function command(): Command {
   const letterCase = 'the case to write in (default: upper if the text all is, else lower)';
   return new Command('lm')
+    .summary('build an n-gram language model')
     .description('build an n-gram language model from text, for --lm')
     .requiredOption(
       '--text <file...>',

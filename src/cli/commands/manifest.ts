@@ -10,6 +10,7 @@ const SETTINGS = { ...CORPUS_SETTINGS, expDir: RUN_SETTINGS.expDir, config: RUN_
 
 export function command(): Command {
   return addRootPathAlias(addSettings(new Command('manifest'), SETTINGS))
+    .summary('list and check a corpus')
     .description('list and check a corpus, converting the files that are not 16 kHz mono')
     .addHelpText(
       'after',

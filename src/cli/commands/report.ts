@@ -4,6 +4,7 @@ import { examples } from '../options.js';
 
 export function command(): Command {
   return new Command('report')
+    .summary('draw an experiment on one HTML page')
     .description('write one HTML page with the verdict, curves, units and corpus of an experiment')
     .option(
       '--exp-dir <dir>',

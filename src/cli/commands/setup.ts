@@ -6,6 +6,7 @@ import { withTerminal } from '../terminal.js';
 
 export function command(): Command {
   return addCacheOptions(new Command('setup'))
+    .summary('get libtorch, and print the environment')
     .description('get libtorch, build its binding and print the environment (also done on first need)')
     .option('--cuda <version>', 'set up for GPUs that are elsewhere, as from a login node: 12 or 13')
     .addOption(new Option('--device <name>', 'what to set up for (default: auto)').choices(DEVICES))

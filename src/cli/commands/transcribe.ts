@@ -10,6 +10,7 @@ import { withTerminal } from '../terminal.js';
 
 export function command(): Command {
   const transcribing = addModelOptions(new Command('transcribe'))
+    .summary('turn speech into text, subtitles or timed words')
     .description("print each audio file's path and the text that a fine-tuned model hears, or its words with times")
     .argument('<audio...>', 'audio files of any length, or folders or tables of them')
     .option('--segments <file>', 'a table of the stretches to take: a path, a start and an end on each line');
