@@ -1,35 +1,42 @@
 // How --budget is spent: the size, batch, updates and iterations that follow from a time, a speed and a corpus.
 // docs/one-gpu.md says which of these figures were measured and which are extrapolated.
+
 import { MODEL_NAMES } from '../model/config.js';
 import { defaultValidInterval } from './common.js';
 import { type Given, merge, namesIn, valuesFor } from './given.js';
+import type { PretrainSettings } from './pretrain.js';
 import type { Request } from './request.js';
 
-type Rung = [
-  width: number,
-  layers: number,
+interface Rung {
+  width: number;
+  layers: number;
   /** The hours that a run must hear, repeats included, for this size to beat the one below. */
-  leastHeard: number,
+  leastHeard: number;
   /** The hours of different audio that it needs. */
-  leastCorpus: number,
-  secondsPerUpdate: number,
-  /** What --recipe fast does at this size. */
-  fast: { learningRate: number; maskLength: number; windowSeconds: number },
+  leastCorpus: number;
+  secondsPerUpdate: number;
+}
+
+/** Each size with what --recipe fast does there. The larger ones move towards the paper's recipe. */
+// biome-ignore format: a table
+const LADDER: readonly [Rung, Partial<PretrainSettings>][] = [
+  [{ width: 128, layers: 3, leastHeard: 0, leastCorpus: 0, secondsPerUpdate: 16 }, { layerIndex: 3, numClasses: 100 }],
+  [{ width: 192, layers: 4, leastHeard: 80, leastCorpus: 1, secondsPerUpdate: 32 }, { layerIndex: 4, numClasses: 100 }],
+  [{ width: 256, layers: 6, leastHeard: 300, leastCorpus: 3, secondsPerUpdate: 64 }, { layerIndex: 5, numClasses: 200 }],
+  [{ width: 384, layers: 6, leastHeard: 1000, leastCorpus: 10, secondsPerUpdate: 128 },
+    { layerIndex: 5, maskLength: 5, windowSeconds: 8, unmaskedWeight: 0.5 }],
+  [{ width: 512, layers: 8, leastHeard: 3000, leastCorpus: 30, secondsPerUpdate: 256 },
+    { layerIndex: 6, maskLength: 8, windowSeconds: 8, unmaskedWeight: 0.2, learningRate: 1.5e-3 }],
+  [{ width: 768, layers: 12, leastHeard: 25_000, leastCorpus: 200, secondsPerUpdate: 768 },
+    { layerIndex: 8, maskLength: 10, windowSeconds: 12, unmaskedWeight: 0.1, learningRate: 1e-3 }],
 ];
 
-const LADDER: readonly Rung[] = [
-  [128, 3, 0, 0, 16, { learningRate: 3e-3, maskLength: 3, windowSeconds: 4 }],
-  [192, 4, 40, 1, 32, { learningRate: 3e-3, maskLength: 3, windowSeconds: 4 }],
-  [256, 6, 200, 3, 64, { learningRate: 2.5e-3, maskLength: 4, windowSeconds: 4 }],
-  [384, 6, 800, 10, 128, { learningRate: 2e-3, maskLength: 5, windowSeconds: 8 }],
-  [512, 8, 3000, 30, 256, { learningRate: 1.5e-3, maskLength: 8, windowSeconds: 8 }],
-  [768, 12, 25_000, 200, 768, { learningRate: 1e-3, maskLength: 10, windowSeconds: 12 }],
-];
-
+/** A batch needs a few windows, so that there is another voice to mix in. */
+const LEAST_BATCH = { windows: 4, windowSeconds: 4 };
 /** About as often as the paper's two iterations of base pass over LibriSpeech. */
 export const MOST_EPOCHS = 500;
-/** A run that hears this many hours makes new labels from its own layer. */
-const HOURS_TO_RELABEL = 3000;
+/** A run that hears this many hours makes new labels from its own layer. The paper's recipe needs far more for it to pay. */
+const HOURS_TO_RELABEL = { fast: 10, otherwise: 25_000 };
 
 /** Settings that a budget may be spent on, and what they need in order to pay. */
 export interface Candidate {
@@ -46,18 +53,22 @@ export function candidatesFor({ explicit }: Request, ranks: number): Candidate[]
   if (MODEL_NAMES.some((name) => name === recipe) || names(explicit, 'modelName', 'width', 'layers', 'initFrom')) {
     return [{ settings: { all: {}, each: [] }, leastHeard: 0, leastCorpus: 0 }];
   }
-  return LADDER.map(([width, layers, leastHeard, leastCorpus, seconds, fast]) => {
-    // A batch needs a few windows, so that there is another voice to mix in.
-    const secondsPerBatch = Math.max(4 * fast.windowSeconds, Math.round(seconds / ranks));
+  return LADDER.map(([{ width, layers, leastHeard, leastCorpus, secondsPerUpdate }, tuned]) => {
+    const { layerIndex, numClasses, ...fast } = recipe === 'fast' ? tuned : {};
+    const secondLabels = { ...(layerIndex && { layerIndex }), ...(numClasses && { numClasses }) };
+    const secondsPerBatch = Math.max(
+      LEAST_BATCH.windows * (fast.windowSeconds ?? LEAST_BATCH.windowSeconds),
+      Math.round(secondsPerUpdate / ranks),
+    );
     const all = {
       ...{ modelName: width < 256 ? 'tiny' : 'small', width, layers },
       ...(!names(explicit, 'secondsPerBatch', 'secondsPerUpdate') && {
         secondsPerBatch,
         secondsPerUpdate: ranks * secondsPerBatch,
       }),
-      ...(recipe === 'fast' && fast),
+      ...fast,
     };
-    return { settings: { all, each: [] }, leastHeard, leastCorpus };
+    return { settings: { all, each: [{}, secondLabels] }, leastHeard, leastCorpus };
   });
 }
 
@@ -84,7 +95,8 @@ export function spend(seconds: number, costs: Costs, { recipe, explicit }: Reque
   const asked = merge(recipe, explicit);
   const most = Math.ceil((MOST_EPOCHS * costs.audioPerEpoch) / costs.audioPerUpdate);
   const hours = (Math.min(most, seconds / costs.update) * costs.audioPerUpdate) / 3600;
-  const relabels = hours >= HOURS_TO_RELABEL && !names(asked, 'initFrom');
+  const relabels =
+    hours >= HOURS_TO_RELABEL[asked.all.recipe === 'fast' ? 'fast' : 'otherwise'] && !names(asked, 'initFrom');
   const iterations = (asked.all.iterations as number | undefined) ?? (relabels ? 2 : 1);
   // The first labels are the poorest, so they get half of what each later set gets.
   const split = (total: number): number[] =>

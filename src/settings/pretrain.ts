@@ -104,7 +104,10 @@ export const PRETRAIN_SETTINGS = {
     'continue from this model: an experiment, a checkpoint or a Hugging Face name',
     { default: null },
   ),
-  headOnlyUpdates: model(is.whole(0), 'from earlier weights, updates of a new head alone (default: 10%, at most 2000)'),
+  headOnlyUpdates: model(
+    is.whole(0),
+    'from earlier weights, updates of a new head alone (default: 10%, or 2% of a warm start; at most 2000)',
+  ),
   headLearningRate: model(
     is.positive,
     'from earlier weights, the peak rate of a new head (default: 5e-4; 1e-3 for tiny)',

@@ -127,6 +127,7 @@ export async function settle(
 
 /** For the settings that a run stored by an earlier release lacks. */
 function asOlderRunsHad(table: Table): Record<string, unknown> {
-  const values = Object.entries(table).map(([name, setting]) => [name, setting.before ?? setting.default]);
+  const lasting = Object.entries(table).filter(([, { change }]) => change !== 'call');
+  const values = lasting.map(([name, setting]) => [name, 'before' in setting ? setting.before : setting.default]);
   return Object.fromEntries(values.filter(([, value]) => value !== undefined));
 }

@@ -59,7 +59,7 @@ export function resolve(given: GivenSettings, facts: Facts): IterationPlan {
   const recipe = defaultRecipe(size.settings.modelName);
   const { dropout = recipe.dropout, layerDrop = recipe.layerDrop, featureGradMult = recipe.featureGradMult } = given;
   const labels = resolveLabels(given, facts);
-  const updates = resolveUpdates(given, labels, recipe, start !== undefined, facts.planned);
+  const updates = resolveUpdates(given, labels, recipe, before !== undefined, facts.planned);
   const settings = Object.freeze({
     ...given,
     ...{ ...size.settings, dropout, layerDrop, featureGradMult },
@@ -96,7 +96,7 @@ function resolveUpdates(
   given: GivenSettings,
   { featureType }: Part<'featureType'>,
   recipe: { learningRate: number },
-  hasStart: boolean,
+  isWarm: boolean,
   planned: Facts['planned'],
 ): Part<'maxUpdates' | 'headOnlyUpdates' | 'warmupUpdates' | 'learningRate' | 'headLearningRate'> {
   const continues = given.initFrom !== null;
@@ -110,10 +110,11 @@ function resolveUpdates(
       ? WARMUP_UPDATES
       : Math.round(Math.max(0.08 * maxUpdates, WARMUP_UPDATES - 0.2 * (FULL_WARMUP_FROM - maxUpdates)));
   const {
-    headOnlyUpdates = hasStart ? Math.min(2000, Math.floor(maxUpdates / 10)) : 0,
+    // Labels from the model's own layer are soon learnt.
+    headOnlyUpdates = isWarm || continues ? Math.min(2000, Math.floor(maxUpdates / (isWarm ? 50 : 10))) : 0,
     warmupUpdates = warmup + headOnlyUpdates,
     learningRate = recipe.learningRate / (continues ? 10 : 1),
-    headLearningRate = recipe.learningRate,
+    headLearningRate = isWarm && !continues ? learningRate : recipe.learningRate,
   } = given;
   return { maxUpdates, headOnlyUpdates, warmupUpdates, learningRate, headLearningRate };
 }

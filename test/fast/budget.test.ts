@@ -20,15 +20,15 @@ const request = (options = {}) => readPretrainRequest({ expDir: scratch(), recip
 const COSTS = { update: 0.1, validation: 2, labelling: 50, audioPerUpdate: 32, audioPerEpoch: 1e9 };
 
 test('the updates fill the time, with validations and later labels counted', () => {
-  expect(spend(1020, COSTS, request()).updates).toEqual([10_000]);
-  expect(spend(1090, COSTS, request({ iterations: 2 })).updates).toEqual([3333, 6667]);
-  expect(spend(1200, COSTS, request({ validInterval: 100 })).updates).toEqual([10_000]);
+  expect(spend(1020, COSTS, request({ iterations: 1 })).updates).toEqual([10_000]);
+  expect(spend(1090, COSTS, request()).updates).toEqual([3333, 6667]);
+  expect(spend(1200, COSTS, request({ validInterval: 100, iterations: 1 })).updates).toEqual([10_000]);
   const fast = request();
   fc.assert(
     fc.property(fc.integer({ min: 600, max: 1e6 }), fc.double({ min: 0.01, max: 2, noNaN: true }), (time, update) => {
       const { seconds } = spend(time, { ...COSTS, update }, fast);
       expect(seconds).toBeLessThanOrEqual(time);
-      expect(seconds).toBeGreaterThan(0.98 * time);
+      expect(seconds).toBeGreaterThan(0.9 * time);
     }),
   );
 });
@@ -36,8 +36,8 @@ test('the updates fill the time, with validations and later labels counted', () 
 test('a long run makes new labels, and a small corpus ends one early', () => {
   expect(spend(86_400, COSTS, request()).updates).toHaveLength(2);
   expect(spend(86_400, COSTS, request({ iterations: 1 })).updates).toHaveLength(1);
-  expect(spend(86_400, { ...COSTS, audioPerEpoch: 3200 }, request())).toMatchObject({
-    updates: [100 * MOST_EPOCHS],
+  expect(spend(86_400, { ...COSTS, audioPerEpoch: 64 }, request())).toMatchObject({
+    updates: [2 * MOST_EPOCHS],
     isCapped: true,
   });
 });

@@ -126,7 +126,7 @@ test.each([
   [{ featureType: 'hubert' }, /Name one with --checkpoint/],
   [{ recipe: 'continue' }, /--init-from/],
   [{ iterations: 2, layerIndex: 13 }, /past the 12 layers/],
-  [{ iterations: 2, layerIndex: 'auto' }, /needs alignments/],
+  [{ iterations: 2, layerIndex: 'auto' }, /needs --phones or --transcripts/],
 ])('%j is refused', async (options, message) => {
   const failure = plan(options);
   await expect(failure).rejects.toThrow(message);
@@ -152,6 +152,13 @@ test('once training has started, every changed setting is refused by name, but f
   const [kept] = await plan({ logInterval: 9, learningRate: 5e-4 }, { expDir, ranks: 1, monitor });
   expect(kept).toMatchObject({ secondsPerUpdate: 350, logInterval: 9, maxUpdates: 500 });
   expect(monitor.messages()).toEqual(['Changed --log-interval from 3 to 9.']);
+});
+
+test('the default warm-up grows with the length, with no jump', async () => {
+  const warmups = [];
+  for (const maxUpdates of [1000, 63_999, 64_000, 200_000, 250_000])
+    warmups.push((await plan({ maxUpdates }))[0].warmupUpdates);
+  expect(warmups).toEqual([80, 5120, 5120, 22_000, 32_000]);
 });
 
 test('a model to start from may move, but may not be another', async () => {
