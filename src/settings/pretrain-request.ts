@@ -33,7 +33,9 @@ export function readPretrainRequest(options: object, only?: number): PretrainReq
     request.recipe,
     (name) => (hasLength && name === 'budget') || (continuesFast && OF_A_NEW_MODEL.includes(name)),
   );
-  const unspent = { ...request, recipe, isUnspent: Boolean(merge(recipe, explicit).all.budget) };
+  // The recipe's budget is only a default.
+  const overrides = request.overrides.filter((line) => !line.startsWith('--budget '));
+  const unspent = { ...request, recipe, overrides, isUnspent: Boolean(merge(recipe, explicit).all.budget) };
   const chosen = unspent.isUnspent && readChoice(request);
   return chosen ? withChoice(unspent, chosen) : unspent;
 }

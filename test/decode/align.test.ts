@@ -6,7 +6,7 @@ import { FORMATS } from '../../src/decode/formats.js';
 import { textOf } from '../../src/decode/index.js';
 import { durationOf, phrasesOf } from '../../src/decode/phrases.js';
 import { Trellis } from '../../src/decode/trellis.js';
-import { readTextGrid } from '../../src/evaluate/textgrid.js';
+import { readTextGrid } from '../../src/evaluate/alignments/textgrid.js';
 import { Random } from '../../src/support/random.js';
 import { scratch } from '../support/helpers.js';
 import { decode, LATIN, logitsOf, REFERENCE, vocabularyOf } from './support.js';

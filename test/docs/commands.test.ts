@@ -78,7 +78,7 @@ function shrunk(args: string[]) {
     .replace(/ --(budget|cuda) \S+/, '');
   const size = line.includes('--init-from')
     ? ''
-    : `--width 32 --layers ${/--layer-index ,|--recipe base/.test(line) ? 9 : 2}`;
+    : `--width 32 --layers ${/--layer-index ,|--recipe base|--exp-dir base/.test(line) ? 9 : 2}`;
   const more = args[0].startsWith('--')
     ? `${SMALL_RUN} --num-classes 4 ${size}`
     : { finetune: SMALL_RUN, label: '--num-classes 4' }[args[0]];

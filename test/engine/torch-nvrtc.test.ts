@@ -6,7 +6,7 @@ import { compile, findNvrtc, loadOnCard } from '../../src/engine/torch/kernels/c
 import { ensureInstallation } from '../../src/engine/torch/setup/installation.js';
 import { packagePath } from '../../src/support/package.js';
 import { testEngine } from '../support/engines.js';
-import { recorder, scratch } from '../support/helpers.js';
+import { needs, recorder, scratch } from '../support/helpers.js';
 
 /** A folder that pip has filled with torch's CUDA wheel or with NVRTC's, for each major version. */
 const wheels = (cuda) => process.env[`CUDA_${cuda}_WHEELS`];
@@ -17,7 +17,7 @@ const STRICT = ['warn-on-spills', 'warn-on-local-memory-usage', 'warning-as-erro
 const KERNELS = [...readFileSync(packagePath('native/kernels/cuda/kernels.cu'), 'utf8').matchAll(/^KERNEL\((\w+)/gm)];
 
 beforeEach((context) => {
-  if (!wheels(12) || !wheels(13)) context.skip('needs NVRTC, in CUDA_12_WHEELS and CUDA_13_WHEELS');
+  needs(context, wheels(12) && wheels(13), 'NVRTC, in CUDA_12_WHEELS and CUDA_13_WHEELS');
   vi.stubEnv('HUBERT_PRETRAIN_KERNELS', 'cuda-host');
 });
 

@@ -9,7 +9,7 @@ import { readUnits } from '../../src/evaluate/units-file.js';
 import { deduplicated, SHARD_FORMATS, writeShard } from '../../src/labels/unit-shards.js';
 import { StoppedError } from '../../src/support/errors.js';
 import { packagePath } from '../../src/support/package.js';
-import { scratch } from '../support/helpers.js';
+import { referencePython, scratch } from '../support/helpers.js';
 import { sound } from '../support/models.js';
 import { exp, extractor, folderOf, stoppingAfter, visible, writeCentroids } from './support.js';
 
@@ -50,6 +50,17 @@ test.each([
   ['parquet', true],
 ])('evaluate reads back the frames of %s, deduplicated: %s', async (format, deduplicate) => {
   expect(await rowsIn((await extract({ format, deduplicate })).output)).toEqual(expected);
+});
+
+test('datasets.load_dataset opens the folders of both formats', async (context) => {
+  const python = referencePython(context);
+  const folders = [];
+  for (const format of SHARD_FORMATS) folders.push((await extract({ format, deduplicate: true })).output);
+  const script = `import datasets, json, sys
+print(json.dumps([datasets.load_dataset(folder, split="train").to_list() for folder in sys.argv[1:]]))`;
+  const env = { ...process.env, HF_HOME: scratch(), HF_HUB_OFFLINE: '1' };
+  const loaded = JSON.parse(execFileSync(python, ['-c', script, ...folders], { env, encoding: 'utf8', stdio: 'pipe' }));
+  expect(loaded).toEqual(folders.map(() => expected.map(deduplicated)));
 });
 
 test('any rows survive deduplication and either format', async () => {

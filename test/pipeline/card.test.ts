@@ -1,4 +1,5 @@
 // What a run does for a GPU, on the CPU with a card's name and memory.
+
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, expect, test, vi } from 'vitest';
@@ -10,6 +11,7 @@ import { chain } from '../../src/pipeline/pretrain/chain.js';
 import { callOf } from '../../src/pipeline/pretrain/plan.js';
 import { FINETUNE_SETTINGS } from '../../src/settings/finetune.js';
 import { readPretrainRequest } from '../../src/settings/pretrain-request.js';
+import { readRequest } from '../../src/settings/request.js';
 import { forwardFlops } from '../../src/train/capacity.js';
 import { MaskedPrediction } from '../../src/train/tasks/masked-prediction.js';
 import { Totals } from '../../src/train/totals.js';
@@ -79,7 +81,7 @@ test('a dry run of fine-tuning names the batch that fills the card, and stores n
   const options = { expDir, train, valid, checkpoint: null, modelName: 'tiny', secondsPerBatch: 1.5, dryRun: true };
   const context = { ...recorder(), card: SMALL_CARD, ranks: SINGLE_RANK, engine: await testEngine() };
   const request = readRequest(FINETUNE_SETTINGS, options, 'finetune');
-  const { forecast } = await runFinetuning({ request, command: [], startedAt: Date.now() }, context);
+  const { forecast } = await runFinetuning({ request, command: [] }, context);
   expect(forecastRows('Fine-tuning', forecast)).toContainEqual([
     '  Batch',
     expect.stringContaining('--seconds-per-batch 1 '),

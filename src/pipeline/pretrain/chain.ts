@@ -45,7 +45,8 @@ export async function chain(job: ChainJob, context: Context): Promise<PretrainRe
   const { expDir, stopAfter, dryRun } = job.common;
   let all = plansIn(expDir, job.plans ?? (await onLeader(ranks, () => prepare(job, ranks.size, context))));
   const trains = !onlyLabels && (stopAfter ?? 'train') === 'train';
-  if (request.isUnspent && trains) {
+  const spends = request.isUnspent && trains;
+  if (spends) {
     // The first labels do not depend on the choice, and once they are made their time is known.
     if (!dryRun) {
       await onLeader(ranks, () => checkAndStore(job, all, trains, context));
@@ -62,7 +63,7 @@ export async function chain(job: ChainJob, context: Context): Promise<PretrainRe
   for (const plan of stopAfter === 'manifest' ? [] : plans) {
     const { iteration, settings } = plan;
     const run = layout.run(expDir, iteration);
-    await labelIteration(plan, context);
+    if (!spends || iteration > 1) await labelIteration(plan, context);
     const labelled = { iteration, labels: layout.labels(run) };
     if (onlyLabels || (stopAfter === 'label' && !isFinished(run, settings.maxUpdates))) {
       result.iterations.push(labelled);
