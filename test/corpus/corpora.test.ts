@@ -116,7 +116,10 @@ test('a recording that is reached twice is never in both splits', async () => {
     const { leftOut } = await prepare({ rootPath });
     const [train, valid] = ['train', 'valid'].map((split) => names(exp, split).map((name) => name.slice(-5)));
     expect(train.filter((name) => valid.includes(name))).toEqual([]);
-    expect(leftOut[0].reason).toMatch(/^also in validation/);
+    // Within a corpus, copies are held out together. Across corpora they are left out, and named.
+    const isOne = typeof rootPath === 'string';
+    expect(train.length + valid.length + leftOut.length).toBe(isOne ? 24 : 32);
+    expect(leftOut.map(({ reason }) => reason.split(':')[0])).toEqual(isOne ? [] : Array(4).fill('also in validation'));
   }
   await expect(prepare({ expDir: join(base, 'other'), validPath: links[0] })).rejects.toThrow(
     /is validation audio too/,

@@ -54,6 +54,15 @@ export function divide<T extends Entry>(entries: T[]): Record<Split, T[]> | unde
   return { train: entries.filter(({ name }) => !held.has(name)), valid: entries.filter(({ name }) => held.has(name)) };
 }
 
+/** The copies of a recording that is held out go with it, unless nothing would be left. */
+export function withCopies({ train, valid }: Record<Split, BuiltEntry[]>): Record<Split, BuiltEntry[]> {
+  const identity = ({ checksum, whole }: BuiltEntry): string => `${checksum} ${whole}`;
+  const held = new Set(valid.map(identity));
+  const isCopy = (entry: BuiltEntry): boolean => held.has(identity(entry));
+  if (train.every(isCopy)) return { train, valid };
+  return { train: train.filter((entry) => !isCopy(entry)), valid: valid.concat(train.filter(isCopy)) };
+}
+
 /** Divides a corpus of one recording: its last twentieth, up to ten minutes, validates. Undefined if it is too short. */
 export function divideRecording<T extends Entry>(entries: T[]): Record<Split, T[]> | undefined {
   const total = entries.reduce((sum, { samples }) => sum + samples, 0);

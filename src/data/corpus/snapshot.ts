@@ -14,7 +14,7 @@ import type { LeftOut } from '../sources/source.js';
 import { findSplits, type Where } from '../sources/splits.js';
 import { type Built, type BuiltEntry, buildEntries, inFolderOrder, type KeyedListing } from './build.js';
 import { cutByTable, cutByVoiceActivity } from './cuts.js';
-import { divide, divideRecording, keepApart } from './hold-out.js';
+import { divide, divideRecording, keepApart, withCopies } from './hold-out.js';
 
 /** What a recording's key has before its name. No name below a root starts with a slash. */
 export function keyPrefix(corpus: string | undefined, belowValidPath: boolean): string {
@@ -128,7 +128,8 @@ async function listCorpus(where: Where, monitor: Monitor): Promise<Listed> {
 
 function holdOutIfNeeded({ train, valid }: Record<Split, Built>, monitor: Monitor): 'dev-split' | 'held-out' {
   if (valid.entries.length > 0) return 'dev-split';
-  let parts = divide(train.entries);
+  const divided = divide(train.entries);
+  let parts = divided && withCopies(divided);
   if (!parts) {
     parts = divideRecording(train.entries);
     const path = resolve(train.root, train.entries[0].name);
