@@ -137,8 +137,9 @@ function tfjsObstacle({ precision }: EngineOptions, { ranks = 1, trainedParamete
 export function environmentFor(choice: EngineChoice): Record<string, string> {
   if (choice.engine === 'tfjs') return {};
   const defaults = {
-    // OpenMP's threads would spin for 200 ms after each operation, on the cores that decode audio.
-    KMP_BLOCKTIME: '1',
+    // OpenMP's threads would spin for 200 ms after each operation, on the cores that decode audio. But they must not
+    // sleep within an update: a busy host is so slow to wake a virtual core that 1 ms cost three quarters of the speed.
+    KMP_BLOCKTIME: '20',
     // Nearly every batch has a new shape: cached plans only grow, and fixed-size segments fragment.
     ONEDNN_PRIMITIVE_CACHE_CAPACITY: '16',
     ...(choice.device === 'cuda' ? { PYTORCH_ALLOC_CONF: 'expandable_segments:True' } : {}),
