@@ -37,6 +37,8 @@ const LEAST_BATCH = { windows: 4, windowSeconds: 4 };
 export const MOST_EPOCHS = 500;
 /** A run that hears this many hours makes new labels from its own layer. The paper's recipe needs far more for it to pay. */
 const HOURS_TO_RELABEL = { fast: 10, otherwise: 25_000 };
+/** Later iterations keep their length if it is out by less than this share, and never shrink below the second share. */
+const [TOLERATED_DRIFT, LEAST_SCALE] = [0.05, 0.25];
 
 /** Settings that a budget may be spent on, and what they need in order to pay. */
 export interface Candidate {
@@ -93,16 +95,16 @@ export interface Spending {
 /** The most updates that fit in `seconds`. */
 export function spend(seconds: number, costs: Costs, { recipe, explicit }: Request): Spending {
   const asked = merge(recipe, explicit);
-  const most = Math.ceil((MOST_EPOCHS * costs.audioPerEpoch) / costs.audioPerUpdate);
+  const most = mostUpdates(costs);
   const hours = (Math.min(most, seconds / costs.update) * costs.audioPerUpdate) / 3600;
   const relabels =
     hours >= HOURS_TO_RELABEL[asked.all.recipe === 'fast' ? 'fast' : 'otherwise'] && !names(asked, 'initFrom');
   const iterations = (asked.all.iterations as number | undefined) ?? (relabels ? 2 : 1);
   // The first labels are the poorest, so they get half of what each later set gets.
-  const split = (total: number): number[] =>
-    Array.from({ length: iterations }, (_, i) => Math.floor((total * (i === 0 ? 1 : 2)) / (2 * iterations - 1)));
-  const secondsFor = (total: number): number =>
-    split(total).reduce((sum, updates, i) => {
+  const split = (all: number): number[] =>
+    Array.from({ length: iterations }, (_, i) => Math.floor((all * (i === 0 ? 1 : 2)) / (2 * iterations - 1)));
+  const secondsFor = (all: number): number =>
+    split(all).reduce((sum, updates, i) => {
       const { validInterval = defaultValidInterval(updates) } = valuesFor(asked, i + 1) as { validInterval?: number };
       const labelling = i > 0 ? costs.labelling : 0;
       return sum + labelling + updates * costs.update + Math.ceil(updates / validInterval) * costs.validation;
@@ -117,6 +119,24 @@ export function spend(seconds: number, costs: Costs, { recipe, explicit }: Reque
   return { updates: split(fits), seconds: secondsFor(fits), isCapped: fits === most };
 }
 
-export function settingsOf({ updates }: Spending): Given {
+/**
+ * The updates of each iteration, once the first `done` are over and the next has its labels, with `seconds` left. Here
+ * an update's cost is what it really took, with its share of validations. Undefined if the plan is near enough.
+ */
+export function respend(updates: readonly number[], done: number, seconds: number, costs: Costs): number[] | undefined {
+  const [past, coming] = [updates.slice(0, done), updates.slice(done)];
+  const fitting = (seconds - (coming.length - 1) * costs.labelling) / costs.update;
+  const scale = Math.max(LEAST_SCALE, Math.min(fitting, mostUpdates(costs) - total(past)) / total(coming));
+  if (Math.abs(scale - 1) < TOLERATED_DRIFT) return undefined;
+  return [...past, ...coming.map((count) => Math.floor(count * scale))];
+}
+
+const total = (counts: readonly number[]): number => counts.reduce((sum, count) => sum + count, 0);
+
+function mostUpdates({ audioPerEpoch, audioPerUpdate }: Costs): number {
+  return Math.ceil((MOST_EPOCHS * audioPerEpoch) / audioPerUpdate);
+}
+
+export function settingsOf(updates: readonly number[]): Given {
   return { all: { iterations: updates.length }, each: updates.map((maxUpdates) => ({ maxUpdates })) };
 }

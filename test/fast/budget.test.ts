@@ -2,7 +2,7 @@ import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { candidatesFor, MOST_EPOCHS, spend } from '../../src/settings/budget.js';
+import { candidatesFor, MOST_EPOCHS, respend, spend } from '../../src/settings/budget.js';
 import { readPretrainRequest } from '../../src/settings/pretrain-request.js';
 import { scratch } from '../support/helpers.js';
 import {
@@ -40,6 +40,14 @@ test('a long run makes new labels, and a small corpus ends one early', () => {
     updates: [2 * MOST_EPOCHS],
     isCapped: true,
   });
+});
+
+test('later iterations are fitted to the speed that the last one had, within bounds', () => {
+  expect(respend([1000, 2000], 1, 205, COSTS)).toBeUndefined();
+  expect(respend([1000, 2000], 1, 150, COSTS)).toEqual([1000, 1500]);
+  expect(respend([1000, 2000, 2000], 1, 650, COSTS)).toEqual([1000, 3000, 3000]);
+  expect(respend([1000, 2000], 1, -10, COSTS)).toEqual([1000, 500]);
+  expect(respend([1000, 2000], 1, 1e6, { ...COSTS, audioPerEpoch: 256 })).toEqual([1000, 8 * MOST_EPOCHS - 1000]);
 });
 
 test('a size or a batch that is named is left alone, and ranks share an update', () => {

@@ -1,14 +1,22 @@
 // --budget: times the sizes that might suit, from the smallest up, and plans the run on the largest that pays.
 import type { Context } from '../../engine/context.js';
 import { onLeader } from '../../engine/ranks.js';
-import { type Costs, candidatesFor, MOST_EPOCHS, type Spending, settingsOf, spend } from '../../settings/budget.js';
+import {
+  type Costs,
+  candidatesFor,
+  MOST_EPOCHS,
+  respend,
+  type Spending,
+  settingsOf,
+  spend,
+} from '../../settings/budget.js';
 import { type Given, merge } from '../../settings/given.js';
 import { withChoice, writeChoice } from '../../settings/pretrain-request.js';
 import type { IterationPlan } from '../../settings/resolve-pretrain.js';
 import { UsageError } from '../../support/errors.js';
 import { formatCount, formatDuration } from '../../support/format.js';
 import { timeIteration } from './forecast.js';
-import { type Call, callOf, planIterations, plansIn } from './plan.js';
+import { type Call, callOf, planIterations, plansIn, storePlans } from './plan.js';
 
 /** A glance sorts the sizes. The one that is chosen is timed for a share of the budget, since the end depends on it. */
 const TIMING = { glanceSeconds: 1.5, share: 0.015, mostSeconds: 60 };
@@ -16,8 +24,14 @@ const TIMING = { glanceSeconds: 1.5, share: 0.015, mostSeconds: 60 };
 const SPARE_SHARE = 0.02;
 const LEAST_UPDATES = 20;
 
+export interface Budget {
+  plans: IterationPlan[];
+  /** Fits the coming iterations to the time left. The last of those `done` trained for `seconds`. */
+  revise(done: number, seconds: number): Promise<IterationPlan[]>;
+}
+
 /** `startedAt` is when the call began, as `Date.now` gives it. Only a dry run's choice is not stored. */
-export async function planBudget(call: Call, startedAt: number, context: Context): Promise<IterationPlan[]> {
+export async function planBudget(call: Call, startedAt: number, context: Context): Promise<Budget> {
   const { request, common } = call;
   const { ranks, report } = context;
   const budget = common.budget as number;
@@ -43,10 +57,29 @@ export async function planBudget(call: Call, startedAt: number, context: Context
   report({ type: 'note', message: describe(budget, spending, costs) });
   if (spending.isCapped) report({ type: 'warning', message: tooSmall(budget, spending, costs) });
 
-  const chosen = merge(settings, settingsOf(spending));
-  const plans = await plansWith(call, chosen, context);
-  if (!common.dryRun) await onLeader(ranks, () => writeChoice(request, chosen));
-  return plans;
+  const choose = async (updates: readonly number[]): Promise<IterationPlan[]> => {
+    const chosen = merge(settings, settingsOf(updates));
+    const plans = await plansWith(call, chosen, context);
+    if (!common.dryRun) await onLeader(ranks, () => writeChoice(request, chosen));
+    return plans;
+  };
+  let plans = await choose(spending.updates);
+  return {
+    plans,
+    async revise(done, seconds): Promise<IterationPlan[]> {
+      const before = plans.map(({ settings }) => settings.maxUpdates);
+      const update = await onLeader(ranks, () => seconds / before[done - 1]);
+      const updates = respend(before, done, await secondsLeft(), { ...costs, update });
+      if (!updates) return plans;
+      plans = await choose(updates);
+      await onLeader(ranks, () => storePlans(plans, request));
+      const message =
+        `Iteration ${done} ran at ${formatCount(costs.audioPerUpdate / update)} audio s/s. To fit the budget, ` +
+        `iteration ${done + 1} makes ${formatCount(updates[done], 'update')}, not ${formatCount(before[done])}.`;
+      report({ type: 'note', message });
+      return plans;
+    },
+  };
 }
 
 async function plansWith({ request }: Call, chosen: Given, context: Context): Promise<IterationPlan[]> {

@@ -13,7 +13,7 @@ import { checkScoring, evaluateExperiment } from '../evaluate.js';
 import { writeReport } from '../report.js';
 import { announce } from '../run/announce.js';
 import { isFinished, type RunResult } from '../run/continue.js';
-import { planBudget } from './budget.js';
+import { type Budget, planBudget } from './budget.js';
 import { type Forecast, forecast } from './forecast.js';
 import { alignmentsPath, labelIteration, trainIteration } from './iteration.js';
 import { type Call, plansIn, storePlans } from './plan.js';
@@ -45,14 +45,15 @@ export async function chain(job: ChainJob, context: Context): Promise<PretrainRe
   const { expDir, stopAfter, dryRun } = job.common;
   let all = plansIn(expDir, job.plans ?? (await onLeader(ranks, () => prepare(job, ranks.size, context))));
   const trains = !onlyLabels && (stopAfter ?? 'train') === 'train';
-  const spends = request.isUnspent && trains;
-  if (spends) {
+  let budget: Budget | undefined;
+  if (request.isUnspent && trains) {
     // The first labels do not depend on the choice, and once they are made their time is known.
     if (!dryRun) {
       await onLeader(ranks, () => checkAndStore(job, all, trains, context));
       await labelIteration(all[0], context);
     }
-    all = await planBudget(job, job.startedAt, context);
+    budget = await planBudget(job, job.startedAt, context);
+    all = budget.plans;
   }
   const plans = onlyLabels ? [all[onlyLabels - 1]] : all;
   const result: PretrainResult = { expDir, iterations: [], exports: [] };
@@ -60,17 +61,21 @@ export async function chain(job: ChainJob, context: Context): Promise<PretrainRe
   if (dryRun) return { ...result, forecast: await forecast(plans, context) };
 
   await onLeader(ranks, () => checkAndStore(job, all, trains, context));
-  for (const plan of stopAfter === 'manifest' ? [] : plans) {
-    const { iteration, settings } = plan;
+  let lastSeconds = 0;
+  for (let plan of stopAfter === 'manifest' ? [] : plans) {
+    const { iteration } = plan;
     const run = layout.run(expDir, iteration);
-    if (!spends || iteration > 1) await labelIteration(plan, context);
+    if (!budget || iteration > 1) await labelIteration(plan, context);
+    if (budget && iteration > 1) plan = (await budget.revise(iteration - 1, lastSeconds))[iteration - 1];
     const labelled = { iteration, labels: layout.labels(run) };
-    if (onlyLabels || (stopAfter === 'label' && !isFinished(run, settings.maxUpdates))) {
+    if (onlyLabels || (stopAfter === 'label' && !isFinished(run, plan.settings.maxUpdates))) {
       result.iterations.push(labelled);
       break;
     }
+    const startedAt = Date.now();
     result.iterations.push({ ...labelled, ...(await trainIteration(plan, context)) });
-    if (alignmentsPath(settings)) await onLeader(ranks, () => scoreLayers(plan, context));
+    lastSeconds = (Date.now() - startedAt) / 1000;
+    if (alignmentsPath(plan.settings)) await onLeader(ranks, () => scoreLayers(plan, context));
   }
   return { ...result, report: await onLeader(ranks, () => writeReport(expDir)) };
 }
