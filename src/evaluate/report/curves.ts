@@ -35,7 +35,7 @@ const CURVES: Curve[] = [
     title: 'Unmasked accuracy',
     metric: 'unmasked_accuracy',
     baseline: ['majority_accuracy', 'commonest'],
-    caption: 'It may fall in a healthy run: the recipe puts no loss on these frames.',
+    caption: 'It may fall in a healthy run that puts no loss on these frames.',
     ...SHARE,
   },
   {
@@ -56,7 +56,7 @@ const CURVES: Curve[] = [
     metric: 'loss',
     caption: 'What is optimised: every weighted term, or in fine-tuning CTC per character.',
   },
-  { title: 'Feature penalty', metric: 'feature_penalty', caption: 'The mean square of what the convolutions give.' },
+  { title: 'Feature penalty', metric: 'feature_penalty', caption: 'The mean square of what the convolutions give. Log-mel has none.' },
   {
     title: 'Feature spread',
     metric: 'feature_spread',

@@ -146,7 +146,7 @@ function figures(valid: readonly MetricsRecord[]): string[] {
       lines.push(`On ${name} the masked loss is ${loss}, against an entropy of ${entropy}.`);
   }
   if (gain(last) >= CLEAR_GAIN && of('unmasked_accuracy') < 0.95 * metric(valid.at(-2), 'unmasked_accuracy')) {
-    lines.push('Unmasked accuracy fell, which is normal: the recipe puts no loss on unmasked frames.');
+    lines.push('Unmasked accuracy fell, which is normal where unmasked frames have no loss.');
   }
   if (Number.isFinite(of('pnmi'))) lines.push(`PNMI is ${of('pnmi').toFixed(3)}, at layer ${of('pnmi_layer')}.`);
   return lines;
