@@ -56,7 +56,11 @@ const CURVES: Curve[] = [
     metric: 'loss',
     caption: 'What is optimised: every weighted term, or in fine-tuning CTC per character.',
   },
-  { title: 'Feature penalty', metric: 'feature_penalty', caption: 'The mean square of what the convolutions give. Log-mel has none.' },
+  {
+    title: 'Feature penalty',
+    metric: 'feature_penalty',
+    caption: 'The mean square of what the convolutions give. Log-mel has none.',
+  },
   {
     title: 'Feature spread',
     metric: 'feature_spread',
