@@ -49,14 +49,9 @@ async function ours(output: string): Promise<Run> {
   const times: number[] = [];
   const onProgress = (event: ProgressEvent): void => void (event.type === 'progress' && times.push(performance.now()));
   const job = { checkpoint: folder, audio, output, threads, device: 'cpu' as const };
-  const { files } = await compute<{ files: { output: string }[] }>(
-    'pipeline/inference/extract',
-    'extractFeatures',
-    job,
-    {
-      onProgress,
-    },
-  );
+  const { files } = await compute<{ files: { output: string }[] }>('pipeline/extract/extract', 'extractFeatures', job, {
+    onProgress,
+  });
   return { seconds: (times[times.length - 1] - times[0]) / 1000, last: files[files.length - 1].output };
 }
 

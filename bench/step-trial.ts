@@ -2,11 +2,11 @@
 import type { Precision } from '../dist/engine/engine.js';
 import { openEngine } from '../dist/engine/open.js';
 import { hubertLoss } from '../dist/loss/hubert-loss.js';
+import { predictFrames } from '../dist/loss/masked-prediction.js';
+import { drawSpanMask, PRETRAINING_MASK } from '../dist/loss/masking.js';
 import type { CONVOLUTIONS, MODEL_SIZES, ModelName, Regularization } from '../dist/model/config.js';
 import { newUnitHead } from '../dist/model/heads/index.js';
 import { Hubert } from '../dist/model/hubert.js';
-import { predictFrames } from '../dist/model/masked-prediction.js';
-import { drawSpanMask, PRETRAINING_MASK } from '../dist/model/masking.js';
 import { drawNoise } from '../dist/model/noise.js';
 import { initialValues, instantiate } from '../dist/model/weights.js';
 import { Random } from '../dist/support/random.js';

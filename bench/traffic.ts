@@ -3,11 +3,11 @@
 import { Command, Option } from 'commander';
 import type { Engine } from '../dist/engine/engine.js';
 import { hubertLoss } from '../dist/loss/hubert-loss.js';
+import { predictFrames } from '../dist/loss/masked-prediction.js';
+import { drawSpanMask, PRETRAINING_MASK } from '../dist/loss/masking.js';
 import { MODEL_NAMES, MODEL_SIZES, type ModelName } from '../dist/model/config.js';
 import { newUnitHead } from '../dist/model/heads/index.js';
 import { Hubert } from '../dist/model/hubert.js';
-import { predictFrames } from '../dist/model/masked-prediction.js';
-import { drawSpanMask, PRETRAINING_MASK } from '../dist/model/masking.js';
 import { drawNoise } from '../dist/model/noise.js';
 import { instantiate } from '../dist/model/weights.js';
 import { defaultRecipe, regularizationOf } from '../dist/settings/defaults.js';

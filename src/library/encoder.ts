@@ -2,8 +2,8 @@
 
 import { type OpenOptions, openModel } from '../checkpoints/open.js';
 import { planWindows } from '../model/windows.js';
-import { chooseTargets } from '../pipeline/inference/extract-target.js';
-import { type Extractor, engineExtractor, type Values } from '../pipeline/inference/extractor.js';
+import { type Extractor, engineExtractor, type Values } from '../pipeline/extract/extractor.js';
+import { chooseTargets } from '../pipeline/extract/target.js';
 import { type Control, monitorOf } from '../pipeline/process/compute.js';
 import type { Frames } from '../runtime/types.js';
 import { waveformOf } from '../runtime/waveform.js';

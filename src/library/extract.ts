@@ -2,10 +2,10 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { EngineOptions } from '../engine/choose.js';
+import type { ExtractOptions, ExtractResult } from '../pipeline/extract/extract.js';
+import { isSharded, OUTPUT_FORMATS, shapeOf } from '../pipeline/extract/folder.js';
+import { HIDDEN_FOLDER } from '../pipeline/extract/store.js';
 import { withPipesSaved } from '../pipeline/inference/audio-inputs.js';
-import type { ExtractOptions, ExtractResult } from '../pipeline/inference/extract.js';
-import { isSharded, OUTPUT_FORMATS, shapeOf } from '../pipeline/inference/extract-folder.js';
-import { HIDDEN_FOLDER } from '../pipeline/inference/extract-store.js';
 import { engineOptionsFor } from '../pipeline/inference/onnx-model.js';
 import { type Control, compute } from '../pipeline/process/compute.js';
 import { launch } from '../pipeline/process/launch.js';
@@ -53,7 +53,7 @@ export async function extract(
 ): Promise<ExtractResult> {
   checkCall('extract', options, KINDS, 'checkpoint', 'audio', 'output');
   const { format } = shapeOf(options);
-  const stage = ['pipeline/inference/extract', 'extractFeatures'] as const;
+  const stage = ['pipeline/extract/extract', 'extractFeatures'] as const;
   const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
   const machine = withDefaults({ ...MACHINE_SETTINGS, ...SCALE_SETTINGS }, given);
   // Any fault in the placement is for `launch` to report.

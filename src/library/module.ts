@@ -6,11 +6,11 @@ import { CHECKPOINT_FILES, isOwnCheckpoint, writeModelTensors } from '../checkpo
 import type { Parameters } from '../engine/parameters.js';
 import { MAX_CLASSES } from '../labels/record.js';
 import { type HubertLoss, type LossWeights, hubertLoss as loss, RECIPE_LOSS_WEIGHTS } from '../loss/hubert-loss.js';
+import { drawSpanMask, PRETRAINING_MASK } from '../loss/masking.js';
 import { MODEL_NAMES, MODEL_SIZES, type ModelName, sizeOf } from '../model/config.js';
 import type { Units } from '../model/heads/head.js';
 import { headOf, newUnitHead } from '../model/heads/index.js';
 import { Hubert, type ModelDescription } from '../model/hubert.js';
-import { drawSpanMask, PRETRAINING_MASK } from '../model/masking.js';
 import { drawLayerDrop, drawNoise } from '../model/noise.js';
 import { type Instance, initialValues, instantiate } from '../model/weights.js';
 import { monitorOf } from '../pipeline/process/compute.js';

@@ -2,8 +2,8 @@
 import { withoutPadding } from '../data/collate.js';
 import type { Engine } from '../engine/engine.js';
 import type { Tensor } from '../engine/layers.js';
+import { type FramePredictions, predictFrames } from '../loss/masked-prediction.js';
 import type { Hubert } from '../model/hubert.js';
-import { type FramePredictions, predictFrames } from '../model/masked-prediction.js';
 import type { Noise } from '../model/noise.js';
 import { frameCount } from '../support/frames.js';
 

@@ -1,7 +1,7 @@
 // L = α·Lm + (1 − α)·Lu (Hsu et al., 2021, eq. 1 and 2), with wav2vec 2.0's penalty on the extractor's output.
 import type { Engine } from '../engine/engine.js';
 import type { Tensor } from '../engine/layers.js';
-import type { FramePredictions } from '../model/masked-prediction.js';
+import type { FramePredictions } from './masked-prediction.js';
 
 export interface LossWeights {
   masked: number;

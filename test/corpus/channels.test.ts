@@ -7,13 +7,13 @@ import { readManifest } from '../../src/data/manifest.js';
 import { listUtterances } from '../../src/data/sources/list.js';
 import { gatherData } from '../../src/data/transcripts/gather.js';
 import { writeTranscribed } from '../../src/data/transcripts/snapshot.js';
+import { Digests, recordingsOf } from '../../src/pipeline/extract/recording.js';
 import {
   listAudioInputs,
   listTranscribedInputs,
   listValidationInputs,
   openInput,
 } from '../../src/pipeline/inference/audio-inputs.js';
-import { Digests, recordingsOf } from '../../src/pipeline/inference/extract-recording.js';
 import { ffmpegFor, put, sound, wavBytes } from '../audio/support.js';
 import { recorder } from '../support/helpers.js';
 import { corpusOf } from './support.js';

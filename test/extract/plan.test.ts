@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { planBatches } from '../../src/model/batches.js';
-import { limitsFor, planRounds } from '../../src/pipeline/inference/extract-plan.js';
+import { limitsFor, planRounds } from '../../src/pipeline/extract/plan.js';
 
 const clips = fc.array(fc.oneof(fc.nat(1000), fc.nat(60_000), fc.nat(1_200_000)), { maxLength: 80, size: 'max' });
 const anyLimits = fc.tuple(fc.constantFrom('cpu', 'cuda'), fc.integer({ min: 1, max: 200 }));

@@ -5,7 +5,7 @@ import { openOwnModel } from '../../src/checkpoints/own.js';
 import { SINGLE_RANK } from '../../src/engine/ranks.js';
 import { npyHeader } from '../../src/formats/npy.js';
 import { bytesOf } from '../../src/formats/tensor-file.js';
-import { extractFeatures } from '../../src/pipeline/inference/extract.js';
+import { extractFeatures } from '../../src/pipeline/extract/extract.js';
 import { layout } from '../../src/support/layout.js';
 import { testContext } from '../support/engines.js';
 import { recorder, scratch } from '../support/helpers.js';

@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { NO_LABEL } from '../../src/engine/augmentation.js';
-import { drawSpans, PRETRAINING_MASK } from '../../src/model/masking.js';
+import { drawSpans, PRETRAINING_MASK } from '../../src/loss/masking.js';
 import { frameCount } from '../../src/support/frames.js';
 import { Random } from '../../src/support/random.js';
 import { augment, drawAugmentation } from '../../src/train/augment.js';

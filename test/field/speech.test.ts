@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { speechSpans } from '../../src/audio/speech.js';
-import { extractFeatures } from '../../src/pipeline/inference/extract.js';
+import { extractFeatures } from '../../src/pipeline/extract/extract.js';
 import { without } from '../../src/pipeline/inference/stretches.js';
 import { put, wavBytes } from '../audio/support.js';
 import { corpusOf, entries } from '../corpus/support.js';

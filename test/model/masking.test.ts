@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { drawSpanMask, PRETRAINING_MASK } from '../../src/model/masking.js';
+import { drawSpanMask, PRETRAINING_MASK } from '../../src/loss/masking.js';
 import { Random } from '../../src/support/random.js';
 import { readArrays } from '../support/arrays.js';
 import { expectClose } from '../support/helpers.js';

@@ -9,8 +9,8 @@ import { finetune, makeManifests, pretrain, UsageError, writeReport } from '../.
 import { buildLanguageModel } from '../../src/library/transcribe.js';
 import { refuseForeignFiles } from '../../src/pipeline/experiment-files.js';
 import { exportModel } from '../../src/pipeline/export.js';
+import { extractFeatures } from '../../src/pipeline/extract/extract.js';
 import { alignAudio } from '../../src/pipeline/inference/align.js';
-import { extractFeatures } from '../../src/pipeline/inference/extract.js';
 import { transcribeAudio } from '../../src/pipeline/inference/transcribe.js';
 import { scoreRecognition } from '../../src/pipeline/inference/transcribe-score.js';
 import { writeReport as updateReport } from '../../src/pipeline/report.js';

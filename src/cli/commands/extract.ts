@@ -1,7 +1,7 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { extract, SCALE_SETTINGS } from '../../library/extract.js';
-import type { ExtractOptions } from '../../pipeline/inference/extract.js';
-import { OUTPUT_FORMATS } from '../../pipeline/inference/extract-folder.js';
+import type { ExtractOptions } from '../../pipeline/extract/extract.js';
+import { OUTPUT_FORMATS } from '../../pipeline/extract/folder.js';
 import { checkOptions } from '../../settings/given.js';
 import { keyOf } from '../../settings/table.js';
 import { PretrainError, UsageError } from '../../support/errors.js';

@@ -1,6 +1,6 @@
 // What the tasks on whole utterances share: SpecAugment's masks, and the pieces of a padded batch.
 import type { Engine, HostArray } from '../../engine/engine.js';
-import { drawSpanMask, type SpanMasking } from '../../model/masking.js';
+import { drawSpanMask, type SpanMasking } from '../../loss/masking.js';
 import { frameCount, paddedLength } from '../../support/frames.js';
 import type { TargetBatch } from '../feeds/feed.js';
 import type { Learner } from '../learner.js';

@@ -2,10 +2,10 @@
 // Every frame is predicted, and the loss weighs each by 0 or 1, so no shape depends on the mask.
 import type { Engine } from '../engine/engine.js';
 import type { Tensor } from '../engine/layers.js';
+import { frontEndOf } from '../model/front-ends/index.js';
+import type { Hubert, MaskedAudio } from '../model/hubert.js';
+import type { Noise } from '../model/noise.js';
 import { elementCount } from '../support/shapes.js';
-import { frontEndOf } from './front-ends/index.js';
-import type { Hubert, MaskedAudio } from './hubert.js';
-import type { Noise } from './noise.js';
 
 export interface MaskedRows extends MaskedAudio {
   mask: Tensor;

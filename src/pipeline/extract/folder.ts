@@ -8,12 +8,12 @@ import { removeLeftovers } from '../../support/files.js';
 import { namesIn } from '../../support/journal.js';
 import { beginsWith, type Inputs, Outputs } from '../../support/outputs.js';
 import { readStored, writeStored } from '../../support/stored-json.js';
-import { FILE_FORMATS, type FileFormat, FileStore } from './extract-files.js';
-import type { Digests, Recording } from './extract-recording.js';
-import { ShardStore } from './extract-shards.js';
-import { HIDDEN_FOLDER, type Store, type Writer } from './extract-store.js';
-import type { TargetOptions } from './extract-target.js';
 import type { Tap } from './extractor.js';
+import { FILE_FORMATS, type FileFormat, FileStore } from './files.js';
+import type { Digests, Recording } from './recording.js';
+import { ShardStore } from './shards.js';
+import { HIDDEN_FOLDER, type Store, type Writer } from './store.js';
+import type { TargetOptions } from './target.js';
 
 export const OUTPUT_FORMATS = [...FILE_FORMATS, ...SHARD_FORMATS] as const;
 

@@ -6,7 +6,7 @@ import { bytesOf } from '../../formats/tensor-file.js';
 import { appendBatch, namesIn, readBatches } from '../../support/journal.js';
 import { type Inputs, Outputs } from '../../support/outputs.js';
 import { WrittenRecord } from '../../support/written.js';
-import { type Draft, type Entry, HIDDEN_FOLDER, type Store, type Writer } from './extract-store.js';
+import { type Draft, type Entry, HIDDEN_FOLDER, type Store, type Writer } from './store.js';
 
 export const FILE_FORMATS = ['npy', 'km'] as const;
 export type FileFormat = (typeof FILE_FORMATS)[number];

@@ -9,12 +9,12 @@ import { MAX_WINDOW_SAMPLES, planWindows } from '../../model/windows.js';
 import { PretrainError } from '../../support/errors.js';
 import { stopIfAsked, unlessStopped } from '../../support/events.js';
 import { frameCount, SAMPLE_RATE } from '../../support/frames.js';
-import { openInput } from './audio-inputs.js';
-import type { OutputFolder } from './extract-folder.js';
-import type { Limits } from './extract-plan.js';
-import type { Digests, Recording } from './extract-recording.js';
-import type { Draft } from './extract-store.js';
+import { openInput } from '../inference/audio-inputs.js';
 import type { Extractor } from './extractor.js';
+import type { OutputFolder } from './folder.js';
+import type { Limits } from './plan.js';
+import type { Digests, Recording } from './recording.js';
+import type { Draft } from './store.js';
 
 export interface Work {
   extractor: Extractor;

@@ -12,8 +12,8 @@ import type { Instance } from '../../model/weights.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { frameCount } from '../../support/frames.js';
-import { chooseTargets, describeTarget, identityOf, type Target, type TargetOptions } from './extract-target.js';
-import { isOnnxFile, type ModelOptions, openOnnxExtractor } from './onnx-model.js';
+import { isOnnxFile, type ModelOptions, openOnnxExtractor } from '../inference/onnx-model.js';
+import { chooseTargets, describeTarget, identityOf, type Target, type TargetOptions } from './target.js';
 
 /** Features [T, width], or units [T]. */
 export type Values = Float32Array | Int32Array;

@@ -7,7 +7,7 @@ import { TO_THE_END } from '../../data/sources/source.js';
 import { fingerprintOf } from '../../labels/record.js';
 import { UsageError } from '../../support/errors.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
-import type { AudioInput } from './audio-inputs.js';
+import type { AudioInput } from '../inference/audio-inputs.js';
 
 /** Of FLAC at 16 kHz. MP3 has about half as many, and WAV two to ten times as many. */
 const BYTES_PER_SECOND = 18_000;

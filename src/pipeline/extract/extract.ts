@@ -12,17 +12,17 @@ import { removeLeftoversOf } from '../../support/files.js';
 import { formatCount, formatDuration } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
 import type { OverwriteOption } from '../../support/outputs.js';
-import { type AudioInput, byRecording, listAudio, namedFiles, wholeInput } from './audio-inputs.js';
-import { type Tally, writeRounds } from './extract-batches.js';
-import type { FileFormat } from './extract-files.js';
-import { isSharded, OutputFolder, refuseOtherModels, shapeOf } from './extract-folder.js';
-import { keepEarlierNames } from './extract-names.js';
-import { type Limits, limitsFor, planRounds } from './extract-plan.js';
-import { Digests, type Recording, recordingsOf } from './extract-recording.js';
-import { HIDDEN_FOLDER, type Store } from './extract-store.js';
-import { hasSeveralLayers, type TargetOptions } from './extract-target.js';
+import { type AudioInput, byRecording, listAudio, namedFiles, wholeInput } from '../inference/audio-inputs.js';
+import { cutAtPauses } from '../inference/stretches.js';
+import { type Tally, writeRounds } from './batches.js';
 import { openExtractor } from './extractor.js';
-import { cutAtPauses } from './stretches.js';
+import type { FileFormat } from './files.js';
+import { isSharded, OutputFolder, refuseOtherModels, shapeOf } from './folder.js';
+import { keepEarlierNames } from './names.js';
+import { type Limits, limitsFor, planRounds } from './plan.js';
+import { Digests, type Recording, recordingsOf } from './recording.js';
+import { HIDDEN_FOLDER, type Store } from './store.js';
+import { hasSeveralLayers, type TargetOptions } from './target.js';
 
 export interface ExtractOptions extends OpenOptions, TargetOptions, OverwriteOption {
   checkpoint: string;

@@ -12,7 +12,7 @@ import {
 import { UsageError } from '../../support/errors.js';
 import { writeAtomically } from '../../support/files.js';
 import { appendBatch, namesIn, readBatches } from '../../support/journal.js';
-import { type Draft, type Entry, HIDDEN_FOLDER, type Store } from './extract-store.js';
+import { type Draft, type Entry, HIDDEN_FOLDER, type Store } from './store.js';
 
 const PENDING = /^round-(\d+)-rank-\d+$/;
 

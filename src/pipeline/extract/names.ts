@@ -1,8 +1,8 @@
 // A recording's name can depend on the others: it gains its shard's when a new shard uses the same names, and a
 // folder's when a table comes to span more folders. One that an output already has keeps its name there.
 import { basename, resolve } from 'node:path';
-import type { Digests, Recording } from './extract-recording.js';
-import type { Entry, Store } from './extract-store.js';
+import type { Digests, Recording } from './recording.js';
+import type { Entry, Store } from './store.js';
 
 export function keepEarlierNames(recordings: readonly Recording[], stores: readonly Store[], digests: Digests): void {
   const names = new Set(recordings.map(({ name }) => name));
