@@ -1,5 +1,7 @@
 // A recording's timed words as the files that other programs take.
+
 import { type ElanTarget, elanLines } from '../formats/annotations/elan-writer.js';
+import { checkNote } from '../formats/annotations/subtitles.js';
 import { textGridLines } from '../formats/annotations/textgrid-writer.js';
 import type { Tier } from '../formats/annotations/tiers.js';
 import type { Word } from './decoder.js';
@@ -17,6 +19,8 @@ export interface TimedText {
   /** For a format that has tiers. A TextGrid has by default one, of the words. */
   tiers?: readonly Tier[];
   elan?: ElanTarget;
+  /** A model wrote the words. JSON and WebVTT then hold them twice, so that a correction shows wherever the file goes. */
+  isDraft?: boolean;
 }
 
 interface Format {
@@ -45,9 +49,10 @@ export const FORMATS: Record<FormatName, Format> = {
 
 export const FORMAT_NAMES = Object.keys(FORMATS) as FormatName[];
 
-function json({ audio, seconds, words }: TimedText): string[] {
+function json({ audio, seconds, words, isDraft }: TimedText): string[] {
   const rounded = words.map((word) => ({ ...word, confidence: Number(word.confidence.toFixed(3)) }));
-  return [JSON.stringify({ audio, seconds, text: textOf(words), words: rounded })];
+  const text = textOf(words);
+  return [JSON.stringify({ audio, seconds, text, words: rounded, model_text: isDraft ? text : undefined })];
 }
 
 function ctm({ name, words }: TimedText): string[] {
@@ -64,10 +69,12 @@ function srt({ words }: TimedText): string[] {
   return cuesOf(words, ',').flatMap(({ times, lines }, i) => [`${i + 1}`, times, ...lines.map(escaped), '']);
 }
 
-function vtt({ words }: TimedText): string[] {
+function vtt({ words, isDraft }: TimedText): string[] {
   const escaped = (line: string): string =>
     line.replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;');
-  return ['WEBVTT', '', ...cuesOf(words, '.').flatMap(({ times, lines }) => [times, ...lines.map(escaped), ''])];
+  const cues = cuesOf(words, '.').map(({ times, lines }) => ({ times, lines: lines.map(escaped) }));
+  const note = isDraft && cues.length > 0 ? checkNote(cues) : [];
+  return ['WEBVTT', '', ...cues.flatMap(({ times, lines }) => [times, ...lines, '']), ...note];
 }
 
 function cuesOf(words: readonly Word[], point: string): { times: string; lines: string[] }[] {

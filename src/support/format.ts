@@ -26,3 +26,8 @@ export function formatPercent(share: number): string {
 export function shellWord(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
+
+/** [[hours:]minutes:]seconds, with a point or a comma, as seconds. */
+export function parseClock(time: string): number {
+  return time.split(':').reduce((sum, part) => 60 * sum + Number(part.replace(',', '.')), 0);
+}

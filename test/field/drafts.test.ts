@@ -139,6 +139,59 @@ test.for(['text', 'json', 'srt', 'vtt', 'ctm'])('a draft as %s reads back once i
   }
 });
 
+/** A model that lies in an experiment, as its export does. */
+function experimentIn(at: (name: string) => string) {
+  put(at('exp/finetune/manifests/corpus.json'), '{}');
+  const transcripts = async (path: string, expDir = at('exp')) =>
+    (await readTranscribed(at(path), 'train', { expDir }, recorder())).utterances.map(({ text }) => text.trim());
+  return { checkpoint: put(at('exp/finetune/export/model.onnx'), 'x'), transcripts };
+}
+
+test.for(['json', 'vtt', 'srt', 'text'])('a draft as %s is still a draft beside its recording', async (format) => {
+  const { at, read, edit, draft } = project({ 'a.wav': SHORT, 'b.wav': SHORT });
+  const { checkpoint, transcripts } = experimentIn(at);
+  const [ending, isMarked] = [format.replace('text', 'txt'), ['json', 'vtt'].includes(format)];
+  // A mark needs no experiment.
+  await draft(format, isMarked ? {} : { checkpoint });
+  for (const name of ['a', 'b'])
+    put(at(`in/${name}.${ending}`), read(`drafts/${name}.${ending}`).replaceAll('\n', '\r\n'));
+  fs.rmSync(at('drafts'), { recursive: true });
+  await expect(transcripts('in')).rejects.toThrow('only drafts that nobody has corrected, 2 utterances');
+  edit(`in/b.${ending}`, 'ku', 'kú');
+  expect(await transcripts('in')).toEqual(['ba kú']);
+});
+
+test.for(['json', 'vtt', 'srt'])('a draft as %s that is saved from stdout is still a draft', async (format) => {
+  const { at, edit, draft } = project({ 'a.wav': SHORT });
+  const { checkpoint, transcripts } = experimentIn(at);
+  const [monitor, saved] = [recorder(), format === 'json' ? 'heard.jsonl' : `in/a.${format}`];
+  const segments = put(at('segments.csv'), 'in/a.wav,4,6.5\nin/a.wav,0.5,3\n');
+  await draft(format, { segments, output: undefined, ...(format === 'srt' && { checkpoint }) }, monitor);
+  put(at(saved), monitor.messages('output').join('\n'));
+  await expect(transcripts(saved)).rejects.toThrow('only drafts that nobody has corrected, 2 utterances');
+  // To move a cue is not to correct it.
+  edit(saved, /(?<=--> 00:00:00[.,])\d+/, '990');
+  await expect(transcripts(saved)).rejects.toThrow('only drafts');
+  edit(saved, 'ku', 'kú');
+  expect(await transcripts(saved)).toEqual(['ba kú']);
+});
+
+test("a person's transcript stays one when the model writes the same, and a CTM file is none elsewhere", async () => {
+  const srt = '1\n00:00:00,300 --> 00:00:02,000\nba ku\n';
+  const { at, read, draft } = project({
+    'a.wav': SHORT,
+    'a.txt': 'ba ku\n',
+    'b.wav': SHORT,
+    'b.srt': srt,
+    'c.wav': SHORT,
+  });
+  const { checkpoint, transcripts } = experimentIn(at);
+  for (const format of ['text', 'srt', 'ctm']) await draft(format, { checkpoint });
+  put(at('in/c.ctm'), read('drafts/c.ctm'));
+  expect(await transcripts('in')).toEqual(['ba ku', 'ba ku']);
+  await expect(transcripts('in/c.ctm')).rejects.toThrow('neither a header nor a row');
+});
+
 test("a table's stretches share a file on the recording's clock, and what is printed of them reads back", async () => {
   const { at, draft, tiers } = project({ 'a.wav': SHORT });
   const segments = put(at('segments.csv'), 'in/a.wav,4,6.5\nin/a.wav,0.5,3\n');

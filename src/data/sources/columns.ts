@@ -1,6 +1,9 @@
 // The names that people give to columns and keys, alike in tables, JSON and Parquet.
+
+import { parseClock } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
 import type { JsonObject } from '../../support/json.js';
+import { saysTheSame } from './annotations/drafts.js';
 import { parseChannel } from './channels.js';
 import { type Row, type Segment, TO_THE_END } from './source.js';
 
@@ -101,9 +104,10 @@ export function readRecord(record: JsonObject, fail?: (problem: string) => Error
   const cells = keys.map((key) => `${record[key]}`);
   const fields = fieldsFrom(cells, latest.columns);
   const { path = '', text, speaker } = fields;
+  const isDraft = text !== undefined && typeof record.model_text === 'string' && saysTheSame(text, record.model_text);
   return {
     path,
-    text,
+    ...(isDraft ? { isDraft } : { text }),
     speaker,
     channel: parseChannel(fields.channel),
     segment: fail && segmentOf(fields, perSecond, fail),
@@ -113,7 +117,7 @@ export function readRecord(record: JsonObject, fail?: (problem: string) => Error
 /** Times are seconds, with a point or a comma, or [hours:]minutes:seconds. A duration alone is no segment. */
 export function segmentOf(fields: Fields, perSecond: number, fail: (problem: string) => Error): Segment | undefined {
   const samplesOf = (cell = ''): number => {
-    const value = cell.split(':').reduce((sum, part) => 60 * sum + Number(part.replace(',', '.')), 0);
+    const value = parseClock(cell);
     const isTime = /^\+?(\d+:){0,2}(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?$/i.test(cell.trim()) && Number.isFinite(value);
     if (!isTime) throw fail(`"${cell}" is not a time from 0 up.`);
     return Math.round((value * SAMPLE_RATE) / perSecond);

@@ -27,9 +27,10 @@ export async function listUtterances(
     ? listFile(resolve(tree), texts, monitor, reading)
     : listTree(tree, texts, monitor, reading));
   const { root, leftOut } = listing;
-  const utterances = listing.utterances.filter(({ name, member, text }) => {
+  const utterances = listing.utterances.filter(({ name, member, text, isDraft }) => {
     if (!texts || text !== undefined) return true;
-    if (member || mayBeAudio(root, name)) leftOut.push({ name, reason: 'no transcript' });
+    if (isDraft) leftOut.push({ name, reason: "uncorrected draft: its text is the model's own" });
+    else if (member || mayBeAudio(root, name)) leftOut.push({ name, reason: 'no transcript' });
     return false;
   });
   return { ...listing, utterances: inReadingOrder(utterances) };

@@ -1,4 +1,5 @@
 // Joins what the files of a corpus say with the audio that they say it of. An archive is searched as a folder is.
+
 import { existsSync, readdirSync } from 'node:fs';
 import { basename, dirname, join, relative, resolve } from 'node:path';
 import { PretrainError } from '../../support/errors.js';
@@ -6,7 +7,9 @@ import { type Monitor, stopIfAsked } from '../../support/events.js';
 import { explained } from '../../support/files.js';
 import { formatCount } from '../../support/format.js';
 import { draftsIn } from './annotations/draft-record.js';
+import type { Surroundings } from './annotations/locate.js';
 import { type Located, locateAnnotations } from './annotations/locate.js';
+import { isOwnText } from './annotations/own-drafts.js';
 import { holdsAnnotations, namedAsAnnotation } from './annotations/read.js';
 import { annotatedUtterances } from './annotations/utterances.js';
 import { Archive } from './archive.js';
@@ -33,7 +36,7 @@ interface Result {
 }
 
 /** How the sources are read. */
-export type Reading = Pick<SourceFile, 'labelColumn'> & { tier?: TierChoice };
+export type Reading = Pick<SourceFile, 'labelColumn'> & Pick<Surroundings, 'expDir'> & { tier?: TierChoice };
 
 export class Lister {
   /** What each list has given, in order. */
@@ -146,7 +149,7 @@ export class Lister {
 
   /** The files of annotations that were met, each with its recording. */
   locateAnnotations(wanted = (_recording: string): boolean => true): Located[] {
-    const around = { root: this.root, files: this.files, finder: this.finder };
+    const around = { root: this.root, files: this.files, finder: this.finder, expDir: this.reading.expDir };
     return this.annotations.flatMap((name) => locateAnnotations(name, around, wanted, this.leftOut));
   }
 
@@ -197,8 +200,9 @@ export class Lister {
     );
     for (const [name, own] of pairs) {
       const [recording, paths] = [recordings.get(name) as Utterance, own.map((path) => resolve(this.root, path))];
+      const isModelText = (text: string): boolean => isOwnText(this.reading.expDir, resolve(this.root, name), text);
       try {
-        Object.assign(recording, readSidecars(paths, this.files, this.texts));
+        Object.assign(recording, readSidecars(paths, this.files, this.texts, isModelText));
       } catch (error) {
         if (!(error instanceof PretrainError)) throw error;
         this.faults.set(recording, error);
@@ -282,10 +286,10 @@ export class Lister {
       return { name, member: place && { archive, ...place } };
     });
     for (const [i, channel] of chooseChannels(this.root, rows, members).entries()) {
-      const { problem, text, speaker, label } = rows[i];
+      const { problem, text, isDraft, speaker, label } = rows[i];
       if (problem || typeof channel === 'string')
         this.leftOut.push({ name: members[i].name, reason: `${problem ?? channel}` });
-      else this.recordings.push({ ...members[i], channel, text, speaker, label });
+      else this.recordings.push({ ...members[i], channel, text, isDraft, speaker, label });
     }
   }
 
@@ -309,7 +313,7 @@ export class Lister {
     const channels = chooseChannels(this.root, rows, all);
     const utterances: Utterance[] = [];
     for (const [i, row] of rows.entries()) {
-      const { line, path: written, mayBeComment, segment, text, speaker, label, id } = row;
+      const { line, path: written, mayBeComment, segment, text, isDraft, speaker, label, id } = row;
       const [found, channel] = [all[i], channels[i]];
       if (typeof found === 'object') this.named.add(found.name);
       if (row.problem || typeof found !== 'object' || typeof channel === 'string') {
@@ -321,7 +325,18 @@ export class Lister {
         this.listOf.set(item, file);
       } else if (!found.member && !namedAsAudio(found.name) && sourceNamed(found.name)?.unpack) {
         for (const member of await this.readShard(found.name)) utterances.push(member);
-      } else utterances.push({ name: found.name, member: found.member, channel, segment, text, speaker, label, id });
+      } else
+        utterances.push({
+          name: found.name,
+          member: found.member,
+          channel,
+          segment,
+          text,
+          isDraft,
+          speaker,
+          label,
+          id,
+        });
     }
     return utterances;
   }

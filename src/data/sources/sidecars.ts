@@ -40,22 +40,28 @@ export function pairSidecars(recordings: readonly string[], sidecars: readonly s
   return pairs;
 }
 
+type Told = Pick<Details, 'text' | 'speaker' | 'isDraft'>;
+
 /** Any times or channel in a JSON file tell where the clip was cut from, so they are not read. */
 export function readSidecars(
   paths: readonly string[],
   files: Files,
   texts: boolean,
-): Pick<Details, 'text' | 'speaker'> {
-  const details: Pick<Details, 'text' | 'speaker'> = {};
+  isModelText: (text: string) => boolean,
+): Told {
+  const details: Told = {};
   for (const path of paths) {
     const needsText = texts && isBlank(details.text);
     if (!/\.json$/i.test(path)) {
-      if (needsText) details.text = files.text(path);
+      const text = needsText ? files.text(path) : undefined;
+      if (text && /\.txt$/i.test(path) && isModelText(text)) details.isDraft = true;
+      else details.text = text ?? details.text;
       continue;
     }
     try {
-      const { text, speaker } = readRecord(parseObject(files.text(path)) ?? {});
+      const { text, speaker, isDraft } = readRecord(parseObject(files.text(path)) ?? {});
       details.speaker ??= speaker;
+      details.isDraft ??= isDraft;
       if (needsText) details.text = text ?? details.text;
     } catch (error) {
       if (needsText || !(error instanceof PretrainError)) throw error;

@@ -27,6 +27,8 @@ export interface Details {
   segment?: Segment;
   /** As it was written. */
   text?: string;
+  /** In place of a text that a model wrote and nobody has corrected. */
+  isDraft?: boolean;
   speaker?: string;
   /** Its class, as it was written. Only where a label column was asked for. */
   label?: string;

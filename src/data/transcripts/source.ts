@@ -41,9 +41,8 @@ export async function readTranscribed(
   where: Where,
   monitor: Monitor,
 ): Promise<Transcribed & { dev?: Transcribed }> {
-  const listing = (await listUtterances(placeOf(path, split, where), true, monitor, {
-    tier: where.tier,
-  })) as Transcribed;
+  const { tier, expDir } = where;
+  const listing = (await listUtterances(placeOf(path, split, where), true, monitor, { tier, expDir })) as Transcribed;
   const known = listing.utterances.filter(({ name }) => where.begunWith?.has(name));
   if (known.length > 0) return { ...listing, utterances: known };
   const found = splitOf(listing, split);
@@ -52,7 +51,7 @@ export async function readTranscribed(
   if (drafts.length > 0) {
     throw new PretrainError(
       `${path} has only drafts that nobody has corrected, ${formatCount(drafts.length, 'utterance')} in all. Correct ` +
-        'some, or write ok in the tier model-check under those that are right.',
+        'some. In ELAN or Praat, you can also write ok in the tier model-check under those that are right.',
     );
   }
   const first = listing.leftOut.find(({ reason }) => reason !== 'no transcript') ?? listing.leftOut.at(0);

@@ -1,4 +1,5 @@
 // SubRip and WebVTT, which differ in little that matters here.
+import { parseClock } from '../../support/format.js';
 import { lineError } from '../../support/text.js';
 import type { Annotation, Tier } from './tiers.js';
 
@@ -18,6 +19,24 @@ const ENTITIES: Record<string, string> = {
   rlm: '',
 };
 
+const CHECK_NOTE = 'NOTE model-check: each cue as the model wrote it. One that still says this is not trained on.';
+const CHECK = new RegExp(String.raw`^\s*(${TIME}) to (${TIME}) \|(.*)$`, 'gm');
+
+/** The lines of a WebVTT comment that repeats a draft's cues. A comment may not hold an arrow. */
+export function checkNote(cues: readonly { times: string; lines: string[] }[]): string[] {
+  return [CHECK_NOTE, ...cues.map(({ times, lines }) => `${times.replace('-->', 'to')} | ${lines.join(' ')}`), ''];
+}
+
+/** The cues that such a comment repeats. */
+export function readCheckNote(source: string): Annotation[] {
+  const [, note = ''] = source.split(/^\s*NOTE\s+model-check\b/m, 2);
+  return Array.from(note.matchAll(CHECK), ([, start, end, text]) => ({
+    start: parseClock(start),
+    end: parseClock(end),
+    text: plain(text),
+  }));
+}
+
 /** A tier for each voice. A cue with two voices has no speaker. */
 export function readSubtitles(path: string, source: string, name: string): Tier[] {
   const cues: Annotation[] = [];
@@ -27,7 +46,7 @@ export function readSubtitles(path: string, source: string, name: string): Tier[
   for (const [i, text] of lines.entries()) {
     const times = CUE.exec(text);
     if (times) {
-      const [start, end] = [times[1], times[2]].map(secondsOf);
+      const [start, end] = [times[1], times[2]].map(parseClock);
       if (end < start) throw lineError(path, i + 1, 'this cue ends before it starts. Correct its times.');
       open = { start, end, text: '', line: i + 1 };
       cues.push(open);
@@ -58,10 +77,6 @@ function startsBlock(lines: readonly string[], i: number, isVtt: boolean): boole
   if (afterBlank && (isVtt ? /^(NOTE|STYLE|REGION)\b/ : /^#\s/).test(text)) return true;
   if (CUE.test(lines[i + 1] ?? '')) return afterBlank || /^\d+$/.test(text);
   return afterBlank && /^\d+$/.test(text) && lines[i + 1] === '' && CUE.test(lines[i + 2] ?? '');
-}
-
-function secondsOf(time: string): number {
-  return time.split(':').reduce((sum, part) => 60 * sum + Number(part.replace(',', '.')), 0);
 }
 
 /** The word joiner is what our own SubRip files have in place of escapes. */

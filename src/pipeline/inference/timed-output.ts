@@ -46,6 +46,8 @@ export interface TimedOutput {
 /** Present for text that a model wrote. */
 interface Drafting {
   originalOf(input: AudioInput): Located | undefined;
+  /** Told of each draft that is a file of its own, or could be saved as one. */
+  onDraft(subject: AudioInput, content: string): void;
 }
 
 type Write = (subject: AudioInput, transcript: Transcript) => void;
@@ -117,6 +119,7 @@ function toStdout(format: FormatName, subjects: readonly AudioInput[], monitor: 
   return (subject, transcript) => {
     const lines = [...linesOf(format, subject, transcript, '.', drafting)];
     const message = format === 'text' ? rowOf(subject.path, lines[0]) : lines.join('\n');
+    if (!joins) drafting?.onDraft(subject, message);
     if (lines.length > 0) monitor.report({ type: 'output', message });
   };
 }
@@ -136,6 +139,7 @@ function linesOf(
 ): Iterable<string> {
   const words = stretches.flatMap((stretch) => stretch.words);
   const text: TimedText = { audio: subject.path, name: subject.name, words, seconds: samples / SAMPLE_RATE };
+  text.isDraft = drafting !== undefined;
   const [original, isElan] = [drafting?.originalOf(subject), format === 'eaf'];
   if (drafting && FORMATS[format].hasTiers)
     text.tiers = [...copiedTiers(original, isElan), ...draftTiers(stretches, original?.tiers ?? [])];
@@ -206,6 +210,7 @@ function intoFolder(
         const stretch = segment && { start, end: start + transcript.samples / SAMPLE_RATE };
         const audio = relative(dirname(path), recordingPath(subject));
         recordDraft(path, { audio, channel, stretch, content: hasTiers ? undefined : content });
+        drafting.onDraft(subject, content);
       }
       file.commit();
     } finally {

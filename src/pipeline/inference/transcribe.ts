@@ -1,19 +1,26 @@
 // Speech to text with a fine-tuned model.
-import { resolve } from 'node:path';
+
+import { existsSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
 import { findSpeech, LONG_RECORDING, type Span } from '../../audio/speech.js';
 import type { OpenOptions } from '../../checkpoints/open.js';
+import { keepOwnDraft } from '../../data/sources/annotations/own-drafts.js';
 import type { TierChoice } from '../../data/sources/source.js';
+import type { FormatName } from '../../decode/formats.js';
 import { FORMATS } from '../../decode/formats.js';
 import { type DecodeOptions, textOf, type Word } from '../../decode/index.js';
 import type { Context } from '../../engine/context.js';
+import { PretrainError } from '../../support/errors.js';
+import type { Monitor } from '../../support/events.js';
 import { formatCount } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
+import { lineageOf } from '../lineage.js';
 import { type AudioInput, listAudio, namedFiles, recordingPath } from './audio-inputs.js';
 import { type Earlier, findEarlier } from './earlier-annotations.js';
 import { type Listening, listenToEach, openDecoding, withRecogniser, wordsIn } from './listen.js';
 import { without } from './stretches.js';
 import { type Heard, later } from './tiers.js';
-import { type OutputOptions, openTimedOutput, outputFile, type Transcript } from './timed-output.js';
+import { besideAudio, type OutputOptions, openTimedOutput, outputFile, type Transcript } from './timed-output.js';
 import { openJournal } from './transcribe-journal.js';
 
 export interface TranscribeOptions extends OpenOptions, DecodeOptions<string>, OutputOptions {
@@ -49,6 +56,7 @@ export async function transcribeAudio(options: TranscribeOptions, context: Conte
   const earlierOf = (input: AudioInput): Earlier | undefined => earlier.get(resolve(recordingPath(input)));
   const output = openTimedOutput(request, inputs, [...namedFiles(audio), lm, segments], context, {
     originalOf: (input) => earlierOf(input)?.original,
+    onDraft: draftKeeper(request, context),
   });
 
   return withRecogniser(options, context, async (model) => {
@@ -106,4 +114,25 @@ export async function transcribeAudio(options: TranscribeOptions, context: Conte
     context.report({ type: 'note', message });
     return { files, failed: [...unlisted, ...failed] };
   });
+}
+
+/** Leaves drafts that can lose their mark, or have none, with the experiment that the model lies in. */
+function draftKeeper(
+  { checkpoint, format }: { checkpoint: string; format: FormatName },
+  monitor: Monitor,
+): (subject: AudioInput, content: string) => void {
+  let run = ['text', 'srt', 'vtt'].includes(format) ? lineageOf(checkpoint, {}, monitor)?.home : undefined;
+  return (subject, content) => {
+    const [recording, isText] = [recordingPath(subject), format === 'text'];
+    // A transcript that was there first stays a person's, even if the model writes the same.
+    if (!run || (isText && (subject.segment || existsSync(besideAudio(recording, '.txt'))))) return;
+    try {
+      keepOwnDraft(dirname(run), recording, content, isText);
+    } catch (error) {
+      if (!(error instanceof PretrainError)) throw error;
+      const message = `The experiment will not know copies of these drafts from transcripts. ${error.message}`;
+      monitor.report({ type: 'warning', message });
+      run = undefined;
+    }
+  };
 }

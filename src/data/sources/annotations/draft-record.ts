@@ -1,7 +1,4 @@
-// What a draft's own format has no room for, in a hidden file beside it: its recording, and what the model wrote.
-import { existsSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { makeFolder } from '../../../support/files.js';
 import { appendBatch, namesIn, readBatches } from '../../../support/journal.js';
 import { RECORD_FOLDER } from '../../../support/written.js';
 
@@ -19,19 +16,12 @@ const FOLDER = join(RECORD_FOLDER, 'drafts');
 
 /** Call it before the draft gets its name. Earlier records stay, since a kill may leave the earlier draft. */
 export function recordDraft(path: string, record: DraftRecord): void {
-  const folder = join(dirname(path), FOLDER);
-  makeFolder(folder);
-  if (
-    !draftRecords(path)
-      .slice(-1)
-      .some((last) => JSON.stringify(last) === JSON.stringify(record))
-  )
-    appendBatch(journalOf(path), [record]);
+  if (JSON.stringify(draftRecords(path).at(-1)) !== JSON.stringify(record)) appendBatch(journalOf(path), [record]);
 }
 
 /** The latest last. */
 export function draftRecords(path: string): DraftRecord[] {
-  return existsSync(journalOf(path)) ? [...readBatches<DraftRecord>(journalOf(path))] : [];
+  return [...readBatches<DraftRecord>(journalOf(path))];
 }
 
 /** The names of the files in a folder that were written as drafts. */

@@ -23,6 +23,16 @@ export function nextDraftSuffix(tiers: readonly Tier[]): string {
   return numbers.length > 0 ? `-${Math.max(...numbers) + 1}` : '';
 }
 
+export function checkTier(heard: readonly Annotation[]): Tier {
+  const intervals = heard.map((utterance) => ({ ...utterance, text: checkText(utterance.text) }));
+  // Even a draft of silence has an entry.
+  return { name: DRAFT_TIERS.check, intervals: [{ start: 0, end: 0, text: checkText('') }, ...intervals] };
+}
+
+export function saysTheSame(one: string, other: string): boolean {
+  return spelt(one, ' ') === spelt(other, ' ');
+}
+
 export function checkText(text: string, confidence?: number): string {
   return `${confidence?.toFixed(2) ?? ''} | ${text}`.trim();
 }
@@ -46,7 +56,7 @@ export function uncorrectedTest(tier: Tier, all: readonly Tier[]): (annotation: 
       const entries = overlapping(record, start + SAME_TIME, end - SAME_TIME);
       const heard = entries.map((entry) => entry.text.slice(entry.text.indexOf('|') + 1)).join(' ');
       const moved = Math.max(Math.abs(entries[0]?.start - start), Math.abs(entries[0]?.end - end));
-      if (entries.length === 1 && moved < SAME_TIME) return spelt(heard, ' ') === spelt(text, ' ');
+      if (entries.length === 1 && moved < SAME_TIME) return saysTheSame(heard, text);
       // To split, merge or move an utterance is not to correct it.
       return spelt(heard, '').includes(spelt(text, ''));
     });

@@ -1,9 +1,11 @@
 // Finds the recording that a file of annotations belongs to.
+
 import { basename, dirname, extname, isAbsolute, join, resolve } from 'node:path';
 import type { Media } from '../../../formats/annotations/tiers.js';
 import type { Files } from '../files.js';
 import { type Finder, type Found, findFrom } from '../finder.js';
 import type { LeftOut, Utterance } from '../source.js';
+import { ownChecks } from './own-drafts.js';
 import { type AnnotationFile, LABEL, readAnnotations } from './read.js';
 
 export interface Located extends AnnotationFile {
@@ -20,6 +22,8 @@ export interface Surroundings {
   root: string;
   files: Files;
   finder: Finder;
+  /** The experiment whose own drafts are known again. */
+  expDir?: string;
 }
 
 interface Match {
@@ -46,6 +50,7 @@ export function locateAnnotations(
       return [];
     }
     if (!wanted(found.name)) return [];
+    if (/\.(srt|vtt)$/i.test(name)) annotated.tiers.push(...ownChecks(around.expDir, found.name, annotated.tiers));
     const origin = media?.origin ?? 0;
     for (const { intervals } of origin === 0 ? [] : annotated.tiers)
       for (const interval of intervals)

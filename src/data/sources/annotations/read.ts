@@ -1,17 +1,18 @@
 // Which files hold annotations, and the reader of each.
+
 import { basename, extname } from 'node:path';
 import { AudioFile } from '../../../audio/audio-file.js';
 import { readElan } from '../../../formats/annotations/elan.js';
-import { readSubtitles } from '../../../formats/annotations/subtitles.js';
+import { readCheckNote, readSubtitles } from '../../../formats/annotations/subtitles.js';
 import { readTextGrid } from '../../../formats/annotations/textgrid.js';
-import type { Annotated, Annotation, Tier } from '../../../formats/annotations/tiers.js';
+import type { Annotated, Annotation } from '../../../formats/annotations/tiers.js';
 import { PretrainError } from '../../../support/errors.js';
 import { parseObject } from '../../../support/json.js';
 import { type Line, lineError } from '../../../support/text.js';
 import type { Files } from '../files.js';
 import { isPipe } from '../folder.js';
 import { type DraftRecord, draftRecords } from './draft-record.js';
-import { checkText, DRAFT_TIERS } from './drafts.js';
+import { checkTier, DRAFT_TIERS } from './drafts.js';
 import { delimiterOfExport, readTabExport } from './tab-export.js';
 
 export interface AnnotationFile extends Annotated {
@@ -88,16 +89,16 @@ function readOwn(path: string, files: Files): Annotated[] {
     return readTabExport(path, lines, delimiterOfExport(path, lines) ?? '\t');
   }
   const [, label = 'subtitles'] = LABEL.exec(basename(path, extname(path))) ?? [];
-  return [{ tiers: readSubtitles(path, files.text(path), label), media: [] }];
+  const source = files.text(path);
+  const noted = readCheckNote(source);
+  return [
+    { tiers: [...readSubtitles(path, source, label), ...(noted.length > 0 ? [checkTier(noted)] : [])], media: [] },
+  ];
 }
 
 /** With a check tier for each version that was ever written there. */
 function readPlainDraft(path: string, source: string, records: readonly DraftRecord[]): AnnotationFile {
-  const checks = records.map(({ content = '', stretch }): Tier => {
-    const intervals = utterancesIn(path, content, stretch).map((heard) => ({ ...heard, text: checkText(heard.text) }));
-    // Even a draft of silence has a check tier.
-    return { name: DRAFT_TIERS.check, intervals: [{ start: 0, end: 0, text: checkText('') }, ...intervals] };
-  });
+  const checks = records.map(({ content = '', stretch }) => checkTier(utterancesIn(path, content, stretch)));
   const draft = { name: DRAFT_TIERS.utterances, intervals: utterancesIn(path, source, records.at(-1)?.stretch) };
   return { tiers: [draft, ...checks], media: [], isPlainDraft: true };
 }

@@ -1,5 +1,7 @@
 // ELAN's export as tab-delimited text, in whichever layout and with whichever times its dialog was set to give.
+
 import { type Annotated, type Annotation, pathsOfUrl, type Tier } from '../../../formats/annotations/tiers.js';
+import { parseClock } from '../../../support/format.js';
 import { type Line, lineError } from '../../../support/text.js';
 import { sourceNamed } from '../choose.js';
 import { columnsOf } from '../columns.js';
@@ -158,8 +160,7 @@ function secondsIn(path: string, rows: TableRow[], column: number, perSecond?: n
   if (TIME_CODE.test(rows[0].cells[column])) return undefined;
   const unit = perSecond ?? (rows.every(({ cells }) => /^\d+$/.test(cells[column])) ? 1000 : 1);
   return rows.map(({ line, cells: { [column]: cell = '' } }) => {
-    if (TIME.test(cell))
-      return cell.split(':').reduce((sum, part) => 60 * sum + Number(part.replace(',', '.')), 0) / unit;
+    if (TIME.test(cell)) return parseClock(cell) / unit;
     throw lineError(
       path,
       line,
