@@ -12,9 +12,9 @@ export function forecastRows(title: string, forecast: RunForecast & { labellingS
     ? [['  Batch', `--seconds-per-batch ${fillingSeconds} is about the most that the GPU takes at once`]]
     : [];
   return [
-    [title, `${secondsPerUpdate.toPrecision(3)} s an update, ${formatCount(audioPerSecond)} audio s/s`],
+    [title, `${secondsPerUpdate.toPrecision(3)} s an update, ${formatCount(audioPerSecond)} s of audio a second`],
     ['  Time', `${formatDuration(forecast.trainingSeconds)}${labelling}`],
-    ['  Memory', `${formatBytes(forecast.memoryBytes)}${onGpu}, for each rank`],
+    ['  Memory', `${formatBytes(forecast.memoryBytes)}${onGpu}, for each process`],
     ...filling,
     [
       '  Disk',

@@ -1,8 +1,7 @@
 import { type Command, CommanderError } from 'commander';
-import { keyOf } from '../settings/table.js';
+import { keyOf, suggestion } from '../settings/table.js';
 import { explainFileError, PretrainError, StoppedError, UsageError } from '../support/errors.js';
 import { packageVersion } from '../support/package.js';
-import { expandHome } from '../support/paths.js';
 import { command as align } from './commands/align.js';
 import { command as classify } from './commands/classify.js';
 import { command as evaluate } from './commands/evaluate.js';
@@ -16,8 +15,6 @@ import { command as manifest } from './commands/manifest.js';
 import { command as report } from './commands/report.js';
 import { command as setup } from './commands/setup.js';
 import { command as transcribe } from './commands/transcribe.js';
-import { addHelpAll } from './help.js';
-import { warnOfDroppedValues } from './options.js';
 import { pretrainCommand } from './pretrain.js';
 import { coloured, display, printable, withCheckedOutput } from './terminal.js';
 
@@ -46,40 +43,26 @@ export async function main(args: readonly string[]): Promise<void> {
 }
 
 export function program(): Command {
-  const root = pretrainCommand().version(packageVersion()).enablePositionalOptions();
+  const root = pretrainCommand().version(packageVersion()).enablePositionalOptions().allowExcessArguments();
   root.hook('preSubcommand', refuseFlagsBefore);
-  root.hook('preAction', (_, command) => expandHomes(command));
+  root.hook('preAction', (_, command) => (command === root ? refuseArguments(root) : undefined));
   for (const make of COMMANDS) root.addCommand(make());
-  for (const command of [root, ...root.commands]) {
-    command
-      .optionsGroup('Options:')
-      .option('--debug', 'show details, and the stack trace of an error')
-      .on('option:debug', () => {
-        display.debug = true;
-        // It is for the terminal, and no option of the library.
-        command.setOptionValue('debug', undefined);
-      })
-      .exitOverride();
-    warnOfDroppedValues(command);
-    addHelpAll(command);
-  }
   return root;
 }
 
 /** They would go to the bare command, which does not run, and so be lost without a word. */
 function refuseFlagsBefore(root: Command, command: Command): void {
-  const given = Object.entries(root.opts()).find(([, value]) => value !== undefined);
+  const given = Object.entries(root.opts()).find(([name]) => name !== 'debug');
   if (given)
     throw new UsageError(`Put --${keyOf(given[0])} after ${command.name()}: a command comes before its flags.`);
 }
 
-/** A shell leaves the ~ of --output=~/x as it is. */
-function expandHomes(command: Command): void {
-  const expanded = (value: unknown): unknown =>
-    Array.isArray(value) ? value.map(expanded) : typeof value === 'string' ? expandHome(value) : value;
-  for (const [name, value] of Object.entries(command.opts())) {
-    command.setOptionValueWithSource(name, expanded(value), command.getOptionValueSource(name));
-  }
+function refuseArguments({ args: [word], commands }: Command): void {
+  if (word === undefined) return;
+  const names = commands.map((command) => command.name());
+  throw new UsageError(
+    `"${word}" is not a command or the value of a flag.${suggestion(word, names) || ' See --help.'}`,
+  );
 }
 
 /** Prints an error and gives the exit status. */

@@ -1,50 +1,27 @@
 // The bare command: the whole job.
-import { Command, Option } from 'commander';
+import type { Command } from 'commander';
 import type { PretrainResult } from '../pipeline/pretrain/chain.js';
-import { pretrain } from '../pipeline/pretrain/pretrain.js';
 import { PRETRAIN_SETTINGS } from '../settings/pretrain.js';
-import { suggestion } from '../settings/table.js';
-import { UsageError } from '../support/errors.js';
+import { commandOf } from './command.js';
 import { forecastRows } from './forecast.js';
-import { examples } from './options.js';
 import { outputRows, printRows, type Row, runRow } from './results.js';
-import { addRootPathAlias, addSettings, settingsIn } from './settings.js';
-import { shortPath, withTerminal } from './terminal.js';
+import { shortPath } from './terminal.js';
 
-export function pretrainCommand(): Command {
-  const command = new Command('hubert-pretrain')
-    .description(
-      'Pretrain HuBERT: manifests, labels and training in one command. Repeat it to continue; ' +
-        'a flag left out keeps its earlier value. <n,…> takes a value for each iteration, and a switch has a --no- form.',
-    )
-    .addOption(new Option('--resume-checkpoint <path>').hideHelp())
-    .allowExcessArguments()
-    .addHelpText(
-      'after',
-      examples(
-        'hubert-pretrain --dataset folder --root-path speech --recipe fast --budget 24h',
-        'hubert-pretrain --dataset librispeech --root-path data --recipe base --gpus 8',
-      ),
-    );
-  return addRootPathAlias(addSettings(command, PRETRAIN_SETTINGS, true)).action(run);
-}
-
-async function run(flags: Record<string, unknown>, command: Command): Promise<void> {
-  if (command.args.length > 0) {
-    const hint = suggestion(
-      command.args[0],
-      command.commands.map((known) => known.name()),
-    );
-    throw new UsageError(`"${command.args[0]}" is not a command or the value of a flag.${hint || ' See --help.'}`);
-  }
-  if (flags.resumeCheckpoint) {
-    throw new UsageError(
-      'There is no need for --resume-checkpoint: repeating a command continues it. ' +
-        'To start a new run from a checkpoint, use --init-from.',
-    );
-  }
-  printResult(await withTerminal((control) => pretrain(settingsIn(flags, PRETRAIN_SETTINGS), control)));
-}
+export const pretrainCommand = (): Command =>
+  commandOf({
+    name: 'hubert-pretrain',
+    description:
+      'Pretrain HuBERT: list the audio, make k-means labels, and train. Repeat the command to continue; ' +
+      'a flag left out keeps its earlier value. <n,…> takes a value for each iteration, and --no-NAME turns a switch off.',
+    table: PRETRAIN_SETTINGS,
+    common: 'dataset root-path exp-dir recipe budget model-name max-updates iterations init-from gpus export dry-run',
+    examples: [
+      'hubert-pretrain --dataset folder --root-path speech --recipe fast --budget 24h',
+      'hubert-pretrain --dataset librispeech --root-path data --recipe base --gpus 8',
+    ],
+    work: async (options, control) => (await import('../pipeline/pretrain/pretrain.js')).pretrain(options, control),
+    finish: printResult,
+  });
 
 function printResult(result: PretrainResult): void {
   const runs = result.iterations.map(

@@ -1,14 +1,16 @@
 // What `evaluate` prints, in each of its forms.
+
 import { classificationEntries } from '../evaluate/classification.js';
 import { compare, comparisonTable, type Entry, layerEntries, recognitionEntries } from '../evaluate/comparison.js';
-import type { ErrorStatistics } from '../evaluate/error-statistics.js';
 import type { Evaluation } from '../evaluate/evaluation.js';
 import { layerTable } from '../evaluate/layer-table.js';
 import { formatInterval, type Interval } from '../evaluate/resampling.js';
 import { tableCsv, tableText } from '../evaluate/table.js';
-import { type TrainedOn, trainedOnClause } from '../evaluate/trained-on.js';
+import { trainedOnClause } from '../evaluate/trained-on.js';
 import type { UnitsFileScores } from '../evaluate/units-file.js';
 import type { ClassifierScores } from '../pipeline/evaluate/classifier.js';
+import type { Failure } from '../pipeline/inference/audio-inputs.js';
+import type { RecognitionScores } from '../pipeline/inference/transcribe-score.js';
 import { type Edits, formatEdits } from '../support/edit-distance.js';
 import { formatCount, formatDuration } from '../support/format.js';
 
@@ -16,6 +18,8 @@ export interface Printed {
   text: string;
   csv: string;
   json: object;
+  /** The audio that could not be read. */
+  failed?: Failure[];
 }
 
 /** One model's scores, which may go into a table with others'. */
@@ -46,9 +50,7 @@ export function ofUnitsFile(scores: UnitsFileScores): Printed {
   return { text, csv: tableCsv(table), json: scores };
 }
 
-export function ofRecognition(
-  scores: ErrorStatistics & { model: string; leftOut: number; decoding?: string; trainedOn?: TrainedOn },
-): ModelScores {
+export function ofRecognition(scores: RecognitionScores): ModelScores {
   const line = (
     name: string,
     rate: number,
@@ -58,41 +60,40 @@ export function ofRecognition(
     interval?: Interval,
   ): string => {
     const counted = `${formatCount(errors, 'error')} in ${total}: ${formatEdits(edits)}`;
-    return `${name} ${(100 * rate).toFixed(2).padStart(6)}%  ${counted}${interval ? `; 95% interval ${formatInterval(interval)}` : ''}`;
+    return `${name} ${percent(rate)}  ${counted}${interval ? `; 95% interval ${formatInterval(interval)}` : ''}`;
   };
-  const { model, utterances, leftOut, decoding, words, characters } = scores;
-  const rest = leftOut > 0 ? `, without ${formatCount(leftOut)} left out` : '';
+  const [words, characters] = [formatCount(scores.words, 'word'), formatCount(scores.characters, 'character')];
   const lines = [
-    `On ${formatCount(utterances, 'utterance')}${rest}${decoding ? ` (${decoding})` : ''}${trainedOnClause(scores.trainedOn)}:`,
-    line('WER', scores.wer, scores.wordErrors, formatCount(words, 'word'), scores.wordEdits, scores.werInterval),
-    line(
-      'CER',
-      scores.cer,
-      scores.characterErrors,
-      formatCount(characters, 'character'),
-      scores.characterEdits,
-      scores.cerInterval,
-    ),
+    heading(scores, '', scores.decoding),
+    line('WER', scores.wer, scores.wordErrors, words, scores.wordEdits, scores.werInterval),
+    line('CER', scores.cer, scores.characterErrors, characters, scores.characterEdits, scores.cerInterval),
   ];
-  const entries = (name: string): Entry[] => recognitionEntries(name, scores);
-  return { text: lines.join('\n'), csv: tableCsv(comparisonTable(compare(entries(model)))), json: scores, entries };
+  return ofFinetuned(scores, lines, (name) => recognitionEntries(name, scores));
 }
 
 export function ofClassifier(scores: ClassifierScores): ModelScores {
-  const { model, utterances, leftOut, perClass, trainedOn } = scores;
   const entries = (name: string): Entry[] => classificationEntries(name, scores);
-  const rest = leftOut > 0 ? `, without ${formatCount(leftOut)} left out` : '';
-  const classes = formatCount(perClass.filter(({ truths }) => truths > 0).length, 'class');
-  const lines = entries(model).map(
+  const classes = formatCount(scores.perClass.filter(({ truths }) => truths > 0).length, 'class');
+  const lines = entries(scores.model).map(
     ({ measure, value, interval }) =>
-      `${measure} ${(100 * value).toFixed(2).padStart(6)}%${interval ? `  95% interval ${formatInterval(interval)}` : ''}`,
+      `${measure} ${percent(value)}${interval ? `  95% interval ${formatInterval(interval)}` : ''}`,
   );
-  const text = [
-    `On ${formatCount(utterances, 'utterance')} of ${classes}${rest}${trainedOnClause(trainedOn)}:`,
-    ...lines,
-  ];
-  return { text: text.join('\n'), csv: tableCsv(comparisonTable(compare(entries(model)))), json: scores, entries };
+  return ofFinetuned(scores, [heading(scores, ` of ${classes}`), ...lines], entries);
 }
+
+type Finetuned = RecognitionScores | ClassifierScores;
+
+function ofFinetuned(scores: Finetuned, lines: string[], entries: ModelScores['entries']): ModelScores {
+  const csv = tableCsv(comparisonTable(compare(entries(scores.model))));
+  return { text: lines.join('\n'), csv, json: scores, entries, failed: scores.failed };
+}
+
+function heading({ utterances, leftOut, trainedOn }: Finetuned, ofWhat: string, decoding?: string): string {
+  const rest = `${leftOut > 0 ? `, without ${formatCount(leftOut)} left out` : ''}${decoding ? ` (${decoding})` : ''}`;
+  return `On ${formatCount(utterances, 'utterance')}${ofWhat}${rest}${trainedOnClause(trainedOn)}:`;
+}
+
+const percent = (share: number): string => `${(100 * share).toFixed(2).padStart(6)}%`;
 
 export function ofSeveral(models: ReadonlyMap<string, ModelScores>): Printed {
   const comparison = compare([...models].flatMap(([name, { entries }]) => entries(name)));
@@ -101,5 +102,6 @@ export function ofSeveral(models: ReadonlyMap<string, ModelScores>): Printed {
     text: tableText(table),
     csv: tableCsv(table),
     json: { comparison, models: [...models.values()].map(({ json }) => json) },
+    failed: [...models.values()].flatMap(({ failed = [] }) => failed),
   };
 }

@@ -9,7 +9,7 @@ import { explained, followLinks, isStream } from '../support/files.js';
 import { beginsWith, type Inputs, type Kind, Outputs } from '../support/outputs.js';
 import { checksumOf, RECORD_FOLDER, WrittenRecord } from '../support/written.js';
 import { TOKENIZER_FILES } from './huggingface.js';
-import { EXPORT_NAMES, type ExportOptions } from './options.js';
+import { EXPORT_NAMES, type ExportFormat } from './options.js';
 
 export const ONNX_IN_FOLDER = join('onnx', EXPORT_NAMES.onnx);
 
@@ -40,8 +40,18 @@ export interface Destination {
   keepsCard?: boolean;
 }
 
+export interface Wanted {
+  format: ExportFormat;
+  output: string;
+  overwrite?: boolean;
+  checkpoint: string;
+  codebook?: string;
+  /** All else that decides the content, by which an earlier export is known to be the same. */
+  variant: unknown[];
+}
+
 /** Refuses what may not be replaced. `others` are further files that must stay. */
-export function destinationOf(options: ExportOptions, others: Inputs = []): Destination {
+export function destinationOf(options: Wanted, others: Inputs = []): Destination {
   const { format, output, checkpoint, codebook } = options;
   if (Buffer.byteLength(basename(output)) > MAX_NAME_BYTES) {
     throw new UsageError(`The name in --output has more than ${MAX_NAME_BYTES} bytes. Choose a shorter one.`);
@@ -73,7 +83,7 @@ function isFolder(path: string): boolean {
 }
 
 /** A link stays, and its target is replaced. */
-function fileDestination(options: ExportOptions): Planned {
+function fileDestination(options: Wanted): Planned {
   const { output, format, overwrite } = options;
   const isDerived = /[/\\]$/.test(output) || isFolder(output);
   const path = isDerived ? join(output, EXPORT_NAMES[format]) : output;
@@ -96,14 +106,13 @@ function fileDestination(options: ExportOptions): Planned {
   return { path, folder, main, stale, outputs, request, names: [main, ...stale] };
 }
 
-function requestOf(options: ExportOptions, folder: string): unknown {
-  const { checkpoint, codebook, select, normalize, head = true, layers, quantize, layerIndex, mask = true } = options;
+function requestOf({ checkpoint, codebook, variant }: Wanted, folder: string): unknown {
   const places = [checkpoint, codebook].map((path) => (path && fs.existsSync(path) ? relative(folder, path) : path));
-  return [places, select, normalize, head, layers, quantize, layerIndex, mask];
+  return [places, ...variant];
 }
 
 /** A folder may hold anything but a model or settings that are not an earlier export of ours, as we left it. */
-function folderDestination({ output: folder, overwrite }: ExportOptions): Planned {
+function folderDestination({ output: folder, overwrite }: Wanted): Planned {
   const main = 'config.json';
   const exists = (name: string): boolean => fs.existsSync(join(folder, name));
   // transformers keeps our mark when it saves a model that was trained on from an export, and adds its own.

@@ -2,7 +2,7 @@ import { hubert } from '../checkpoints/families/hubert.js';
 import { familyOf } from '../checkpoints/families/index.js';
 import type { EncoderConfig } from '../model/config.js';
 import { UsageError } from '../support/errors.js';
-import type { ExportFormat, ExportOptions } from './options.js';
+import type { ExportFormat } from './options.js';
 
 /** Refuses a format that cannot hold this encoder. Training asks before it starts. */
 export function refuseUnfitFormats(formats: readonly ExportFormat[], encoder: EncoderConfig): void {
@@ -27,7 +27,11 @@ export function refuseUnfitFormats(formats: readonly ExportFormat[], encoder: En
 }
 
 /** A Hugging Face folder has an ONNX file for transformers.js, if that would give it waveforms. */
-export function writesOnnx({ format, codebook, mask }: ExportOptions, encoder: EncoderConfig): boolean {
+export function writesOnnx(
+  format: ExportFormat,
+  { codebook, mask }: { codebook?: string; mask?: boolean },
+  encoder: EncoderConfig,
+): boolean {
   if (format !== 'huggingface') return format === 'onnx';
   if (familyOf(encoder)?.takesWaveforms) return true;
   const flag = codebook !== undefined ? '--codebook' : mask === false && '--no-mask';

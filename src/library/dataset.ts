@@ -4,12 +4,13 @@ import { type Manifest, readManifest } from '../data/manifest.js';
 import { spanOf } from '../data/utterances.js';
 import { type Labels, openLabels } from '../labels/label-files.js';
 import { labelsFolder } from '../pipeline/label/request.js';
+import { readOptions } from '../settings/check.js';
+import { needed, option, type TypedOptions } from '../settings/table.js';
 import * as is from '../settings/values.js';
 import { UsageError } from '../support/errors.js';
 import { FRAME_HOP, FRAME_WINDOW } from '../support/frames.js';
-import { SPLITS, type Split } from '../support/layout.js';
+import { SPLITS } from '../support/layout.js';
 import { Random } from '../support/random.js';
-import { checkCall, PATH, SEED } from './options.js';
 
 export interface LabelledBatch {
   /** [rows, samples] at 16 kHz, padded with 0. */
@@ -20,14 +21,19 @@ export interface LabelledBatch {
   labels: Int32Array;
 }
 
-export interface BatchOptions {
-  /** Decides where the crops start. */
-  seed: number;
-  /** Pads each row to the longest, where the default is to crop each to the shortest. */
-  pad?: boolean;
-  /** Longer utterances are cropped to this. */
-  maxSamples?: number;
-}
+const DATASET_SETTINGS = {
+  expDir: needed(option(is.folder, 'the experiment folder')),
+  iteration: option(is.whole(1), 'the iteration whose labels to use'),
+  split: option(is.choice(SPLITS), 'the split to read'),
+};
+
+const BATCH_SETTINGS = {
+  seed: needed(option(is.seed, 'the random seed that decides where the crops start')),
+  pad: option(is.toggle, 'pad each utterance to the longest, instead of cropping it to the shortest'),
+  maxSamples: option(is.between(FRAME_WINDOW, 2 ** 32), 'crop longer utterances to this'),
+};
+
+export type BatchOptions = TypedOptions<typeof BATCH_SETTINGS>;
 
 /** The audio and labels of an experiment, after `makeLabels`. */
 export class HubertDataset {
@@ -37,9 +43,8 @@ export class HubertDataset {
   readonly #manifest: Manifest;
   readonly #labels: Labels;
 
-  constructor(options: { expDir: string; iteration?: number; split?: Split }) {
-    checkCall('HubertDataset', options, { expDir: PATH, iteration: is.whole(1), split: is.choice(SPLITS) }, 'expDir');
-    const { expDir, iteration = 1, split = 'train' } = options;
+  constructor(options: TypedOptions<typeof DATASET_SETTINGS>) {
+    const { expDir, iteration = 1, split = 'train' } = readOptions('HubertDataset', DATASET_SETTINGS, options);
     this.#manifest = readManifest(expDir, split);
     this.#labels = openLabels(labelsFolder({ expDir, iteration }), split, this.#manifest);
     this.lengths = this.#manifest.lengths;
@@ -48,9 +53,7 @@ export class HubertDataset {
 
   /** Decodes and collates these utterances, leaving out any that could not be read when the labels were made. */
   async batch(indices: readonly number[], options: BatchOptions): Promise<LabelledBatch> {
-    const kinds = { seed: SEED, pad: is.toggle, maxSamples: is.between(FRAME_WINDOW, 2 ** 32) };
-    checkCall('batch', options, kinds, 'seed');
-    const { seed, pad, maxSamples = Infinity } = options;
+    const { seed, pad, maxSamples = Infinity } = readOptions('batch', BATCH_SETTINGS, options);
     const wrong = indices.find((index) => this.lengths[index] === undefined);
     if (wrong !== undefined) throw new UsageError(`There is no utterance ${wrong} among ${this.lengths.length}.`);
     const kept = indices.filter((index) => this.#labels.has(index));

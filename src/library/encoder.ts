@@ -1,24 +1,22 @@
 // Features and units as arrays, from samples in memory.
 
-import { type OpenOptions, openModel } from '../checkpoints/open.js';
+import { openModel } from '../checkpoints/open.js';
 import { planWindows } from '../model/windows.js';
 import { type Extractor, engineExtractor, type Values } from '../pipeline/extract/extractor.js';
 import { chooseTargets } from '../pipeline/extract/target.js';
 import { type Control, monitorOf } from '../pipeline/process/compute.js';
 import type { Frames } from '../runtime/types.js';
 import { waveformOf } from '../runtime/waveform.js';
+import { readOptions } from '../settings/check.js';
+import { MODEL_SETTINGS, OPEN_SETTINGS, TARGET_SETTINGS } from '../settings/inference.js';
+import { option, type TypedOptions } from '../settings/table.js';
 import * as is from '../settings/values.js';
 import { UsageError } from '../support/errors.js';
 import { frameCount } from '../support/frames.js';
 import { type Engine, whole } from './engine.js';
-import { checkCall, OPEN_KINDS, PATH } from './options.js';
 
-export interface EncoderOptions extends Pick<OpenOptions, 'select' | 'normalize'> {
-  /** As for `extract`. */
-  layerIndex?: number;
-  units?: boolean;
-  codebook?: string;
-}
+const ENCODER_SETTINGS = { ...OPEN_SETTINGS, ...TARGET_SETTINGS, layerIndex: option(is.whole(0), 'the one layer') };
+export type EncoderOptions = TypedOptions<typeof ENCODER_SETTINGS>;
 
 /** Any model's encoder, for use and not for training. Its methods take mono samples in [−1, 1], and their rate. */
 export class HubertEncoder {
@@ -31,12 +29,12 @@ export class HubertEncoder {
 
   static async load(
     engine: Engine,
-    checkpoint: string,
-    options: EncoderOptions = {},
+    model: string,
+    given: EncoderOptions = {},
     control: Control = {},
   ): Promise<HubertEncoder> {
-    const kinds = { checkpoint: PATH, layerIndex: is.whole(0), units: is.toggle, codebook: PATH, ...OPEN_KINDS };
-    checkCall('load', { checkpoint, ...options }, kinds, 'checkpoint');
+    const table = { checkpoint: MODEL_SETTINGS.checkpoint, ...ENCODER_SETTINGS };
+    const { checkpoint, ...options } = readOptions('load', table, { checkpoint: model, ...given });
     const [computing, monitor] = [whole(engine), monitorOf(control)];
     const stored = await openModel(checkpoint, { ...options, withoutCtcHead: true }, monitor);
     try {

@@ -1,20 +1,24 @@
 // The model and its loss, for a training loop of one's own.
+
 import { existsSync, readdirSync } from 'node:fs';
 import { loadInstance } from '../checkpoints/load.js';
-import { type OpenOptions, openModel } from '../checkpoints/open.js';
+import { openModel } from '../checkpoints/open.js';
 import { CHECKPOINT_FILES, isOwnCheckpoint, writeModelTensors } from '../checkpoints/own.js';
 import type { Parameters } from '../engine/parameters.js';
-import { MAX_CLASSES } from '../labels/record.js';
-import { type HubertLoss, type LossWeights, hubertLoss as loss, RECIPE_LOSS_WEIGHTS } from '../loss/hubert-loss.js';
+import { type HubertLoss, type LossWeights, hubertLoss as loss } from '../loss/hubert-loss.js';
 import { drawSpanMask, PRETRAINING_MASK } from '../loss/masking.js';
-import { MODEL_NAMES, MODEL_SIZES, type ModelName, sizeOf } from '../model/config.js';
+import { MODEL_SIZES, sizeOf } from '../model/config.js';
 import type { Units } from '../model/heads/head.js';
 import { headOf, newUnitHead } from '../model/heads/index.js';
 import { Hubert, type ModelDescription } from '../model/hubert.js';
 import { drawLayerDrop, drawNoise } from '../model/noise.js';
 import { type Instance, initialValues, instantiate } from '../model/weights.js';
 import { monitorOf } from '../pipeline/process/compute.js';
+import { readOptions } from '../settings/check.js';
 import { defaultRecipe, regularizationOf } from '../settings/defaults.js';
+import { MODEL_SETTINGS, OPEN_SETTINGS } from '../settings/inference.js';
+import { PRETRAIN_SETTINGS } from '../settings/pretrain.js';
+import { needed, option, pick, type TypedOptions, withDefaults } from '../settings/table.js';
 import * as is from '../settings/values.js';
 import { UsageError } from '../support/errors.js';
 import { writeFolderAtomically } from '../support/files.js';
@@ -23,8 +27,16 @@ import { Random } from '../support/random.js';
 import { elementCount } from '../support/shapes.js';
 import type { LabelledBatch } from './dataset.js';
 import { type Engine, whole } from './engine.js';
-import { checkCall, OPEN_KINDS, PATH, SEED } from './options.js';
 import { type PretrainOutput, predictMasked } from './predictions.js';
+
+const NEW_MODEL_SETTINGS = { ...pick(PRETRAIN_SETTINGS, 'modelName', 'numClasses'), seed: option(is.seed, 'the seed') };
+const LOAD_SETTINGS = { checkpoint: MODEL_SETTINGS.checkpoint, ...OPEN_SETTINGS };
+const FORWARD_SETTINGS = {
+  seed: needed(option(is.seed, 'the random seed of the mask and the dropout')),
+  training: option(is.toggle, 'apply dropout and layer drop'),
+};
+const { maskedWeight, unmaskedWeight, featureWeight } = PRETRAIN_SETTINGS;
+const LOSS_SETTINGS = { masked: maskedWeight, unmasked: unmaskedWeight, featurePenalty: featureWeight };
 
 /** What the optimiser needs of a module, and its user does not. */
 export interface Internals {
@@ -53,16 +65,8 @@ export class HubertPretrainModule {
   }
 
   /** With the reference's initial weights. */
-  static create(
-    engine: Engine,
-    options: { modelName?: ModelName; numClasses?: number; seed?: number } = {},
-  ): HubertPretrainModule {
-    checkCall('create', options, {
-      modelName: is.choice(MODEL_NAMES),
-      numClasses: is.whole(2, MAX_CLASSES),
-      seed: SEED,
-    });
-    const { modelName = 'base', numClasses = 100, seed = 1337 } = options;
+  static create(engine: Engine, options: TypedOptions<typeof NEW_MODEL_SETTINGS> = {}): HubertPretrainModule {
+    const { modelName = 'base', numClasses = 100, seed = 1337 } = readOptions('create', NEW_MODEL_SETTINGS, options);
     const { encoder, finalDim } = MODEL_SIZES[modelName];
     const head = newUnitHead({ classes: numClasses }, finalDim);
     const instance = instantiate(whole(engine), (weights) => new Hubert({ encoder, head }, weights));
@@ -74,10 +78,10 @@ export class HubertPretrainModule {
   static async load(
     engine: Engine,
     checkpoint: string,
-    options: Pick<OpenOptions, 'select' | 'normalize'> = {},
+    given: TypedOptions<typeof OPEN_SETTINGS> = {},
   ): Promise<HubertPretrainModule> {
-    checkCall('load', { checkpoint, ...options }, { checkpoint: PATH, ...OPEN_KINDS }, 'checkpoint');
-    const stored = await openModel(checkpoint, { ...options, pretrainingOnly: true }, monitorOf({}));
+    const options = readOptions('load', LOAD_SETTINGS, { checkpoint, ...given });
+    const stored = await openModel(options.checkpoint, { ...options, pretrainingOnly: true }, monitorOf({}));
     try {
       const { encoder, head } = stored;
       if (!headOf(stored).units) {
@@ -94,9 +98,8 @@ export class HubertPretrainModule {
    * Masks the batch and predicts its labels. Call it in `engine.differentiate` to train, or with `training: false` in
    * `engine.scope` to measure. `seed` decides the mask, and in training the dropout and layer drop of the model's size.
    */
-  forward(batch: LabelledBatch, options: { seed: number; training?: boolean }): PretrainOutput {
-    checkCall('forward', options, { seed: SEED, training: is.toggle }, 'seed');
-    const { seed, training = true } = options;
+  forward(batch: LabelledBatch, options: TypedOptions<typeof FORWARD_SETTINGS>): PretrainOutput {
+    const { seed, training = true } = readOptions('forward', FORWARD_SETTINGS, options);
     const { model, specs } = this.#instance;
     const { encoder } = this.#description;
     const regularization = regularizationOf(defaultRecipe(sizeOf(encoder)));
@@ -148,12 +151,5 @@ export class HubertPretrainModule {
 
 /** The recipe's loss, summed over frames: 1 × masked + 0 × unmasked + 10 × the feature penalty, unless weighted otherwise. */
 export function hubertLoss(engine: Engine, output: PretrainOutput, weights: Partial<LossWeights> = {}): HubertLoss {
-  checkCall('hubertLoss', weights, {
-    masked: is.nonNegative,
-    unmasked: is.nonNegative,
-    featurePenalty: is.nonNegative,
-  });
-  const recipe = RECIPE_LOSS_WEIGHTS;
-  const { masked = recipe.masked, unmasked = recipe.unmasked, featurePenalty = recipe.featurePenalty } = weights;
-  return loss(whole(engine), output, { masked, unmasked, featurePenalty });
+  return loss(whole(engine), output, withDefaults(LOSS_SETTINGS, readOptions('hubertLoss', LOSS_SETTINGS, weights)));
 }

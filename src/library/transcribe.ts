@@ -1,37 +1,23 @@
 // Speech to timed text: transcribing, aligning, and the language models that help.
-import { FORMAT_NAMES, FORMATS } from '../decode/formats.js';
-import { checkDecodeOptions, DECODE_RANGES, type DecodeOptions } from '../decode/index.js';
-import { MAX_ORDER } from '../decode/ngrams/model.js';
-import { LETTER_CASES, PUNCTUATION_RULES } from '../model/vocabulary.js';
-import type { AlignOptions, AlignResult } from '../pipeline/inference/align.js';
+
+import { FORMATS } from '../decode/formats.js';
+import { checkDecodeOptions, type DecodeOptions } from '../decode/index.js';
+import type { AlignResult } from '../pipeline/inference/align.js';
 import { withPipesSaved } from '../pipeline/inference/audio-inputs.js';
 import { engineOptionsFor } from '../pipeline/inference/onnx-model.js';
-import type { TranscribeOptions, TranscribeResult } from '../pipeline/inference/transcribe.js';
+import type { TranscribeResult } from '../pipeline/inference/transcribe.js';
 import * as ngrams from '../pipeline/language-model.js';
 import { type Control, compute, monitorOf } from '../pipeline/process/compute.js';
-import * as is from '../settings/values.js';
+import { readOptions } from '../settings/check.js';
+import {
+  ALIGN_SETTINGS,
+  type AlignOptions,
+  LANGUAGE_MODEL_SETTINGS,
+  type LanguageModelOptions,
+  TRANSCRIBE_SETTINGS,
+  type TranscribeOptions,
+} from '../settings/inference.js';
 import { UsageError } from '../support/errors.js';
-import type { ComputeOptions } from './inference.js';
-import { COMPUTE_KINDS, checkCall, OPEN_KINDS, PATH, PATHS } from './options.js';
-
-export const DECODE_KINDS = {
-  lm: PATH,
-  beamSize: is.whole(...DECODE_RANGES.beamSize),
-  lmWeight: is.between(...DECODE_RANGES.lmWeight),
-  wordScore: is.between(...DECODE_RANGES.wordScore),
-  hotwords: { ...is.several(is.text('word'), 'words'), expected: 'an array of words or phrases' },
-};
-export const SEGMENT_KINDS = { maxSeconds: is.between(1, 600), minConfidence: is.between(0, 1) };
-
-export const TIER = is.optional(is.repeated(is.text('name')));
-
-const TIMED_KINDS = {
-  tier: TIER,
-  ...{ checkpoint: PATH, audio: PATHS, format: is.choice(FORMAT_NAMES), output: PATH, pretrainingOnly: is.toggle },
-  overwrite: is.toggle,
-  ...OPEN_KINDS,
-  ...COMPUTE_KINDS,
-};
 
 /** Refuses options of decoding that make no sense together. */
 export function checkDecoding(options: DecodeOptions<string> & { tuneLm?: boolean }): void {
@@ -41,17 +27,8 @@ export function checkDecoding(options: DecodeOptions<string> & { tuneLm?: boolea
 }
 
 /** The text that a fine-tuned model hears in each audio file. */
-export async function transcribe(
-  options: TranscribeOptions & ComputeOptions,
-  control?: Control,
-): Promise<TranscribeResult> {
-  checkCall(
-    'transcribe',
-    options,
-    { segments: is.optional(PATH), ...TIMED_KINDS, ...DECODE_KINDS },
-    'checkpoint',
-    'audio',
-  );
+export async function transcribe(given: TranscribeOptions, control?: Control): Promise<TranscribeResult> {
+  const options = readOptions('transcribe', TRANSCRIBE_SETTINGS, given);
   checkDecoding(options);
   if (options.tier && !FORMATS[options.format ?? 'text'].hasTiers)
     throw new UsageError('--tier is for drafts. Add --format eaf or textgrid, or leave it out.');
@@ -61,14 +38,8 @@ export async function transcribe(
 }
 
 /** The times of the words of each audio file's known transcript. */
-export async function align(options: AlignOptions & ComputeOptions, control?: Control): Promise<AlignResult> {
-  checkCall(
-    'align',
-    options,
-    { text: PATH, segmentsOutput: PATH, ...SEGMENT_KINDS, ...TIMED_KINDS },
-    'checkpoint',
-    'audio',
-  );
+export async function align(given: AlignOptions, control?: Control): Promise<AlignResult> {
+  const options = readOptions('align', ALIGN_SETTINGS, given);
   if (options.segmentsOutput === undefined && (options.maxSeconds ?? options.minConfidence) !== undefined) {
     throw new UsageError(
       '--max-seconds and --min-confidence are for segments. Add --segments-output, or leave them out.',
@@ -79,19 +50,9 @@ export async function align(options: AlignOptions & ComputeOptions, control?: Co
 
 /** Writes an n-gram model of some text as an ARPA file. It computes in this process. */
 export async function buildLanguageModel(
-  options: ngrams.LanguageModelOptions,
+  given: LanguageModelOptions,
   control: Control = {},
 ): Promise<ngrams.LanguageModelResult> {
-  const rules = { letterCase: is.choice(LETTER_CASES), punctuation: is.choice(PUNCTUATION_RULES) };
-  const kinds = {
-    text: PATHS,
-    output: PATH,
-    order: is.whole(1, MAX_ORDER),
-    valid: PATH,
-    tier: TIER,
-    overwrite: is.toggle,
-    ...rules,
-  };
-  checkCall('buildLanguageModel', options, kinds, 'text', 'output');
+  const options = readOptions('buildLanguageModel', LANGUAGE_MODEL_SETTINGS, given);
   return ngrams.buildLanguageModel(options, monitorOf(control));
 }

@@ -13,11 +13,11 @@ import { runProbes } from '../evaluate/probes/run.js';
 import { digestOfInputs } from '../evaluate/score-files.js';
 import { type Labels, openLabels } from '../labels/label-files.js';
 import { readLabelRecord } from '../labels/record.js';
+import { EVALUATE_DEFAULTS, type EvaluateOptions } from '../settings/evaluate.js';
 import { PretrainError, UsageError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
 import { checkpointSteps, iterationsIn, layout, type Split } from '../support/layout.js';
 import { openScoredModel, type ScoredModel } from './evaluate/model.js';
-import { EVALUATE_DEFAULTS, type EvaluateOptions as MeasureOptions } from './evaluate/options.js';
 import { openProbes } from './evaluate/probes.js';
 import { readManifests, sampleFor } from './evaluate/sample.js';
 import { earlierEvaluation, otherFlags, sortOut, storeEvaluation } from './evaluate/store.js';
@@ -25,7 +25,6 @@ import { checkTrainedOn, scoredLineage } from './evaluate/trained-on.js';
 import { Lineage } from './lineage.js';
 
 export { bestLayer, checkScoring } from './evaluate/best-layer.js';
-export type EvaluateOptions = Omit<MeasureOptions, 'abxItems' | 'measures' | 'transcripts'>;
 
 /** Whether there are layers to score. If not, `measureExperiment` does without an engine. */
 export function hasModelToEvaluate(options: EvaluateOptions): boolean {
@@ -39,7 +38,7 @@ export function evaluateExperiment(options: EvaluateOptions, context: Context | 
 }
 
 /** Stores the scores for the report, and gives back the stored ones where nothing that they depend on has changed. */
-export async function measureExperiment(options: MeasureOptions, context: Context | Monitor): Promise<Evaluation> {
+export async function measureExperiment(options: EvaluateOptions, context: Context | Monitor): Promise<Evaluation> {
   const { expDir, checkpoint, measures } = options;
   const manifests = readManifests(expDir);
   const iteration = iterationOf(options);

@@ -11,26 +11,18 @@ import { destinationOf } from '../export/destination.js';
 import { EXPORT_NAMES, type ExportFormat } from '../export/options.js';
 import { CODEBOOK_FILE } from '../labels/codebook.js';
 import { labelPaths } from '../labels/record.js';
+import { FINETUNE_SETTINGS } from '../settings/finetune.js';
+import { PRETRAIN_SETTINGS } from '../settings/pretrain.js';
 import { readRunSettings } from '../settings/stored.js';
 import { PretrainError, UsageError } from '../support/errors.js';
 import { explained } from '../support/files.js';
 import { checkpointSteps, iterationsIn, layout, type RunName, roundsIn, SPLITS } from '../support/layout.js';
 import { beginsWith, type Kind } from '../support/outputs.js';
 
-/** The settings of a run that name something it reads. */
-const READ_SETTINGS = [
-  'untranscribed',
-  'teacher',
-  'lm',
-  'train',
-  'valid',
-  'checkpoint',
-  'initFrom',
-  'segments',
-  'phones',
-  'transcripts',
-  'validPath',
-];
+/** The stored settings that name something a run reads. The manifests say which parts of --root-path it reads. */
+const READ_SETTINGS = Object.entries({ ...PRETRAIN_SETTINGS, ...FINETUNE_SETTINGS })
+  .filter(([name, { type, change }]) => type.location && change !== 'call' && name !== 'rootPath')
+  .map(([name]) => name);
 
 /** A report or a comparison. */
 export const PAGE: Kind = {
@@ -143,7 +135,7 @@ export function refuseForeignFiles(expDir: string, formats: readonly ExportForma
 }
 
 function mayExport(format: ExportFormat, output: string): boolean {
-  return unlessRefused(() => destinationOf({ format, output, checkpoint: '' })) !== undefined;
+  return unlessRefused(() => destinationOf({ format, output, checkpoint: '', variant: [] })) !== undefined;
 }
 
 function unlessRefused<T>(read: () => T): T | undefined {

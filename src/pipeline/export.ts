@@ -16,13 +16,14 @@ import { writeHuggingFace } from '../export/huggingface.js';
 import { modelCard } from '../export/model-card.js';
 import { type OnnxOptions, writeOnnxModel } from '../export/onnx.js';
 import { checkOnnx } from '../export/onnx-check.js';
-import { checkExportOptions, type ExportOptions, type ExportResult } from '../export/options.js';
+import type { ExportResult } from '../export/options.js';
 import { staged } from '../export/staging.js';
 import { torchaudioBuilder, writeTorchaudio } from '../export/torchaudio.js';
 import { externalDataPath } from '../formats/onnx-file.js';
 import { openCodebookFor } from '../labels/layer-codebook.js';
 import { headOf } from '../model/heads/index.js';
 import { MissingRuntimeError } from '../runtime/onnxruntime.js';
+import { checkExportOptions, type ExportOptions } from '../settings/export.js';
 import { UsageError } from '../support/errors.js';
 import { type Monitor, stopIfAsked } from '../support/events.js';
 import { followLinks, writeAtomically } from '../support/files.js';
@@ -33,12 +34,13 @@ import { provenanceOf } from './provenance.js';
 /** With several ranks, one of them calls this. */
 export async function exportModel(options: ExportOptions, context: Context): Promise<ExportResult> {
   checkExportOptions(options);
-  const { format } = options;
-  const destination = destinationOf(options, filesBehind(splitLanguage(options.checkpoint).name));
+  const { format = 'onnx', select, normalize, head = true, layers, quantize, layerIndex, mask = true } = options;
+  const wanted = { ...options, format, variant: [select, normalize, head, layers, quantize, layerIndex, mask] };
+  const destination = destinationOf(wanted, filesBehind(splitLanguage(options.checkpoint).name));
   const opened = await openModel(options.checkpoint, options, context);
   try {
     refuseUnfitFormats([format], opened.encoder);
-    const hasOnnx = writesOnnx(options, opened.encoder);
+    const hasOnnx = writesOnnx(format, options, opened.encoder);
     const { model, onnx } = await partToExport(opened, options, context);
     context.report({ type: 'note', message: `Exporting ${model.source}` });
 

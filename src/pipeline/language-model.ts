@@ -1,23 +1,23 @@
 // Builds an n-gram language model from text, and writes it as an ARPA file.
+
 import { statSync } from 'node:fs';
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
 import { readSentences } from '../data/sentences.js';
 import { sourceNamed } from '../data/sources/choose.js';
-import type { TierChoice } from '../data/sources/source.js';
 import { writeArpa } from '../decode/ngrams/arpa.js';
 import { estimate } from '../decode/ngrams/estimate.js';
 import { BEGIN_ID, END_ID, LanguageModel, MAX_DISTINCT_WORDS, specialIds } from '../decode/ngrams/model.js';
 import { splitWords } from '../decode/words.js';
 import { INNER_MARKS } from '../model/punctuation.js';
 import { normalizeText, type TextRules, textRulesFor } from '../model/vocabulary.js';
+import { LANGUAGE_MODEL_SETTINGS, type LanguageModelOptions } from '../settings/inference.js';
 import { PretrainError } from '../support/errors.js';
 import { type Monitor, stopIfAsked } from '../support/events.js';
 import { explained } from '../support/files.js';
 import { formatBytes, formatCount } from '../support/format.js';
-import { beginsWith, type Kind, type OverwriteOption, openNamedOutput } from '../support/outputs.js';
+import { beginsWith, type Kind, openNamedOutput } from '../support/outputs.js';
 
-export const DEFAULT_ORDER = 4;
 /** Memory grows with the words times the order, and is about 4 GB here: 50 million words at order 4. */
 const MAX_WORDS_BY_ORDER = 200e6;
 /** Text that averages more bytes than this for a word is not prose. */
@@ -28,18 +28,6 @@ const SENTENCES_JUDGED = 10_000;
 const MIN_WORDS_OF_A_COPY = 5;
 
 const ARPA: Kind = { name: 'an ARPA file', is: beginsWith(/^\s*(#.*\s+)*\\data\\/) };
-
-export interface LanguageModelOptions extends OverwriteOption, Partial<Pick<TextRules, 'letterCase' | 'punctuation'>> {
-  /** Files with a sentence on each line, or transcribed sources as for fine-tuning. */
-  text: string[];
-  /** Gzipped if it ends in .gz. */
-  output: string;
-  order?: number;
-  /** Other sentences, to measure the model on. */
-  valid?: string;
-  /** The tiers of ELAN or Praat files that hold the text. */
-  tier?: TierChoice;
-}
 
 export interface LanguageModelResult {
   path: string;
@@ -55,7 +43,7 @@ export async function buildLanguageModel(
   options: LanguageModelOptions,
   monitor: Monitor,
 ): Promise<LanguageModelResult> {
-  const { text, output, order = DEFAULT_ORDER, valid } = options;
+  const { text, output, order = LANGUAGE_MODEL_SETTINGS.order.default, valid } = options;
   // Opened first, so that a place that cannot be written to costs no computing.
   const file = openNamedOutput(output, ARPA, {
     flag: '--output',

@@ -1,12 +1,15 @@
 // Settings from a TOML file. Keys are the flags' names; [[iteration]] tables hold values for one iteration each.
-import { statSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { parse, TomlError } from 'smol-toml';
+import { isHubName } from '../checkpoints/open.js';
 import { messageOf, PretrainError, UsageError } from '../support/errors.js';
 import { explained } from '../support/files.js';
 import { isObject } from '../support/json.js';
+import { expandHome } from '../support/paths.js';
 import { readText } from '../support/text.js';
-import { checkOptions, type Given, merge, type Whence } from './given.js';
+import { checkOptions, type Whence } from './check.js';
+import { type Given, merge } from './given.js';
 import { nameOf, type Table } from './table.js';
 
 const MAX_BYTES = 1 << 20;
@@ -17,7 +20,7 @@ export function readConfigFile(table: Table, path: string): Given {
   const lines = text.split('\n');
   const { iteration: tables = [], ...common } = parseToml(text, path);
   const sourceFrom = (firstLine: number): Whence => ({
-    folder: dirname(resolve(path)),
+    locate: absoluteFrom(dirname(resolve(path))),
     spell: (key) => key,
     error: (key, problem) => {
       const line = lines.findIndex(
@@ -45,6 +48,14 @@ export function readConfigFile(table: Table, path: string): Given {
   });
   const count = each.length > 0 && 'iterations' in table ? { iterations: each.length } : {};
   return merge({ all: count, each: [] }, checkOptions(table, common, sourceFrom(0)), { all: {}, each });
+}
+
+/** Paths that are stored with a run must hold from any working folder. */
+export function absoluteFrom(folder: string): Whence['locate'] {
+  return (written, location) => {
+    const path = resolve(folder, expandHome(written, folder));
+    return location === 'model' && isHubName(written) && !existsSync(path) ? written : path;
+  };
 }
 
 function readConfigText(path: string): string {

@@ -1,11 +1,7 @@
 // The settings that a user has given, checked, with the values for all iterations apart from those for one.
 
-import { existsSync } from 'node:fs';
-import { resolve } from 'node:path';
-import { isHubName } from '../checkpoints/open.js';
 import { isObject } from '../support/json.js';
-import { expandHome } from '../support/paths.js';
-import { keyOf, nameOf, type Setting, showValue, suggestion, type Table } from './table.js';
+import { showValue } from './table.js';
 
 type Named = Record<string, unknown>;
 
@@ -18,66 +14,6 @@ export const NOTHING_GIVEN: Given = { all: {}, each: [] };
 
 export function isGiven(given?: Given): boolean {
   return Array.isArray(given?.each) && [given.all, ...given.each].every(isObject);
-}
-
-/** Where settings were given: on the command line, in a call, or in a file. */
-export interface Whence {
-  /** What relative paths start from. */
-  folder: string;
-  /** How the user wrote a setting's name. */
-  spell(key: string): string;
-  error(key: string, problem: string): Error;
-}
-
-/** `options` may be keyed by name or by flag. Text is read as a command line's would be. */
-export function checkOptions(table: Table, options: object, source: Whence): Given {
-  const given: Given = { all: {}, each: [] };
-  for (const [key, raw] of Object.entries(options)) {
-    if (raw === undefined) continue;
-    const name = nameOf(key);
-    if (!Object.hasOwn(table, name)) {
-      const hint = suggestion(source.spell(key), Object.keys(table).map(keyOf).map(source.spell));
-      throw source.error(key, `${source.spell(key)} is not a setting.${hint || ' --help-all lists them.'}`);
-    }
-    const setting = table[name];
-    const checked = (value: unknown): unknown => checkValue(setting, key, value, source);
-    const list = listOf(setting, raw);
-    if (!list) given.all[name] = checked(raw);
-    else if (list.length === 1) given.all[name] = checked(list[0]);
-    else
-      given.each = mergeEach(
-        given.each,
-        Array.from(list, (item) => (item === undefined ? {} : { [name]: checked(item) })),
-      );
-  }
-  return given;
-}
-
-function listOf({ each, type }: Setting<unknown>, raw: unknown): unknown[] | undefined {
-  if (!each) return undefined;
-  if (Array.isArray(raw)) return raw.length > 0 && !type.accepts(raw) ? raw : undefined;
-  if (typeof raw !== 'string' || !raw.includes(',') || type.accepts(type.parse(raw))) return undefined;
-  return raw.split(',').map((item) => item.trim() || undefined);
-}
-
-function checkValue({ type }: Pick<Setting<unknown>, 'type'>, key: string, raw: unknown, source: Whence): unknown {
-  const value = typeof raw === 'string' ? type.parse(raw) : raw;
-  if (!type.accepts(value)) {
-    const hint = type.choices && typeof raw === 'string' ? suggestion(raw, type.choices) : '';
-    const shown = typeof raw === 'object' || raw === '' ? JSON.stringify(raw) : raw;
-    throw source.error(key, `${source.spell(key)} cannot be ${shown}. It must be ${type.expected}.${hint}`);
-  }
-  const { fields } = type;
-  if (fields) {
-    const table = Object.fromEntries(
-      Object.entries(fields).map(([name, type]) => [name, { type } as Setting<unknown>]),
-    );
-    return (value as object[]).map((item) => checkOptions(table, item, source).all);
-  }
-  if (type.repeats && Array.isArray(value)) return value.map((item) => checkValue({ type }, key, item, source));
-  if (typeof value !== 'string' || !type.location) return value;
-  const path = resolve(source.folder, expandHome(value, source.folder));
-  return type.location === 'model' && isHubName(value) && !existsSync(path) ? value : path;
 }
 
 function mergeEach(lower: Named[], upper: Named[]): Named[] {

@@ -1,167 +1,138 @@
 // The settings of the main command. Names and defaults are those of torchaudio's recipe, where it has them.
-import { SELECTIONS } from '../checkpoints/find.js';
 import { DATASETS } from '../data/manifest-snapshot.js';
 import { FEATURE_TYPES } from '../labels/origin.js';
 import { MAX_CLASSES } from '../labels/record.js';
-import { RECIPE_LOSS_WEIGHTS } from '../loss/hubert-loss.js';
-import { PRETRAINING_MASK } from '../loss/masking.js';
+import { RECIPE_LOSS_WEIGHTS as WEIGHTS } from '../loss/hubert-loss.js';
+import { PRETRAINING_MASK as MASK } from '../loss/masking.js';
 import { UNIT_HEADS } from '../model/heads/index.js';
-import { MACHINE_SETTINGS, RUN_SETTINGS, type Unset, UPDATE_SETTINGS, WATCH_SETTINGS } from './common.js';
+import { MACHINE_SETTINGS, RUN_SETTINGS, SELECT, type Unset, UPDATE_SETTINGS, WATCH_SETTINGS } from './common.js';
 import { SIZE_TYPES } from './size.js';
-import { type Known, type Options, type Resolved, section, withDefaults } from './table.js';
+import { type Known, needed, type Options, option, type Resolved, section, withDefaults } from './table.js';
 import * as is from './values.js';
 
 const RECIPES = ['fast', 'base', 'large', 'xlarge', 'continue'] as const;
 const BATCHINGS = ['buckets', 'rows'] as const;
 const STAGES = ['manifest', 'label', 'train'] as const;
 
-const PATH = is.text('path', 'path');
-
-/** A [[corpus]] of a config file. */
-interface Corpus {
-  rootPath: string;
-  name?: string;
-  weight?: number;
-  dataset?: (typeof DATASETS)[number];
-  validPath?: string;
-  segments?: string | null;
-}
-
 // The manifests know what they were made from, and refuse a change by themselves.
 const corpus = section({ group: 'Corpus:', change: 'free' });
 
-export const CORPUS_SETTINGS = {
-  dataset: corpus(is.choice(DATASETS), 'the kind of corpus', { default: 'librispeech' }),
-  rootPath: corpus(
-    is.repeated(PATH),
-    'a folder, shard, table or list of audio; repeat it for several corpora (default: data)',
-  ),
-  validPath: corpus(is.text('dir', 'path'), 'validation audio (default: the dev splits, or a held-out share)'),
+/** A [[corpus]] of a config file may give these for itself. */
+const OF_EACH_CORPUS = {
+  dataset: corpus(is.choice(DATASETS), 'the kind of corpus; folder is for your own audio', { default: 'librispeech' }),
+  validPath: corpus(is.folder, 'the validation audio (default: the dev splits, or a held-out share of the corpus)'),
   segments: corpus(
-    is.optional(is.text('file', 'path')),
-    'lines of path, start and end, or none for whole recordings (default: those over a minute are cut at pauses)',
+    is.optional(is.file),
+    'a table of the segments to use (path, start, end), or none for whole recordings (default: cut long ones at pauses)',
   ),
+};
+
+export const CORPUS_SETTINGS = {
+  rootPath: corpus(is.repeated(is.path), 'a folder, archive or table of audio; may be repeated (default: data)'),
+  ...OF_EACH_CORPUS,
   corpus: corpus(
-    is.tables<Corpus>({
-      rootPath: PATH,
-      name: is.text('name'),
-      weight: is.positive,
-      dataset: is.choice(DATASETS),
-      validPath: PATH,
-      segments: is.optional(PATH),
+    is.tables({
+      rootPath: needed(corpus(is.path, 'a folder, archive or table of audio')),
+      name: corpus(is.text('name'), 'its name (default: the part of its path that differs from the others)'),
+      weight: corpus(is.positive, 'a factor on its share of the batches (default: 1)'),
+      ...OF_EACH_CORPUS,
     }),
     'several corpora, each with settings of its own',
   ),
-  balance: corpus(is.between(0, 1), 'draw corpora in proportion to their hours to this power (default: 1)'),
-  download: corpus(is.several(is.text('split'), 'splits'), 'fetch these splits of the corpus first', {
-    change: 'call',
-  }),
+  balance: corpus(is.between(0, 1), 'sample each corpus in proportion to its hours to this power (default: 1)'),
+  download: corpus(is.several(is.text('split'), 'splits'), 'first download these splits', { change: 'call' }),
 };
 
 const labels = section({ group: 'Labels:', change: 'labels', each: true });
 
 export const LABEL_SETTINGS = {
-  featureType: labels(is.choice(FEATURE_TYPES), 'what is clustered (default: mfcc at first, then hubert)'),
-  numClasses: labels(is.whole(2, MAX_CLASSES), 'clusters (default: 100 for mfcc, 500 for hubert)'),
+  featureType: labels(is.choice(FEATURE_TYPES), 'the features to cluster (default: mfcc at first, then hubert)'),
+  numClasses: labels(is.whole(2, MAX_CLASSES), 'the number of clusters (default: 100 for mfcc, 500 for hubert)'),
   checkpoint: labels(
-    is.optional(is.text('model', 'model')),
-    'the model whose layer is clustered (default: the previous iteration, or --init-from)',
+    is.optional(is.model),
+    'the model whose features are clustered (default: the previous iteration, or --init-from)',
     { default: null },
   ),
-  select: labels(
-    is.optional(is.choice(SELECTIONS)),
-    "which checkpoint of an experiment folder is meant (default: fine-tuning's best, or pretraining's latest)",
-    { default: null },
-  ),
+  select: labels(SELECT.type, SELECT.help, { default: null }),
   layerIndex: labels(
     is.or(is.whole(0, 1000), 'auto', 'auto'),
-    'that layer, from 1, or auto for the best by --phones or --transcripts (default: 6, then 9, of 12)',
+    'the layer to cluster, counted from 1; auto chooses it by --phones or --transcripts (default: 6, then 9, of 12)',
   ),
   mfccMeanNorm: labels(is.toggle, "subtract each utterance's mean from its MFCCs (default: only for the demo)"),
-  mfccVarianceNorm: labels(is.toggle, 'also bring them to variance 1', { default: false }),
+  mfccVarianceNorm: labels(is.toggle, "also scale each utterance's MFCCs to variance 1", { default: false }),
 };
 
+/** For making the labels of one iteration. */
+export const ITERATION = option(is.whole(1, 100), "the iteration to label (default: 1, or the one after the model's)");
+
 const method = section({ group: 'The run:', change: 'free' });
+const fixed = section({ group: 'The run:', change: 'fixed' });
 const model = section({ group: 'Model and loss:', change: 'fixed', each: true });
-const audio = section({ group: 'Updates:', change: 'fixed', each: true });
+const start = section({ group: 'Starting from earlier weights:', change: 'fixed', each: true });
+const audio = section({ group: UPDATE_SETTINGS.maxUpdates.group, change: 'fixed', each: true });
 const watch = section({ group: WATCH_SETTINGS.keepBest.group, change: 'free' });
 
 export const PRETRAIN_SETTINGS = {
   ...CORPUS_SETTINGS,
   ...RUN_SETTINGS,
-  iterations: method(is.whole(1, 100), 'rounds of labelling and training', { default: 1 }),
-  recipe: method(is.optional(is.choice(RECIPES)), 'for one GPU, as in the paper, or for --init-from', {
-    change: 'fixed',
+  iterations: method(ITERATION.type, 'how many times to make labels and train', { default: 1 }),
+  recipe: fixed(
+    is.optional(is.choice(RECIPES)),
+    "preset settings: fast is for one GPU, continue is for --init-from, and the rest are the paper's",
+    { default: null },
+  ),
+  budget: fixed(is.optional(is.duration), 'fit the model and the run to this much time, such as 24h', {
     default: null,
   }),
-  budget: method(is.optional(is.duration), 'fit the size, batch and updates to this time, such as 24h', {
-    change: 'fixed',
-    default: null,
-  }),
-  stopAfter: method(is.choice(STAGES), 'do no more than this stage', { change: 'call' }),
+  stopAfter: method(is.choice(STAGES), 'stop after this stage', { change: 'call' }),
   ...LABEL_SETTINGS,
-  teacher: labels(is.optional(is.text('model', 'model')), 'learn from labels that a layer of this model gives', {
+  teacher: labels(is.optional(is.model), 'make the first labels from a layer of this model, in place of MFCCs', {
     each: false,
     default: null,
   }),
 
-  modelName: model(SIZE_TYPES.modelName, 'the size (default: base)'),
-  width: model(SIZE_TYPES.width, 'a width of your own; the layers are then pre-norm', { default: null }),
-  layers: model(SIZE_TYPES.layers, 'a depth of your own, likewise', { default: null }),
-  frontEnd: model(SIZE_TYPES.frontEnd, 'convolutions, or log-mel spectra (default: conv)', { before: 'conv' }),
-  block: model(SIZE_TYPES.block, 'the kind of layer (default: transformer)', { before: 'transformer' }),
-  head: model(is.choice(UNIT_HEADS), 'what predicts the labels', { default: 'cosine' }),
-  warmStart: model(is.toggle, 'start each later iteration from the weights of the one before', { default: false }),
-  initFrom: model(
-    is.optional(is.text('model', 'model')),
-    'continue from this model: an experiment, a checkpoint or a Hugging Face name',
-    { default: null },
-  ),
-  trainLayers: model(SIZE_TYPES.trainLayers, 'from earlier weights, train only the last n layers and the head', {
-    default: 'all',
-  }),
-  headOnlyUpdates: model(
-    is.whole(0),
-    'from earlier weights, updates of a new head alone (default: 10%, or 2% of a warm start; at most 2000)',
-  ),
-  headLearningRate: model(
-    is.positive,
-    'from earlier weights, the peak rate of a new head (default: 5e-4; 1e-3 for tiny)',
-  ),
-  normalize: model(is.toggle, 'bring each waveform to mean 0 and variance 1 (default: for large and xlarge)'),
-  dropout: model(is.belowOne, 'projection, attention and hidden dropout (default: 0.1 for base, else 0)'),
-  layerDrop: model(is.belowOne, 'the chance that a batch skips a layer (default: 0.05 for base, else 0)'),
-  featureGradMult: model(is.between(0, 1), "scales the convolutions' gradient (default: 0.1 for base, else 1)"),
-  maskProb: model(is.between(0.01, 1), 'spans × their length ÷ frames', { default: PRETRAINING_MASK.probability }),
-  maskLength: model(is.whole(1, 1000), 'frames in a masked span', { default: PRETRAINING_MASK.spanLength }),
-  maskedWeight: model(is.nonNegative, 'weight of the loss on masked frames', { default: RECIPE_LOSS_WEIGHTS.masked }),
-  unmaskedWeight: model(is.nonNegative, 'weight of the loss on the others', { default: RECIPE_LOSS_WEIGHTS.unmasked }),
-  featureWeight: model(is.nonNegative, 'weight of the feature penalty', {
-    default: RECIPE_LOSS_WEIGHTS.featurePenalty,
-  }),
-
-  ...UPDATE_SETTINGS,
-  batching: audio(is.choice(BATCHINGS), 'crops of similar length, or whole rows cut from utterances laid end to end', {
-    default: 'buckets',
-  }),
-  windowSeconds: audio(is.between(0.025, 120), 'longer files are read in windows (default: 15.625; 4 for tiny)'),
-  minSeconds: audio(is.nonNegative, 'shorter files are left out', { default: 2 }),
-  warp: audio(is.between(0, 0.5), "scale each row's frequencies and pace by up to this share, such as 0.18", {
-    default: 0,
-  }),
-  mixProb: audio(is.between(0, 1), 'the share of rows with another voice mixed in, 5 to 20 dB down', { default: 0 }),
-  pad: audio(is.toggle, "pad a batch's rows to the longest, instead of cropping to the shortest", { default: false }),
-
-  ...WATCH_SETTINGS,
-  phones: watch(is.optional(is.text('path', 'path')), 'alignments of the validation audio: JSON Lines or TextGrids', {
+  modelName: model(SIZE_TYPES.modelName, 'the size of the model (default: base)'),
+  width: model(SIZE_TYPES.width, 'a hidden size of your own, with pre-norm layers', { default: null }),
+  layers: model(SIZE_TYPES.layers, 'a number of layers of your own, which are then pre-norm', { default: null }),
+  frontEnd: model(SIZE_TYPES.frontEnd, 'what turns the waveform into frames (default: conv)', { before: 'conv' }),
+  block: model(SIZE_TYPES.block, 'the kind of encoder layer (default: transformer)', { before: 'transformer' }),
+  head: model(is.choice(UNIT_HEADS), 'the head that predicts the labels', { default: 'cosine' }),
+  warmStart: start(is.toggle, 'start each later iteration from the weights of the one before', { default: false }),
+  initFrom: start(is.optional(is.model), 'start from this experiment, checkpoint or Hugging Face model', {
     default: null,
   }),
-  transcripts: watch(
-    is.optional(is.text('path', 'path')),
-    'transcribed audio, by which --layer-index auto chooses where there are no --phones',
-    { default: null },
+  trainLayers: start(SIZE_TYPES.trainLayers, 'train only the last n layers and the head', { default: 'all' }),
+  headOnlyUpdates: start(
+    is.whole(0),
+    'train only the new head for this many updates (default: 10% of the run, or 2% with --warm-start; at most 2000)',
   ),
-  pnmiInterval: watch(is.whole(0), 'with --phones, measure PNMI at validations this far apart; 0 is only at the end', {
+  headLearningRate: start(is.positive, 'the peak learning rate of the new head (default: 5e-4; 1e-3 for tiny)'),
+  normalize: model(is.toggle, 'normalise each waveform to mean 0 and variance 1 (default: for large and xlarge)'),
+  dropout: model(is.belowOne, 'the projection, attention and hidden dropout (default: 0.1 for base, else 0)'),
+  layerDrop: model(is.belowOne, 'the probability that a batch skips a layer (default: 0.05 for base, else 0)'),
+  featureGradMult: model(is.between(0, 1), "a factor on the convolutions' gradient (default: 0.1 for base, else 1)"),
+  maskProb: model(is.between(0.01, 1), 'the share of frames to mask, before overlaps', { default: MASK.probability }),
+  maskLength: model(is.whole(1, 1000), 'the length of a masked span, in frames', { default: MASK.spanLength }),
+  maskedWeight: model(is.nonNegative, 'the weight of the loss on masked frames', { default: WEIGHTS.masked }),
+  unmaskedWeight: model(is.nonNegative, 'the weight of the loss on unmasked frames', { default: WEIGHTS.unmasked }),
+  featureWeight: model(is.nonNegative, 'the weight of the feature penalty', { default: WEIGHTS.featurePenalty }),
+
+  ...UPDATE_SETTINGS,
+  batching: audio(is.choice(BATCHINGS), 'group utterances by length, or pack them end to end into rows of one length', {
+    default: 'buckets',
+  }),
+  windowSeconds: audio(is.between(0.025, 120), 'read longer files in windows this long (default: 15.625; 4 for tiny)'),
+  minSeconds: audio(is.nonNegative, 'leave out files shorter than this', { default: 2 }),
+  warp: audio(is.between(0, 0.5), 'perturb pitch and speed by up to this share, such as 0.18', { default: 0 }),
+  mixProb: audio(is.between(0, 1), 'the probability of mixing in a second voice, 5 to 20 dB quieter', { default: 0 }),
+  pad: audio(is.toggle, 'pad a batch to its longest utterance, instead of cropping it', { default: false }),
+
+  ...WATCH_SETTINGS,
+  phones: watch(is.optional(is.path), 'phone alignments of the validation audio, to measure PNMI', { default: null }),
+  transcripts: watch(is.optional(is.path), 'transcribed audio for --layer-index auto, if there are no --phones', {
+    default: null,
+  }),
+  pnmiInterval: watch(is.whole(0), 'with --phones, the updates between measurements of PNMI; 0 is only at the end', {
     each: true,
     default: 0,
   }),

@@ -7,8 +7,9 @@ import { UsageError } from '../support/errors.js';
 import { isObject } from '../support/json.js';
 import { checkpointSteps, layout, type RunName, roundsIn } from '../support/layout.js';
 import { packagePath } from '../support/package.js';
-import { readConfigFile } from './config-file.js';
-import { checkOptions, type Given, merge, NOTHING_GIVEN, namesIn, showGiven, valuesFor, without } from './given.js';
+import { COMMAND_LINE, checkOptions } from './check.js';
+import { absoluteFrom, readConfigFile } from './config-file.js';
+import { type Given, merge, NOTHING_GIVEN, namesIn, showGiven, valuesFor, without } from './given.js';
 import { type Remembered, readRemembered, readRunSettings } from './stored.js';
 import { keyOf, showValue, type Table } from './table.js';
 
@@ -27,11 +28,7 @@ export interface Request {
 /** `home` is the run whose config.json remembers what was given. */
 export function readRequest(table: Table, options: object, home: RunName, only?: number): Request {
   if (!isObject(options)) throw new UsageError("The options must be an object, such as { expDir: 'exp' }.");
-  const checked = checkOptions(table, options, {
-    folder: process.cwd(),
-    spell: (key) => `--${keyOf(key)}`,
-    error: (_, problem) => new UsageError(problem),
-  });
+  const checked = checkOptions(table, options, { ...COMMAND_LINE, locate: absoluteFrom(process.cwd()) });
   const flagsNow = only === undefined ? checked : forOneIteration(table, checked, only);
   const config = flagsNow.all.config as string | undefined;
   const fileNow = config ? readConfigFile(table, config) : undefined;
@@ -100,10 +97,10 @@ export async function settle(
   folder = layout.run(request.expDir, run),
 ): Promise<{ known: Record<string, unknown>; changes: string[] }> {
   const iteration = run === 'finetune' ? 1 : run;
-  const found = readRunSettings(folder)?.settings;
-  const stored = found ? { ...asOlderRunsHad(table), ...found } : {};
+  const { settings: stored = {}, schedule } = readRunSettings(folder) ?? {};
   const [explicit, now] = [valuesFor(request.explicit, iteration), valuesFor(request.now, iteration)];
-  const known = { ...valuesFor(request.recipe, iteration), ...explicit };
+  const asked = { ...valuesFor(request.recipe, iteration), ...explicit };
+  const known: Record<string, unknown> = asked.maxUpdates === schedule?.maxUpdates ? { ...schedule, ...asked } : asked;
   const trained = checkpointSteps(folder).length > 0;
   const labels = readLabelRecord(layout.labels(folder));
   const locks = { fixed: trained, labels: trained || labels !== undefined, free: false, call: false };
@@ -126,11 +123,4 @@ export async function settle(
     `${folder} already has ${trained ? 'checkpoints' : 'labels'}, so these cannot change: ${refused.join('; ')}. ` +
       `Leave them out to continue it, or use a new --exp-dir${longer ? `, with --init-from ${request.expDir} to train longer` : ''}.`,
   );
-}
-
-/** For the settings that a run stored by an earlier release lacks. */
-function asOlderRunsHad(table: Table): Record<string, unknown> {
-  const lasting = Object.entries(table).filter(([, { change }]) => change !== 'call');
-  const values = lasting.map(([name, setting]) => [name, 'before' in setting ? setting.before : setting.default]);
-  return Object.fromEntries(values.filter(([, value]) => value !== undefined));
 }

@@ -18,8 +18,6 @@ export interface Facts {
   previous?: IterationPlan;
   /** Whether the iteration has a checkpoint. */
   isStarted?: boolean;
-  /** What an earlier call planned for it. */
-  planned?: Partial<PretrainSettings>;
   /** The labels that the iteration already has. */
   labels?: LabelRecord;
   /** The model of --init-from. */
@@ -62,7 +60,7 @@ export function resolve(given: GivenSettings, facts: Facts): IterationPlan {
   const recipe = defaultRecipe(size.settings.modelName);
   const { dropout = recipe.dropout, layerDrop = recipe.layerDrop, featureGradMult = recipe.featureGradMult } = given;
   const labels = resolveLabels(given, facts);
-  const updates = resolveUpdates(given, labels, recipe, before !== undefined, facts.planned);
+  const updates = resolveUpdates(given, labels, recipe, before !== undefined);
   const settings = Object.freeze({
     ...given,
     ...{ ...size.settings, dropout, layerDrop, featureGradMult },
@@ -102,16 +100,13 @@ function resolveUpdates(
   { featureType }: Part<'featureType'>,
   recipe: { learningRate: number },
   isWarm: boolean,
-  planned: Facts['planned'],
 ): Part<'maxUpdates' | 'headOnlyUpdates' | 'warmupUpdates' | 'learningRate' | 'headLearningRate'> {
   const continues = given.initFrom !== null;
   const recipeLength = continues ? 50_000 : featureType === 'mfcc' ? 250_000 : 400_000;
   const { maxUpdates = given.dataset === 'demo' ? DEMO.maxUpdates : recipeLength } = given;
-  // Release 0.1 gave it to shorter runs too, and what it planned stays.
-  const hadFullWarmup = planned?.maxUpdates === maxUpdates && (planned.warmupUpdates ?? 0) >= WARMUP_UPDATES;
   // The paper's 8%, up to its 32,000. A continued encoder gets its own, once unfrozen.
   const warmup =
-    maxUpdates >= FULL_WARMUP_FROM || hadFullWarmup
+    maxUpdates >= FULL_WARMUP_FROM
       ? WARMUP_UPDATES
       : Math.round(Math.max(0.08 * maxUpdates, WARMUP_UPDATES - 0.2 * (FULL_WARMUP_FROM - maxUpdates)));
   const {

@@ -6,7 +6,9 @@ import { StoppedError } from '../support/errors.js';
 import { isObject } from '../support/json.js';
 import { layout } from '../support/layout.js';
 import { readStored, writeStored } from '../support/stored-json.js';
+import { FINETUNE_SETTINGS } from './finetune.js';
 import { type Given, isGiven } from './given.js';
+import { PRETRAIN_SETTINGS } from './pretrain.js';
 import { keyOf, nameOf, type Table } from './table.js';
 
 /** Each version has settings that a reader of the one before would train without. */
@@ -26,10 +28,30 @@ export interface RunSettings {
   given?: Remembered;
   /** The model that the run started from, if any. */
   source?: StartingModel;
+  /** A warm-up that was planned by a rule that no longer applies. It holds for as long as the length does. */
+  schedule?: { maxUpdates: number; warmupUpdates: number };
 }
 
 export function readRunSettings(run: string): RunSettings | undefined {
-  return readSettings(layout.settings(run));
+  const stored = readSettings(layout.settings(run));
+  return stored && upgraded(stored);
+}
+
+/** What any release stored, as this one would have stored it. No other code knows of older settings. */
+function upgraded({ settings, ...rest }: RunSettings): RunSettings {
+  const table: Table = 'train' in settings ? FINETUNE_SETTINGS : PRETRAIN_SETTINGS;
+  const lacking = Object.entries(table)
+    .filter(([name, { change }]) => change !== 'call' && !(name in settings))
+    .map(([name, setting]) => [name, 'before' in setting ? setting.before : setting.default]);
+  // Release 0.1 gave the recipe's whole warm-up to shorter runs too.
+  const { maxUpdates, warmupUpdates, headOnlyUpdates = 0 } = settings as Record<string, number>;
+  const hadWholeWarmup =
+    table === PRETRAIN_SETTINGS && warmupUpdates - headOnlyUpdates === 32_000 && maxUpdates < 250_000;
+  return {
+    ...rest,
+    settings: { ...settings, ...Object.fromEntries(lacking.filter(([, value]) => value !== undefined)) },
+    schedule: hadWholeWarmup ? { maxUpdates, warmupUpdates } : undefined,
+  };
 }
 
 /** What the last call gave, even if it was stopped before it had settings to store. */

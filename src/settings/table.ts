@@ -1,8 +1,26 @@
-// A command's settings are one table, from which its flags, config keys, checks and stored values all follow.
+// A command's settings are one table, from which its flags, help, library options, checks and stored values follow.
 
 import { editDistance } from '../support/edit-distance.js';
 import { isObject } from '../support/json.js';
-import type { ValueType } from './values.js';
+
+export interface ValueType<T> {
+  /** For --help. A switch has none. */
+  placeholder?: string;
+  /** Ends the sentence "It must be …". */
+  expected: string;
+  accepts(value: unknown): value is T;
+  /** Reads a command line's text. Whatever comes out is then checked by `accepts`. */
+  parse(text: string): unknown;
+  choices?: readonly string[];
+  /** Marks a path. A 'model' may instead be a Hugging Face name. */
+  location?: 'path' | 'model';
+  /** Whether the flag may be given several times, and its value is then a list. */
+  repeats?: boolean;
+  /** Whether the flag may come with no value, which then is true. */
+  standsAlone?: boolean;
+  /** Present for a list of tables, such as [[corpus]], which no flag can give: the settings of each. */
+  fields?: Table;
+}
 
 export interface Setting<T> {
   type: ValueType<T>;
@@ -20,6 +38,11 @@ export interface Setting<T> {
   each?: boolean;
   /** Its heading in --help. */
   group: string;
+  needed?: boolean;
+  /** Where it is not a flag: a command line gives it as the command's arguments, or cannot give it. */
+  commandLine?: 'arguments' | 'never';
+  /** The help of a switch's --no- form, where that needs saying. */
+  helpIfOff?: string;
 }
 
 export type Table = Record<string, Setting<unknown>>;
@@ -39,7 +62,12 @@ export type Resolved<T extends Table, Optional extends keyof T> = Readonly<
 /** What a caller gives: one value, or where it may differ by iteration, a list with undefined for the default. */
 export type Options<T extends Table> = { [Name in keyof T]?: Values<T>[Name] | (Values<T>[Name] | undefined)[] };
 
-type Traits = Pick<Setting<unknown>, 'group' | 'change' | 'each'>;
+export type NamesWith<T extends Table, Trait> = { [Name in keyof T]: T[Name] extends Trait ? Name : never }[keyof T];
+
+/** What a caller gives where there are no iterations. */
+export type TypedOptions<T extends Table> = Partial<Values<T>> & Pick<Values<T>, NamesWith<T, { needed: true }>>;
+
+type Traits = Pick<Setting<unknown>, 'group' | 'change' | 'each' | 'commandLine' | 'helpIfOff'>;
 
 interface Maker {
   <T>(
@@ -53,6 +81,22 @@ interface Maker {
 /** A maker of settings that share a heading and traits. */
 export function section(shared: Traits): Maker {
   return ((type: ValueType<unknown>, help: string, more?: object) => ({ type, help, ...shared, ...more })) as Maker;
+}
+
+/** The maker of a setting that holds for one call, and has no heading of its own. */
+export const option = section({ group: 'Options:', change: 'call' });
+
+export function needed<S extends Setting<unknown>>(setting: S): S & { needed: true } {
+  return { ...setting, needed: true };
+}
+
+export function pick<T extends Table, Name extends keyof T>(table: T, ...names: Name[]): Pick<T, Name> {
+  return Object.fromEntries(names.map((name) => [name, table[name]])) as Pick<T, Name>;
+}
+
+/** The table with these traits given to all its settings. */
+export function withTraits<T extends Table>(traits: Partial<Traits>, table: T): T {
+  return Object.fromEntries(Object.entries(table).map(([name, setting]) => [name, { ...setting, ...traits }])) as T;
 }
 
 /** maxUpdates → max-updates: the name of the flag, of the config key and of the stored value. */

@@ -1,23 +1,6 @@
 // The kinds of value that a setting can have, from a command line, a config file or a program.
 import { isObject } from '../support/json.js';
-import { keyOf, nameOf } from './table.js';
-
-export interface ValueType<T> {
-  /** For --help. A switch has none. */
-  placeholder?: string;
-  /** Ends the sentence "It must be …". */
-  expected: string;
-  accepts(value: unknown): value is T;
-  /** Reads a command line's text. Whatever comes out is then checked by `accepts`. */
-  parse(text: string): unknown;
-  choices?: readonly string[];
-  /** A relative path is made absolute. A 'model' may instead be a Hugging Face name. */
-  location?: 'path' | 'model';
-  /** Whether the flag may be given several times, and its value is then a list. */
-  repeats?: boolean;
-  /** Present for a list of tables, such as [[corpus]], which no flag can give: the settings of each. */
-  fields?: Record<string, ValueType<unknown>>;
-}
+import { keyOf, nameOf, type Table, type TypedOptions, type ValueType } from './table.js';
 
 function numeric(placeholder: string, expected: string, test: (value: number) => boolean): ValueType<number> {
   return {
@@ -47,6 +30,7 @@ export function between(least: number, most: number): ValueType<number> {
 export const positive = numeric('x', 'a number above 0', (value) => value > 0);
 export const nonNegative = numeric('x', 'a number, 0 or more', (value) => value >= 0);
 export const belowOne = numeric('x', 'a number from 0 to below 1', (value) => value >= 0 && value < 1);
+export const seed = whole(0, Number.MAX_SAFE_INTEGER);
 
 export const toggle: ValueType<boolean> = {
   expected: 'true or false',
@@ -63,6 +47,11 @@ export function text(placeholder: string, location?: ValueType<string>['location
     parse: (given) => given,
   };
 }
+
+export const path = text('path', 'path');
+export const file = text('file', 'path');
+export const folder = text('dir', 'path');
+export const model = text('model', 'model');
 
 export function choice<const Name extends string>(
   choices: readonly Name[],
@@ -106,24 +95,36 @@ export function several<T>(type: ValueType<T>, placeholder: string): ValueType<T
   };
 }
 
-export function repeated<T>(type: ValueType<T>): ValueType<T | T[]> {
+/** One value or several. */
+export function repeated<T>(type: ValueType<T>): ValueType<T | readonly T[]> {
   const isList = (value: unknown): boolean => Array.isArray(value) && value.length > 0 && value.every(type.accepts);
   return { ...type, repeats: true, accepts: (value): value is T | T[] => type.accepts(value) || isList(value) };
 }
 
+/** On a command line they follow each other, as a shell's * gives them. */
+export function paths(placeholder: string): ValueType<string[]> {
+  const { accepts } = several(path, placeholder);
+  return { ...text(`${placeholder}...`, 'path'), expected: 'an array of paths', accepts };
+}
+
+/** A flag that means something with no value too. */
+export function orAlone<T>(type: ValueType<T>): ValueType<T | true> {
+  return { ...type, standsAlone: true, accepts: (value): value is T | true => value === true || type.accepts(value) };
+}
+
 /** Each table must have the first of its `fields`. */
-export function tables<T>(fields: Record<keyof T & string, ValueType<unknown>>): ValueType<T[]> {
+export function tables<T extends Table>(fields: T): ValueType<TypedOptions<T>[]> {
   const [needed] = Object.keys(fields);
   const isTable = (value: unknown): boolean => isObject(value) && Object.keys(value).map(nameOf).includes(needed);
   return {
     fields,
     expected: `a list of tables, each with a ${keyOf(needed)}`,
-    accepts: (value): value is T[] => Array.isArray(value) && value.every(isTable),
+    accepts: (value): value is TypedOptions<T>[] => Array.isArray(value) && value.every(isTable),
     parse: (given) => given,
   };
 }
 
-export const betas: ValueType<[number, number]> = {
+export const betas: ValueType<readonly [number, number]> = {
   placeholder: 'b1,b2',
   expected: 'two numbers from 0 to below 1, such as 0.9,0.98',
   accepts: (value): value is [number, number] =>

@@ -26,7 +26,7 @@ test('the stages one by one, through the scripts, come to what the one command m
   const [staged, whole] = [scratch(), scratch()];
   const script = (name) => ({ command: [process.execPath, packagePath(`scripts/${name}`)] });
   const training = ['--max-updates', '3', '--num-classes', '8,5', '--iterations', '2'];
-  await succeed(['--dataset', 'librispeech', '--dataset-path', root, '--exp-dir', staged], script('prepare-manifests'));
+  await succeed(['--dataset', 'librispeech', '--root-path', root, '--exp-dir', staged], script('prepare-manifests'));
   await succeed(['--exp-dir', staged, '--num-classes', '8'], script('prepare-labels'));
   await succeed(quickFlags(root, staged, '--max-updates', 3));
   const second = [
@@ -127,7 +127,6 @@ test.each([
   [['--model-name', 'bse'], 'Did you mean base?'],
   [['--gpus', '2', '--ranks', '2'], 'Give one of them'],
   [['--ranks', '2', '--device', 'cuda'], 'Use --gpus'],
-  [['--resume-checkpoint', 'x'], 'repeating a command continues it'],
   [['--config', 'absent.toml'], /absent.toml: it does not exist/],
 ])('%j is a wrong call, and nothing is written', async (args, message) => {
   const cwd = scratch();

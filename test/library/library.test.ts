@@ -106,7 +106,7 @@ test("a loop of one's own makes AdamW's first step, and its module survives savi
     };
     return engine.differentiate(forward).frames;
   });
-  expect(() => new AdamW(engine, model).step({ maskedFrames })).toThrow('step needs the option learningRate');
+  expect(() => new AdamW(engine, model).step({ maskedFrames })).toThrow('step: learningRate is needed');
   expect(() => model.writeWeight(name, new Float32Array(1))).toThrow(UsageError);
   const learningRate = new LinearDecayLRScheduler().at(16_000);
   expect(new AdamW(engine, model, { weightDecay: 0, eps: 1e-12 }).step({ learningRate, maskedFrames })).toBeGreaterThan(
@@ -129,17 +129,18 @@ test("a loop of one's own makes AdamW's first step, and its module survives savi
 
 test.each([
   [() => pretrain(), 'must be an object'],
-  [() => makeLabels({ iteration: 0 }), '--iteration cannot be 0'],
-  [() => exportModel({ format: 'onnx', output: 'a.onnx' }), 'exportModel needs the option checkpoint'],
-  [() => extract({ checkpoint: 'exp', audio: 'a.wav', output: 'out' }), "audio cannot be 'a.wav'. It must be an array"],
-  [() => extract({ checkpoint: 'exp', audio: [], output: 'out', layer_index: 6 }), 'Did you mean layerIndex?'],
+  [() => makeLabels({ iteration: 0 }), 'iteration cannot be 0'],
+  [() => exportModel({ format: 'onnx', output: 'a.onnx' }), 'exportModel: checkpoint is needed'],
+  [() => extract({ checkpoint: 'exp', audio: 'a.wav', output: 'out' }), 'audio cannot be a.wav. It must be an array'],
+  [() => extract({ checkpoint: 'exp', audio: [], output: 'out', layerIdx: 6 }), 'Did you mean layerIndex?'],
   [() => transcribe('a.wav'), 'takes an object of options'],
-  [() => evaluateUnits({}), 'needs the option expDir'],
+  [() => evaluateUnits({}), 'expDir is needed'],
   [() => writeReport('exp'), 'takes an object of options'],
   [() => openEngine({ device: 'gpu' }), 'It must be auto, cpu or cuda'],
   [async () => new HubertDataset({ expDir: 'exp', split: 'dev' }), 'It must be train or valid'],
   [async () => HubertPretrainModule.create(Promise.resolve()), 'await openEngine()'],
-  [async () => new LinearDecayLRScheduler({ lr: 1 }), 'has no option lr'],
+  [async () => new LinearDecayLRScheduler({ lr: 1 }), 'lr is not a setting. There are learningRate, '],
+  [async () => new LinearDecayLRScheduler({ maxUpdates: [1, 2] }), 'maxUpdates cannot be [ 1, 2 ]'],
 ])('the wrong call %# is a UsageError', async (call, message) => {
   const failure = call();
   await expect(failure).rejects.toThrow(message);

@@ -1,5 +1,5 @@
-// A program written against a release must keep working, so public.txt only ever gains lines.
-import { readFileSync } from 'node:fs';
+// A program that follows the docs of a release must keep working. public.txt lists what the docs and --help-all show.
+import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { program } from '../../src/cli/main.js';
 import * as library from '../../src/index.js';
@@ -41,6 +41,16 @@ test('the public names and flags are those on record', () => {
   ).toEqual([]);
 });
 
+test('the manual or its examples show every public function and class', () => {
+  const pages = ['docs', 'examples'].flatMap((folder) =>
+    readdirSync(packagePath(folder), { recursive: true })
+      .filter((name) => /\.(md|js)$/.test(name))
+      .map((name) => readFileSync(packagePath(`${folder}/${name}`), 'utf8')),
+  );
+  const words = new Set(pages.join(' ').match(/\w+/g));
+  expect(Object.keys({ ...library, ...runtime }).filter((name) => !words.has(name))).toEqual([]);
+});
+
 test("every command's help has examples, and they use only its own flags", () => {
   const root = program();
   for (const command of [root, ...root.commands]) {
@@ -66,6 +76,9 @@ test('--help fits about a screen, and --help-all has every flag, on every comman
     const name = command === root ? [] : [command.name()];
     expect(helpOf(...name, '--help').split('\n').length, command.name()).toBeLessThan(50);
     const all = helpOf(...name, '--help-all');
-    expect(command.options.filter(({ long, hidden }) => !hidden && !all.includes(long))).toEqual([]);
+    // The description tells of the --no- form of a switch.
+    expect(
+      command.options.filter(({ long }) => !all.includes(long.replace('--no-', '--')) && !all.includes(long)),
+    ).toEqual([]);
   }
 });

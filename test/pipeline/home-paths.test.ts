@@ -2,10 +2,11 @@
 import fs from 'node:fs';
 import { join, resolve } from 'node:path';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { program } from '../../src/cli/main.js';
 import { cacheFolder } from '../../src/engine/torch/setup/installation.js';
 import { listAudio } from '../../src/pipeline/inference/audio-inputs.js';
+import { COMMAND_LINE, checkOptions } from '../../src/settings/check.js';
 import { readConfigFile } from '../../src/settings/config-file.js';
+import { EVALUATE_SETTINGS } from '../../src/settings/evaluate.js';
 import { PRETRAIN_SETTINGS } from '../../src/settings/pretrain.js';
 import { put, wavBytes } from '../audio/support.js';
 import { recorder, scratch } from '../support/helpers.js';
@@ -33,11 +34,10 @@ test('in a config file, unless an experiment already lies in a folder called ~',
   expect(settings().expDir).toBe(join(folder, '~/exp'));
 });
 
-test('after the = of a flag', async () => {
-  const root = program();
-  const report = root.commands.find((command) => command.name() === 'report').action(() => {});
-  await root.parseAsync(['report', '--exp-dir=~/a', '--exp-dir=b', '--output=~/page.html'], { from: 'user' });
-  expect(report.opts()).toEqual({ expDir: [join(home, 'a'), 'b'], output: join(home, 'page.html') });
+test('after the = of a flag', () => {
+  const flags = { checkpoint: ['~/a', 'b'], output: '~/heard.tsv', labelColumn: '~' };
+  const expected = { checkpoint: [join(home, 'a'), 'b'], output: join(home, 'heard.tsv'), labelColumn: '~' };
+  expect(checkOptions(EVALUATE_SETTINGS, flags, COMMAND_LINE).all).toEqual(expected);
 });
 
 test('in the rows of a table', async () => {

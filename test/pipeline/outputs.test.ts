@@ -3,9 +3,7 @@ import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { Command, Option } from 'commander';
-import { expect, test, vi } from 'vitest';
-import { warnOfDroppedValues } from '../../src/cli/options.js';
+import { expect, test } from 'vitest';
 import {
   AtomicFile,
   keepInPlace,
@@ -112,34 +110,5 @@ test('results that stdout takes only in part fail the command, and a reader that
 });
 
 test('the command line names a value that a later flag replaces', async () => {
-  expect((await run(['--seed', '1', '--seed', '2', '--help'])).stderr).toMatch('warning: --seed 1 is passed over');
-});
-
-test('a flag given twice is warned of if a value is lost, and only then', () => {
-  const parse = (words) => {
-    const command = new Command()
-      .option('--size <n>', '', Number, 5)
-      .option('--root <dir>', '', (value, earlier = []) => [...earlier, value])
-      .option('--list <a,b>', '', (value) => value.split(','))
-      .option('--pad')
-      .option('--no-pad')
-      .addOption(new Option('--alias <n>'));
-    command.on('option:alias', (value) => command.setOptionValue('size', Number(value)));
-    warnOfDroppedValues(command);
-    const write = vi.spyOn(process.stderr, 'write').mockReturnValue(true);
-    const values = command.parse(words.split(' '), { from: 'user' }).opts();
-    const said = write.mock.calls.join('');
-    write.mockRestore();
-    return { values, said };
-  };
-  expect(parse('--root a --size 1 --root b --size 1.0 --pad --pad')).toEqual({
-    values: { root: ['a', 'b'], size: 1, pad: true },
-    said: '',
-  });
-  expect(parse('--size 5 --root a --size=2 --size 3').said).toMatch(
-    /--size 5 is.*--size 2 comes.*\n.*--size 2 is.*--size 3/,
-  );
-  expect(parse('--size 1 --alias 2').said).toMatch('--size 1 is passed over, since --alias 2 comes after it');
-  expect(parse('--list a,b --list c').said).toMatch('--list a,b is passed over');
-  expect(parse('--pad --no-pad')).toMatchObject({ values: { pad: false }, said: expect.stringContaining('--pad is') });
+  expect((await run(['--seed', '1', '--seed', '2', '--help'])).stderr).toMatch('warning: --seed 1 is ignored');
 });

@@ -5,10 +5,13 @@ import { expect, test } from 'vitest';
 import { writeLabelRecord } from '../../src/labels/record.js';
 import { callOf, planIterations, storePlans } from '../../src/pipeline/pretrain/plan.js';
 import { readConfigFile } from '../../src/settings/config-file.js';
+import { NOTHING_GIVEN } from '../../src/settings/given.js';
 import { PRETRAIN_SETTINGS } from '../../src/settings/pretrain.js';
 import { readRequest } from '../../src/settings/request.js';
+import { readRunSettings } from '../../src/settings/stored.js';
 import { duration } from '../../src/settings/values.js';
 import { UsageError } from '../../src/support/errors.js';
+import { writeStored } from '../../src/support/stored-json.js';
 import { recorder, scratch } from '../support/helpers.js';
 import { POST_NORM, writeRandomModel } from '../support/models.js';
 
@@ -159,6 +162,17 @@ test('the default warm-up grows with the length, with no jump', async () => {
   for (const maxUpdates of [1000, 63_999, 64_000, 200_000, 250_000])
     warmups.push((await plan({ maxUpdates }))[0].warmupUpdates);
   expect(warmups).toEqual([80, 5120, 5120, 22_000, 32_000]);
+});
+
+test('an older run has the settings that it was trained with, and keeps its warm-up while it keeps its length', async () => {
+  const [expDir, given] = [scratch(), { flags: { all: { 'max-updates': 100_000 }, each: [] }, file: NOTHING_GIVEN }];
+  const store = (run, settings) =>
+    writeStored(join(expDir, run, 'config.json'), { name: 'settings', version: 1 }, { settings, given });
+  store('finetune', { train: 'speech' });
+  expect(readRunSettings(join(expDir, 'finetune')).settings).toMatchObject({ batching: 'buckets', patience: null });
+  store('iteration-1', { 'max-updates': 100_000, 'warmup-updates': 32_000, 'head-only-updates': 0 });
+  for (const _ of [1, 2]) expect(await plan({}, { expDir })).toMatchObject([{ warmupUpdates: 32_000 }]);
+  expect(await plan({ maxUpdates: 1000 }, { expDir })).toMatchObject([{ warmupUpdates: 80 }]);
 });
 
 test('a model to start from may move, but may not be another', async () => {

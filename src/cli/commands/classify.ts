@@ -1,28 +1,19 @@
-import { Command, Option } from 'commander';
-import { classify } from '../../library/classify.js';
-import type { ClassifyOptions } from '../../pipeline/inference/classify.js';
-import { failIfAny } from '../failures.js';
-import { addModelOptions } from '../model-options.js';
-import { addEngineOptions, examples } from '../options.js';
-import { withTerminal } from '../terminal.js';
+import type { Command } from 'commander';
+import { CLASSIFY_SETTINGS } from '../../settings/inference.js';
+import { commandOf } from '../command.js';
+import { failIfAny } from '../results.js';
 
-export function command(): Command {
-  const classifying = addModelOptions(new Command('classify'))
-    .summary('give each recording a class')
-    .description("print each audio file's path and the label that a classifier gives it")
-    .argument('<audio...>', 'audio files of any length, or folders or tables of them')
-    .option('--segments <file>', 'a table of the stretches to take: a path, a start and an end on each line')
-    .addOption(new Option('--format <name>', 'json gives every probability (default: text)').choices(['text', 'json']));
-  return addEngineOptions(classifying)
-    .addHelpText(
-      'after',
-      examples(
-        'hubert-pretrain classify --checkpoint exp recordings/ > labels.tsv',
-        'hubert-pretrain classify --checkpoint model.onnx --format json --segments turns.tsv meeting.wav',
-      ),
-    )
-    .action(async (audio: string[], options: Omit<ClassifyOptions, 'audio'>) => {
-      const { failed } = await withTerminal((control) => classify({ ...options, audio }, control));
-      failIfAny(failed, 'read');
-    });
-}
+export const command = (): Command =>
+  commandOf({
+    name: 'classify',
+    summary: 'give each recording a class',
+    description: "Classify recordings with a fine-tuned model, and print each file's path and class.",
+    table: CLASSIFY_SETTINGS,
+    common: 'checkpoint select format segments',
+    examples: [
+      'hubert-pretrain classify --checkpoint exp recordings/ > labels.tsv',
+      'hubert-pretrain classify --checkpoint model.onnx --format json --segments turns.tsv meeting.wav',
+    ],
+    work: async (options, control) => (await import('../../library/inference.js')).classify(options, control),
+    finish: ({ failed }) => failIfAny(failed),
+  });

@@ -1,27 +1,29 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { constants } from 'node:os';
-import { Command } from 'commander';
-import { chooseEngine, type EngineOptions, environmentFor } from '../../engine/choose.js';
+import type { Command } from 'commander';
+import { chooseEngine, type EngineChoice, environmentFor } from '../../engine/choose.js';
 import { monitorOf } from '../../pipeline/process/compute.js';
 import { HANG_UP_SIGNALS } from '../../pipeline/process/hang-up.js';
+import { COMPUTE_SETTINGS } from '../../settings/common.js';
 import { messageOf, UsageError } from '../../support/errors.js';
 import { STOP_SIGNALS } from '../../support/events.js';
-import { addEngineOptions, examples } from '../options.js';
-import { withTerminal } from '../terminal.js';
+import { commandOf } from '../command.js';
 
-export function command(): Command {
-  return addEngineOptions(new Command('exec'))
-    .summary('run your own script with the engine')
-    .description('run a script of your own with the engine loadable')
+export const command = (): Command =>
+  commandOf({
+    name: 'exec',
+    summary: 'run your own script with libtorch',
+    description: 'Run a script of your own in an environment where the library can load libtorch.',
+    table: COMPUTE_SETTINGS,
+    examples: ['hubert-pretrain exec node my-loop.js --my-flag'],
+    work: (options, control) => chooseEngine(options, {}, monitorOf(control)),
+    finish: (choice, _, args) => run(args, choice),
+  })
     .argument('<command...>', 'the program and its arguments')
-    .passThroughOptions()
-    .addHelpText('after', examples('hubert-pretrain exec node my-loop.js --my-flag'))
-    .action(run);
-}
+    .passThroughOptions();
 
-async function run([program, ...args]: string[], options: EngineOptions): Promise<void> {
-  const choice = await withTerminal((control) => chooseEngine(options, {}, monitorOf(control)));
+async function run([program, ...args]: string[], choice: EngineChoice): Promise<void> {
   // The script's own openEngine() must come to the same libtorch.
   const same = choice.engine === 'torch' && {
     HUBERT_PRETRAIN_CACHE: choice.installation.cache,

@@ -1,39 +1,32 @@
-import { Command, Option } from 'commander';
-import { finetune } from '../../pipeline/finetune/finetune.js';
+import type { Command } from 'commander';
 import type { FinetuneResult, Outcome } from '../../pipeline/finetune/stage.js';
 import { FINETUNE_SETTINGS } from '../../settings/finetune.js';
 import { formatPercent } from '../../support/format.js';
+import { commandOf } from '../command.js';
 import { forecastRows } from '../forecast.js';
-import { examples } from '../options.js';
 import { outputRows, printRows, type Row, runRow } from '../results.js';
-import { addSettings, settingsIn } from '../settings.js';
-import { shortPath, withTerminal } from '../terminal.js';
+import { shortPath } from '../terminal.js';
 
-export function command(): Command {
-  const tune = new Command('finetune')
-    .summary('train a recogniser or a classifier')
-    .description(
-      'Fine-tune a model to transcribe or to classify, in EXP/finetune. Repeat the command to continue where it stopped; ' +
-        'a flag left out keeps its earlier value, and a switch has a --no- form.',
-    );
-  return addSettings(tune, FINETUNE_SETTINGS)
-    .addOption(new Option('--adam-eps <x>').conflicts('eps').hideHelp())
-    .addHelpText(
-      'after',
-      examples(
-        'hubert-pretrain finetune --exp-dir mine --checkpoint facebook/w2v-bert-2.0 --train recordings --budget 2h',
-        'hubert-pretrain finetune --exp-dir exp --train librispeech_finetuning --subset 1h --valid LibriSpeech/dev-other',
-        'hubert-pretrain finetune --checkpoint facebook/hubert-base-ls960 --exp-dir exp/yo \\',
-        '  --train cv/yo/train.tsv --valid cv/yo/dev.tsv --export onnx,huggingface',
-        'hubert-pretrain finetune --task classify --checkpoint facebook/wav2vec2-base --train emotions.csv --budget 10m',
-      ),
-    )
-    .action(async (flags: Record<string, unknown>) => {
-      const options = settingsIn({ eps: flags.adamEps, ...flags }, FINETUNE_SETTINGS);
-      const result = await withTerminal((control) => finetune(options, control));
-      if (result) printResult(result);
-    });
-}
+export const command = (): Command =>
+  commandOf({
+    name: 'finetune',
+    summary: 'train a recogniser or a classifier',
+    description:
+      'Fine-tune a model to transcribe or to classify, in the folder EXP/finetune. Repeat the command to continue; ' +
+      'a flag left out keeps its earlier value, and --no-NAME turns a switch off.',
+    table: FINETUNE_SETTINGS,
+    common:
+      'task train valid exp-dir checkpoint budget untranscribed layers keep-head max-updates learning-rate gpus export dry-run',
+    examples: [
+      'hubert-pretrain finetune --exp-dir mine --checkpoint facebook/w2v-bert-2.0 --train recordings --budget 2h',
+      'hubert-pretrain finetune --exp-dir exp --train librispeech_finetuning --subset 1h --valid LibriSpeech/dev-other',
+      'hubert-pretrain finetune --checkpoint facebook/hubert-base-ls960 --exp-dir exp/yo \\',
+      '  --train cv/yo/train.tsv --valid cv/yo/dev.tsv --export onnx,huggingface',
+      'hubert-pretrain finetune --task classify --checkpoint facebook/wav2vec2-base --train emotions.csv --budget 10m',
+    ],
+    work: async (options, control) => (await import('../../pipeline/finetune/finetune.js')).finetune(options, control),
+    finish: (result) => result && printResult(result),
+  });
 
 function printResult(result: Outcome): void {
   if ('forecast' in result) {

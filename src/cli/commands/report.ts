@@ -1,32 +1,26 @@
-import { Command } from 'commander';
-import { writeReport } from '../../library/evaluate.js';
-import { examples, overwriteOption } from '../options.js';
+import type { Command } from 'commander';
+import { REPORT_SETTINGS } from '../../settings/evaluate.js';
+import { option, pick } from '../../settings/table.js';
+import * as is from '../../settings/values.js';
+import { commandOf } from '../command.js';
 
-type Flags = { expDir?: string[]; output?: string; overwrite?: boolean };
-
-export function command(): Command {
-  return new Command('report')
-    .summary('draw an experiment on one HTML page')
-    .description('write one HTML page with the verdict, curves, units and corpus of an experiment')
-    .option(
-      '--exp-dir <dir>',
-      'the experiment folder; repeat it to compare experiments (default: exp)',
-      (dir, earlier: string[] = []) => [...earlier, dir],
-    )
-    .option(
-      '--output <file>',
-      'where to write the page (default: report.html, or comparison.html, in the first folder)',
-    )
-    .addOption(overwriteOption())
-    .addHelpText(
-      'after',
-      examples(
-        'hubert-pretrain report --exp-dir exp',
-        'hubert-pretrain report --exp-dir /shared/exp --output ~/exp.html',
-        'hubert-pretrain report --exp-dir exp-a --exp-dir exp-b',
-      ),
-    )
-    .action(async ({ expDir: [expDir, ...compareWith] = ['exp'], ...flags }: Flags) => {
-      console.log(await writeReport({ expDir, compareWith, ...flags }));
-    });
-}
+export const command = (): Command =>
+  commandOf({
+    name: 'report',
+    summary: 'show an experiment on one HTML page',
+    description: 'Write one HTML page that shows whether an experiment is learning, with its curves, units and corpus.',
+    table: {
+      expDir: option(is.repeated(is.folder), 'the experiment folder; repeat it to compare experiments (default: exp)'),
+      ...pick(REPORT_SETTINGS, 'output', 'overwrite'),
+    },
+    examples: [
+      'hubert-pretrain report --exp-dir exp',
+      'hubert-pretrain report --exp-dir /shared/exp --output ~/exp.html',
+      'hubert-pretrain report --exp-dir exp-a --exp-dir exp-b',
+    ],
+    work: async ({ expDir: folders = 'exp', ...options }) => {
+      const [expDir, ...compareWith] = [folders].flat();
+      return (await import('../../library/evaluate.js')).writeReport({ expDir, compareWith, ...options });
+    },
+    finish: (path) => console.log(path),
+  });

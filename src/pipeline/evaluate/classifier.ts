@@ -1,16 +1,17 @@
 // A classifier's accuracy and macro F1 on a labelled set.
-import type { OpenOptions } from '../../checkpoints/open.js';
+
 import { normalizeLabel, readLabelled } from '../../data/transcripts/labelled.js';
 import type { Context } from '../../engine/context.js';
 import { type ClassStatistics, classStatistics, type Guess } from '../../evaluate/classification.js';
 import type { TrainedOn } from '../../evaluate/trained-on.js';
 import { tsvLine } from '../../formats/tsv.js';
+import type { ClassifierScoreOptions } from '../../settings/evaluate.js';
 import { readRunSettings } from '../../settings/stored.js';
 import { PretrainError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { formatCount } from '../../support/format.js';
 import { layout } from '../../support/layout.js';
-import { beginsWith, type Kind, type OverwriteOption, openNamedOutput } from '../../support/outputs.js';
+import { beginsWith, type Kind, openNamedOutput } from '../../support/outputs.js';
 import { filesBehind } from '../experiment-files.js';
 import {
   type Failure,
@@ -23,18 +24,6 @@ import { classifyEach } from '../inference/classify.js';
 import { checkTrainedOn, scoredLineage } from './trained-on.js';
 
 const GUESSES: Kind = { name: 'a table that evaluate wrote', is: beginsWith(/^path\treference\tguess\t/) };
-
-export interface ClassifierScoreOptions extends OpenOptions, OverwriteOption {
-  expDir?: string;
-  /** By default, the experiment's. */
-  checkpoint?: string;
-  /** A table, or a folder for each class. By default, what the experiment's fine-tuning validates on. */
-  labelled?: string;
-  /** By default, the one that the experiment was trained on, or else `label`. */
-  labelColumn?: string;
-  /** A table to write, with each utterance's label and the model's guess. */
-  output?: string;
-}
 
 export interface ClassifierScores extends ClassStatistics {
   model: string;

@@ -6,9 +6,9 @@ import { type Passage, passagesOf } from '../../evaluate/probes/passages.js';
 import { phoneProbe } from '../../evaluate/probes/phones.js';
 import { type Probe, TooLittleError } from '../../evaluate/probes/probe.js';
 import type { Sample } from '../../evaluate/sample.js';
+import { EVALUATE_DEFAULTS, type EvaluateOptions, type Measure } from '../../settings/evaluate.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
-import { EVALUATE_DEFAULTS, type EvaluateOptions, type Measure } from './options.js';
 import { transcribedPassages } from './transcribed.js';
 
 interface Kind {

@@ -5,9 +5,9 @@ import { readSnapshot } from '../../data/manifest-snapshot.js';
 import { type Alignments, phonesWarning, readAlignments } from '../../evaluate/alignments.js';
 import { Sample } from '../../evaluate/sample.js';
 import type { Labels } from '../../labels/label-files.js';
+import { EVALUATE_DEFAULTS, type EvaluateOptions } from '../../settings/evaluate.js';
 import type { Monitor } from '../../support/events.js';
 import type { Split } from '../../support/layout.js';
-import { EVALUATE_DEFAULTS, type EvaluateOptions } from './options.js';
 
 export function sampleFor(
   options: EvaluateOptions,

@@ -4,11 +4,11 @@ import { readEvaluation, type StoredEvaluation, writeEvaluation } from '../../ev
 import type { Probe, ScoreName } from '../../evaluate/probes/probe.js';
 import type { ProbeResults } from '../../evaluate/probes/run.js';
 import { digestOfInputs } from '../../evaluate/score-files.js';
+import { EVALUATE_DEFAULTS, type EvaluateOptions } from '../../settings/evaluate.js';
 import { readRunSettings } from '../../settings/stored.js';
 import { PretrainError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { NewerFormatError } from '../../support/stored-json.js';
-import { EVALUATE_DEFAULTS, type EvaluateOptions } from './options.js';
 
 /** Where the options differ from those that the run scores itself with, as a user would type them. */
 export function otherFlags(run: string, options: EvaluateOptions, ownClasses: number): string | undefined {

@@ -1,44 +1,26 @@
 // The extract stage: features or units of a corpus, shared among the ranks, and taken up where it stopped.
+
 import { join } from 'node:path';
 import { getHeapStatistics } from 'node:v8';
-import type { OpenOptions } from '../../checkpoints/open.js';
 import type { Context } from '../../engine/context.js';
 import type { Ranks } from '../../engine/ranks.js';
 import { fingerprintOf } from '../../labels/record.js';
-import type { ShardFormat } from '../../labels/unit-shards.js';
+import type { ExtractOptions } from '../../settings/inference.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { removeLeftoversOf } from '../../support/files.js';
 import { formatCount, formatDuration } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
-import type { OverwriteOption } from '../../support/outputs.js';
 import { type AudioInput, byRecording, listAudio, namedFiles, wholeInput } from '../inference/audio-inputs.js';
 import { cutAtPauses } from '../inference/stretches.js';
 import { type Tally, writeRounds } from './batches.js';
 import { openExtractor } from './extractor.js';
-import type { FileFormat } from './files.js';
 import { isSharded, OutputFolder, refuseOtherModels, shapeOf } from './folder.js';
 import { keepEarlierNames } from './names.js';
 import { type Limits, limitsFor, planRounds } from './plan.js';
 import { Digests, type Recording, recordingsOf } from './recording.js';
 import { HIDDEN_FOLDER, type Store } from './store.js';
-import { hasSeveralLayers, type TargetOptions } from './target.js';
-
-export interface ExtractOptions extends OpenOptions, TargetOptions, OverwriteOption {
-  checkpoint: string;
-  /** Files, folders to search, and any other source of recordings. */
-  audio: string[];
-  /** A table of the stretches to take from them. With null, shards hold long recordings whole, not cut at pauses. */
-  segments?: string | null;
-  /** The folder to write to. */
-  output: string;
-  /** 'npy' is features, and the others imply `units`. 'npy' and 'km' are a file for each recording; the rest, shards. */
-  format?: FileFormat | ShardFormat;
-  /** In shards, merges each run of one unit and adds `durations`. */
-  deduplicate?: boolean;
-  /** One vector of features for each recording: the mean of its frames. */
-  pool?: 'mean';
-}
+import { hasSeveralLayers } from './target.js';
 
 export interface ExtractResult {
   /** In the order of the audio, with those that an earlier call had written. Empty for shards. */
@@ -49,7 +31,7 @@ export interface ExtractResult {
   failed: { audio: string; reason: string }[];
 }
 
-type StageOptions = ExtractOptions & { workers?: number; secondsPerPiece?: number; limits?: Partial<Limits> };
+type StageOptions = ExtractOptions & { limits?: Partial<Limits> };
 
 /** As measured, with a third to spare. */
 const HEAP_BYTES = { recording: 1200, entry: 800 };

@@ -1,4 +1,5 @@
 // A model that gives features or units for a batch of waveforms, at several layers in one pass.
+
 import { firstLayers } from '../../checkpoints/first-layers.js';
 import { loadModel } from '../../checkpoints/load.js';
 import { openModel } from '../../checkpoints/open.js';
@@ -9,11 +10,12 @@ import type { Tensor } from '../../engine/layers.js';
 import { padRows } from '../../model/batches.js';
 import type { Hubert } from '../../model/hubert.js';
 import type { Instance } from '../../model/weights.js';
+import type { TargetOptions } from '../../settings/inference.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { frameCount } from '../../support/frames.js';
 import { isOnnxFile, type ModelOptions, openOnnxExtractor } from '../inference/onnx-model.js';
-import { chooseTargets, describeTarget, identityOf, type Target, type TargetOptions } from './target.js';
+import { chooseTargets, describeTarget, identityOf, type Target } from './target.js';
 
 /** Features [T, width], or units [T]. */
 export type Values = Float32Array | Int32Array;

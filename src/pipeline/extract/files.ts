@@ -8,8 +8,7 @@ import { type Inputs, Outputs } from '../../support/outputs.js';
 import { WrittenRecord } from '../../support/written.js';
 import { type Draft, type Entry, HIDDEN_FOLDER, type Store, type Writer } from './store.js';
 
-export const FILE_FORMATS = ['npy', 'km'] as const;
-export type FileFormat = (typeof FILE_FORMATS)[number];
+export type FileFormat = 'npy' | 'km';
 
 interface FileEntry extends Entry {
   /** Of the output. */

@@ -3,19 +3,17 @@ import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { fingerprintOf } from '../../labels/record.js';
 import { SHARD_FORMATS, type ShardFormat } from '../../labels/unit-shards.js';
+import type { ExtractOptions } from '../../settings/inference.js';
 import { UsageError } from '../../support/errors.js';
 import { removeLeftovers } from '../../support/files.js';
 import { namesIn } from '../../support/journal.js';
 import { beginsWith, type Inputs, Outputs } from '../../support/outputs.js';
 import { readStored, writeStored } from '../../support/stored-json.js';
 import type { Tap } from './extractor.js';
-import { FILE_FORMATS, type FileFormat, FileStore } from './files.js';
+import { type FileFormat, FileStore } from './files.js';
 import type { Digests, Recording } from './recording.js';
 import { ShardStore } from './shards.js';
 import { HIDDEN_FOLDER, type Store, type Writer } from './store.js';
-import type { TargetOptions } from './target.js';
-
-export const OUTPUT_FORMATS = [...FILE_FORMATS, ...SHARD_FORMATS] as const;
 
 export interface Shape {
   format: FileFormat | ShardFormat;
@@ -27,9 +25,7 @@ export function isSharded(format: string | undefined): format is ShardFormat {
   return SHARD_FORMATS.includes(format as ShardFormat);
 }
 
-export function shapeOf(options: Partial<Shape> & TargetOptions & { output: string }): Shape {
-  const { output, format, deduplicate, pool, units, codebook } = options;
-  if (!output) throw new UsageError('--output is empty. Name the folder to write to.');
+export function shapeOf({ format, deduplicate, pool, units, codebook }: ExtractOptions): Shape {
   const wantsUnits = units || codebook !== undefined;
   if (format === 'npy' && wantsUnits) throw new UsageError('--format npy is for features. Use km, jsonl or parquet.');
   if (pool && (wantsUnits || (format ?? 'npy') !== 'npy'))

@@ -1,4 +1,5 @@
 // What `extract` writes of each frame: a layer's features, the nearest unit of a codebook, or the predicted unit.
+
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { checkLayer, type StoredModel } from '../../checkpoints/stored-model.js';
@@ -7,21 +8,10 @@ import { CODEBOOK_FILE, readCodebook } from '../../labels/codebook.js';
 import { fittedTo, type LayerCodebook, openCodebookFor } from '../../labels/layer-codebook.js';
 import { fingerprintOf } from '../../labels/record.js';
 import { headOf } from '../../model/heads/index.js';
+import type { TargetOptions } from '../../settings/inference.js';
 import { UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { iterationsIn, layout } from '../../support/layout.js';
-
-export interface TargetOptions {
-  /**
-   * Counted from 1, and taken before any final norm; 0 is the input of the first layer. By default, the output.
-   * A list, or 'all', gives a folder layer-N for each.
-   */
-  layerIndex?: number | readonly number[] | 'all';
-  /** Units rather than features. */
-  units?: boolean;
-  /** A codebook, its labels folder, or anyone's k-means. It implies `units`. `{layer}` stands for each layer's number. */
-  codebook?: string;
-}
 
 export type Target =
   | { kind: 'features'; layer?: number }

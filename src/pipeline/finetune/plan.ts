@@ -135,18 +135,17 @@ async function settleModel(request: Request, folder: string, monitor: Monitor): 
   return Object.fromEntries(Object.entries(known).filter(([name]) => name in table));
 }
 
-/** A model that has only moved is no change. Older runs took the latest checkpoint without being asked. */
+/** A model that has only moved is no change. */
 function sameModelTest(
   { explicit }: Request,
   stored: RunSettings | undefined,
   monitor: Monitor,
 ): (name: string, value: unknown) => Promise<boolean> {
-  const asked = withDefaults(FINETUNE_SETTINGS, explicit.all);
-  const select = asked.select ?? (stored?.settings.select === 'latest' ? 'latest' : null);
+  const asked = withDefaults(FINETUNE_SETTINGS, { select: stored?.settings.select, ...explicit.all });
   return async (name, value) =>
     name === 'checkpoint' &&
     typeof value === 'string' &&
-    (await describeSource(value, sourceOptions({ ...asked, select, normalize: false }), monitor)).fingerprint ===
+    (await describeSource(value, sourceOptions({ ...asked, normalize: false }), monitor)).fingerprint ===
       stored?.source?.fingerprint;
 }
 

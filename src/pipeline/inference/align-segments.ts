@@ -1,16 +1,18 @@
 // The table of short transcribed stretches that `finetune` takes, cut from aligned recordings.
+
 import { dirname, relative, resolve } from 'node:path';
 import type { Alignment } from '../../decode/align.js';
 import { textOf, type Word } from '../../decode/index.js';
 import { durationOf, phrasesOf } from '../../decode/phrases.js';
 import { pathCell, tsvLine } from '../../formats/tsv.js';
+import { ALIGN_SETTINGS, type AlignOptions } from '../../settings/inference.js';
+import { withDefaults } from '../../settings/table.js';
 import { UsageError } from '../../support/errors.js';
 import type { AtomicFile } from '../../support/files.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
-import { beginsWith, type Inputs, type Kind, type OverwriteOption, openNamedOutput } from '../../support/outputs.js';
+import { beginsWith, type Inputs, type Kind, openNamedOutput } from '../../support/outputs.js';
 import type { AudioInput } from './audio-inputs.js';
 
-export const SEGMENT_DEFAULTS = { maxSeconds: 20, minConfidence: 0.3 };
 /** A CTC model marks a sound somewhere inside it, so a segment takes in some of the pause at each end. */
 const MARGIN_SECONDS = 0.25;
 const SEGMENTS: Kind = {
@@ -18,12 +20,6 @@ const SEGMENTS: Kind = {
   is: beginsWith(/^path\tstart\tend\ttext\tconfidence\b/),
   isDraft: true,
 };
-
-export interface SegmentOptions {
-  maxSeconds?: number;
-  /** The least that the mean confidence of a segment's words may be. */
-  minConfidence?: number;
-}
 
 export interface SegmentCounts {
   written: number;
@@ -40,7 +36,7 @@ export class SegmentTable {
   /** `sources` are the files that the command reads, beside the audio. */
   constructor(
     private readonly path: string,
-    private readonly options: SegmentOptions & OverwriteOption,
+    private readonly options: AlignOptions,
     audio: readonly AudioInput[],
     sources: Inputs,
   ) {
@@ -53,7 +49,7 @@ export class SegmentTable {
   }
 
   add(input: AudioInput, { words, unwritten, disputed }: Alignment, samples: number): void {
-    const { maxSeconds = SEGMENT_DEFAULTS.maxSeconds, minConfidence = SEGMENT_DEFAULTS.minConfidence } = this.options;
+    const { maxSeconds, minConfidence } = withDefaults(ALIGN_SETTINGS, this.options);
     const untrue = new Set(disputed.filter(({ confidence }) => confidence < minConfidence));
     const others = [...unwritten, ...untrue].sort((a, b) => a.start - b.start);
     const phrases = runsBetween(

@@ -1,40 +1,28 @@
 // Puts times on known transcripts.
+
 import { existsSync } from 'node:fs';
-import type { OpenOptions } from '../../checkpoints/open.js';
 import { namedAsAudio } from '../../data/sources/folder.js';
 import { isFolder } from '../../data/sources/list.js';
-import type { TierChoice } from '../../data/sources/source.js';
 import { Aligner, type Alignment } from '../../decode/align.js';
 import type { Word } from '../../decode/index.js';
 import { secondsAt } from '../../decode/words.js';
 import type { Context } from '../../engine/context.js';
 import type { Vocabulary } from '../../model/vocabulary.js';
+import type { AlignOptions } from '../../settings/inference.js';
 import { UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { formatCount, formatDuration } from '../../support/format.js';
 import { frameCount, SAMPLE_RATE } from '../../support/frames.js';
 import { readText } from '../../support/text.js';
 import { filesBehind } from '../experiment-files.js';
-import { type SegmentCounts, type SegmentOptions, SegmentTable } from './align-segments.js';
+import { type SegmentCounts, SegmentTable } from './align-segments.js';
 import { listAudioInputs, listTranscribedInputs } from './audio-inputs.js';
 import { listenToEach, type Spoken, withRecogniser } from './listen.js';
-import { besideAudio, type OutputOptions, openTimedOutput } from './timed-output.js';
+import { besideAudio, openTimedOutput } from './timed-output.js';
 
 /** Below this mean confidence, a transcript is more likely another recording's than this one's. */
 const DOUBTFUL = 0.15;
 const TEXT_ENDINGS = ['.txt', '.lab'];
-
-export interface AlignOptions extends OpenOptions, OutputOptions, SegmentOptions {
-  checkpoint: string;
-  /** Audio files with a .txt or .lab file beside each, and transcribed folders and tables as for fine-tuning. */
-  audio: string[];
-  /** The transcript's file, for one recording. */
-  text?: string;
-  /** The tiers of ELAN or Praat files that hold the transcripts. */
-  tier?: TierChoice;
-  /** A table to write, of stretches to fine-tune on. */
-  segmentsOutput?: string;
-}
 
 export interface AlignResult {
   /** `unsaidLines` are the lines of the transcript, from 1, that the recording lacks. */

@@ -1,13 +1,15 @@
 // The class of each recording, by a checkpoint with a classifier's head or by its exported ONNX file.
+
 import { BadAudioError } from '../../audio/audio-file.js';
 import { loadInstance } from '../../checkpoints/load.js';
-import { type OpenOptions, openModel } from '../../checkpoints/open.js';
+import { openModel } from '../../checkpoints/open.js';
 import type { Context } from '../../engine/context.js';
 import type { Tensor } from '../../engine/layers.js';
 import { exportedForward } from '../../export/onnx.js';
 import { headOf } from '../../model/heads/index.js';
 import { type Classified, classifyInWindows } from '../../runtime/classes.js';
 import { PORTS } from '../../runtime/model-info.js';
+import type { ClassifyOptions } from '../../settings/inference.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
 import { formatCount, formatDuration } from '../../support/format.js';
@@ -15,16 +17,6 @@ import { frameCount, SAMPLE_RATE } from '../../support/frames.js';
 import { type AudioInput, byRecording, type Failure, listAudio, openInput } from './audio-inputs.js';
 import { isOnnxFile, type ModelOptions, onnxInfo, openOnnxOutput } from './onnx-model.js';
 import { rowOf } from './timed-output.js';
-
-export interface ClassifyOptions extends OpenOptions {
-  checkpoint: string;
-  /** Files, folders to search, and tables. */
-  audio: string[];
-  /** A table of the stretches to take. */
-  segments?: string;
-  /** Of the 'output' events: a path, a tab and the label, or a JSON object with every probability. */
-  format?: 'text' | 'json';
-}
 
 export interface ClassifyResult {
   /** In the order of the audio. */

@@ -1,33 +1,27 @@
 // Where a command's timed words go: to a file for each recording, or to stdout.
+
 import { existsSync } from 'node:fs';
 import { dirname, extname, join, relative, resolve } from 'node:path';
 import { recordDraft } from '../../data/sources/annotations/draft-record.js';
 import type { Located } from '../../data/sources/annotations/locate.js';
 import { FORMATS, type FormatName, type TimedText } from '../../decode/formats.js';
-import type { DecodeOptions } from '../../decode/index.js';
 import { pathCell, tableRow } from '../../formats/tsv.js';
+import type { TranscribeOptions } from '../../settings/inference.js';
 import { UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { makeFolder } from '../../support/files.js';
 import { formatCount } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
-import { Outputs, type OverwriteOption } from '../../support/outputs.js';
+import { Outputs } from '../../support/outputs.js';
 import { WrittenRecord } from '../../support/written.js';
 import { type AudioInput, recordingPath, wholeInput } from './audio-inputs.js';
-import type { ModelOptions } from './onnx-model.js';
 import { alignedTiers, copiedTiers, draftTiers, elanTarget, type Heard, later } from './tiers.js';
-
-export interface OutputOptions extends OverwriteOption {
-  format?: FormatName;
-  /** A folder, for a file for each recording. Without it, each recording's lines are an 'output' event. */
-  output?: string;
-}
 
 export function besideAudio(path: string, ending: string): string {
   return path.slice(0, path.length - extname(path).length) + ending;
 }
 
-type Request = OutputOptions & Partial<ModelOptions> & DecodeOptions<string> & { format: FormatName };
+type Request = Partial<TranscribeOptions> & { format: FormatName };
 
 /** Of one input, on its own clock. */
 export interface Transcript {

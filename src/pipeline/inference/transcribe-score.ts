@@ -1,7 +1,6 @@
 // Word and character error rates of a fine-tuned model on a transcribed set.
+
 import { basename } from 'node:path';
-import type { OpenOptions } from '../../checkpoints/open.js';
-import type { TierChoice } from '../../data/sources/source.js';
 import { type DecodeOptions, textOf, withDefaults } from '../../decode/index.js';
 import type { Weights } from '../../decode/tune.js';
 import type { Context } from '../../engine/context.js';
@@ -9,10 +8,11 @@ import { type ErrorStatistics, errorStatistics } from '../../evaluate/error-stat
 import type { TrainedOn } from '../../evaluate/trained-on.js';
 import { tsvLine } from '../../formats/tsv.js';
 import { normalizeText } from '../../model/vocabulary.js';
+import type { ScoreOptions } from '../../settings/evaluate.js';
 import { PretrainError } from '../../support/errors.js';
 import { formatCount } from '../../support/format.js';
 import { layout } from '../../support/layout.js';
-import { beginsWith, type Kind, type OverwriteOption, openNamedOutput } from '../../support/outputs.js';
+import { beginsWith, type Kind, openNamedOutput } from '../../support/outputs.js';
 import { checkTrainedOn, scoredLineage } from '../evaluate/trained-on.js';
 import { filesBehind } from '../experiment-files.js';
 import { type Failure, listTranscribedInputs, listValidationInputs } from './audio-inputs.js';
@@ -21,20 +21,6 @@ import type { Recogniser } from './recogniser.js';
 import { tuneOnSample } from './transcribe-tune.js';
 
 const HEARD: Kind = { name: 'a table that evaluate wrote', is: beginsWith(/^path\treference\thypothesis\t/) };
-
-export interface ScoreOptions extends OpenOptions, DecodeOptions<string>, OverwriteOption {
-  expDir?: string;
-  /** By default, the experiment's. */
-  checkpoint?: string;
-  /** A folder or a table, as for fine-tuning. By default, what the experiment's fine-tuning validates on. */
-  transcripts?: string;
-  /** The tiers of ELAN or Praat files that hold the transcripts. */
-  tier?: TierChoice;
-  /** A table to write, with each utterance's text and what the model heard. */
-  output?: string;
-  /** First find the `lmWeight` and `wordScore` that make the fewest errors on this set. */
-  tuneLm?: boolean;
-}
 
 export interface RecognitionScores extends ErrorStatistics {
   model: string;

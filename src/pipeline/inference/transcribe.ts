@@ -3,13 +3,12 @@
 import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { findSpeech, LONG_RECORDING, type Span } from '../../audio/speech.js';
-import type { OpenOptions } from '../../checkpoints/open.js';
 import { keepOwnDraft } from '../../data/sources/annotations/own-drafts.js';
-import type { TierChoice } from '../../data/sources/source.js';
 import type { FormatName } from '../../decode/formats.js';
 import { FORMATS } from '../../decode/formats.js';
-import { type DecodeOptions, textOf, type Word } from '../../decode/index.js';
+import { textOf, type Word } from '../../decode/index.js';
 import type { Context } from '../../engine/context.js';
+import type { TranscribeOptions } from '../../settings/inference.js';
 import { PretrainError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { formatCount } from '../../support/format.js';
@@ -20,18 +19,8 @@ import { type Earlier, findEarlier } from './earlier-annotations.js';
 import { type Listening, listenToEach, openDecoding, withRecogniser, wordsIn } from './listen.js';
 import { without } from './stretches.js';
 import { type Heard, later } from './tiers.js';
-import { besideAudio, type OutputOptions, openTimedOutput, outputFile, type Transcript } from './timed-output.js';
+import { besideAudio, openTimedOutput, outputFile, type Transcript } from './timed-output.js';
 import { openJournal } from './transcribe-journal.js';
-
-export interface TranscribeOptions extends OpenOptions, DecodeOptions<string>, OutputOptions {
-  checkpoint: string;
-  /** Files, folders to search, and tables. */
-  audio: string[];
-  /** A table of the stretches to take. With null, recordings are heard whole, and not cut at their pauses. */
-  segments?: string | null;
-  /** For eaf and textgrid: the tiers whose annotations need no draft. With null, annotations are not looked for. */
-  tier?: TierChoice;
-}
 
 export interface TranscribeResult {
   /** In the order of the audio. They have `words` in any format but text. */

@@ -1,33 +1,20 @@
 // From --root-path, [[corpus]] and --balance to the corpora of an experiment.
+
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { sharesOf } from '../../data/balance.js';
 import { demoCorpus } from '../../data/corpus/demo.js';
 import { corporaOf, DATASETS, type Dataset, locate, type Snapshot } from '../../data/manifest-snapshot.js';
 import type { Where } from '../../data/sources/splits.js';
+import type { CORPUS_SETTINGS } from '../../settings/pretrain.js';
+import type { TypedOptions } from '../../settings/table.js';
 import { UsageError } from '../../support/errors.js';
 import { formatCount } from '../../support/format.js';
 import { iterationsIn, layout } from '../../support/layout.js';
 
-export interface CorpusOptions {
-  rootPath: string;
-  /** By default, the part of its path in which it differs from the others. */
-  name?: string;
-  /** Multiplies its share. By default as before, or else 1. */
-  weight?: number;
-  dataset?: Dataset;
-  validPath?: string;
-  /** A table of path, start and end: only these stretches are used. With null, long recordings are not cut at pauses. */
-  segments?: string | null;
-}
-
-export interface CorporaOptions extends Pick<CorpusOptions, 'validPath' | 'segments'> {
-  dataset: Dataset;
-  expDir: string;
-  /** Where each corpus lies. By default, where they last lay, or else `data`. The demo has no use for it. */
-  rootPath?: string | string[];
-  corpus?: CorpusOptions[];
-}
+/** What is left out is as the manifests were made, if there are any. */
+export type CorporaOptions = TypedOptions<typeof CORPUS_SETTINGS> & { dataset: Dataset; expDir: string };
+type CorpusOptions = NonNullable<CorporaOptions['corpus']>[number];
 
 /** In the order of the stored ones, if there are any. */
 export function corporaFor(options: CorporaOptions, stored: Snapshot | undefined): Where[] {

@@ -32,10 +32,6 @@ import { publish } from './upkeep.js';
 export { type CorpusSummary, DATASETS, type Dataset, demoAlignments, readCorpusSummary };
 
 export interface ManifestOptions extends CorporaOptions {
-  /** Corpora are drawn in proportion to their hours to this power. By default as before, or else 1. */
-  balance?: number;
-  /** Splits of a known corpus to fetch into `rootPath` first. */
-  download?: string[];
   /** The model that training starts from. What it was trained on does not validate. */
   initFrom?: string | null;
 }

@@ -98,19 +98,8 @@ async function planIteration(
   const canWait =
     labels || featureType === 'mfcc' || (layerIndex !== undefined && mayBeUntrained(checkpoint, previous));
   const teacher = canWait ? undefined : checkpoint ? await describe(checkpoint, asked.normalize) : (previous ?? source);
-  return {
-    plan: resolve(given, {
-      ranks,
-      previous,
-      isStarted,
-      planned: stored?.settings,
-      labels,
-      source,
-      teacher,
-      askedNormalize: asked.normalize,
-    }),
-    changes,
-  };
+  const facts = { ranks, previous, isStarted, labels, source, teacher, askedNormalize: asked.normalize };
+  return { plan: resolve(given, facts), changes };
 }
 
 /** Whether it lies in this experiment, whose iteration before is not finished. */

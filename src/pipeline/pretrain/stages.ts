@@ -3,8 +3,9 @@ import { relative, resolve } from 'node:path';
 import { findCheckpoint } from '../../checkpoints/find.js';
 import { readSnapshot } from '../../data/manifest-snapshot.js';
 import { readLabelRecord } from '../../labels/record.js';
+import { readOptions } from '../../settings/check.js';
 import { valuesFor } from '../../settings/given.js';
-import { PRETRAIN_SETTINGS, type PretrainOptions, type PretrainSettings } from '../../settings/pretrain.js';
+import { ITERATION, type PretrainOptions, type PretrainSettings } from '../../settings/pretrain.js';
 import { readPretrainRequest } from '../../settings/pretrain-request.js';
 import type { Request } from '../../settings/request.js';
 import { UsageError } from '../../support/errors.js';
@@ -23,11 +24,8 @@ export async function makeLabels(
   given: PretrainOptions & { iteration?: number },
   control: Control = {},
 ): Promise<string> {
-  const { iteration: named, ...options } = { ...given };
-  const numbers = PRETRAIN_SETTINGS.iterations.type;
-  if (named !== undefined && !numbers.accepts(named)) {
-    throw new UsageError(`--iteration cannot be ${JSON.stringify(named)}. It must be ${numbers.expected}.`);
-  }
+  const { iteration: number, ...options } = { ...given };
+  const { iteration: named } = readOptions('makeLabels', { iteration: ITERATION }, { iteration: number });
   const whole = readPretrainRequest(options);
   const { dataset } = readSnapshot(whole.expDir);
   const iteration = named ?? impliedIteration(whole);

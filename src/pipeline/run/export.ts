@@ -1,10 +1,12 @@
 // --export at the end of a training run.
+
 import { existsSync, readdirSync, renameSync, rmSync, type Stats, statSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { openModel } from '../../checkpoints/open.js';
 import { CHECKPOINT_FILES } from '../../checkpoints/own.js';
-import { EXPORT_NAMES, type ExportFormat, type ExportOptions } from '../../export/options.js';
+import { EXPORT_NAMES, type ExportFormat } from '../../export/options.js';
+import type { ExportOptions } from '../../settings/export.js';
 import { DamagedFileError } from '../../support/errors.js';
 import { explained } from '../../support/files.js';
 import { layout } from '../../support/layout.js';
