@@ -31,8 +31,8 @@ interface TaskDefaults {
   /** With fewer hours than this, only the head of a deep model trains, even without a budget. */
   leastHoursForLayers: number;
   updatesFor(hours: number, secondsPerUpdate: number): number;
-  /** How long a new head trains alone, and its least rate. `followsData` is whether the length is the default. */
-  headStart(maxUpdates: number, followsData: boolean): { updates: number; learningRate: number };
+  /** How long a new head trains alone, and its least rate. */
+  headStart(maxUpdates: number): { updates: number; learningRate: number };
   /** `kept` is the head that the run goes on with. */
   modelOf(encoder: EncoderConfig, symbols: Symbols, kept?: HeadDescription): Required<ModelDescription>;
 }
@@ -49,9 +49,9 @@ const RECIPE_FROZEN_UPDATES = 10_000;
 const CLASSIFIER_LENGTH = { passes: 20, least: 500, most: 100_000 };
 
 /** A short run leaves the head little time, and so gives it a higher rate. */
-const quickStart = (maxUpdates: number): ReturnType<TaskDefaults['headStart']> => ({
+const quickStart = (maxUpdates: number, learningRate: number): ReturnType<TaskDefaults['headStart']> => ({
   updates: Math.floor(maxUpdates / 10),
-  learningRate: 1e-3,
+  learningRate,
 });
 
 export const TASK_DEFAULTS: Record<TaskName, TaskDefaults> = {
@@ -76,10 +76,10 @@ export const TASK_DEFAULTS: Record<TaskName, TaskDefaults> = {
     },
     leastHoursForLayers: 0,
     updatesFor,
-    headStart(maxUpdates, followsData): ReturnType<TaskDefaults['headStart']> {
-      if (maxUpdates >= LENGTHS[0].updates) return { updates: RECIPE_FROZEN_UPDATES, learningRate: 0 };
-      return followsData ? quickStart(maxUpdates) : { updates: Math.floor(maxUpdates / 2), learningRate: 0 };
-    },
+    headStart: (maxUpdates) =>
+      maxUpdates < LENGTHS[0].updates
+        ? quickStart(maxUpdates, 3e-3)
+        : { updates: RECIPE_FROZEN_UPDATES, learningRate: 0 },
     modelOf: (encoder, { vocabulary }) => ({ encoder, head: { kind: 'ctc', vocabulary: vocabulary as Vocabulary } }),
   },
 
@@ -103,7 +103,7 @@ export const TASK_DEFAULTS: Record<TaskName, TaskDefaults> = {
       const { passes, least, most } = CLASSIFIER_LENGTH;
       return Math.min(most, Math.max(least, 100 * Math.round((passes * 3600 * hours) / secondsPerUpdate / 100)));
     },
-    headStart: quickStart,
+    headStart: (maxUpdates) => quickStart(maxUpdates, 1e-3),
     // transformers has no classifier on top of layers that halve the frame rate, so those are left out.
     modelOf: ({ subsamplingLayers: _, ...encoder }, { labels = [] }, kept) => ({
       encoder,

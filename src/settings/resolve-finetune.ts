@@ -64,7 +64,7 @@ export function resolve(
   const { secondsPerUpdate = ranks * (given.secondsPerBatch ?? recipe.secondsPerBatch) } = given;
   const { maxUpdates = task.updatesFor(hours, secondsPerUpdate) } = given;
   const followsData = given.maxUpdates === undefined;
-  const headStart = task.headStart(maxUpdates, followsData);
+  const headStart = task.headStart(maxUpdates);
   const {
     freezeExtractor = source !== undefined,
     maskChannelLength = Math.min(RECIPE.channelSpan, Math.ceil(encoder.width / 12)),
@@ -86,7 +86,7 @@ export function resolve(
     ...{ maxUpdates, warmupUpdates, learningRate, ...loop, decayUpdates: rest(warmupUpdates, loop.holdUpdates) },
     ...{ patience, headWarmupUpdates, headHoldUpdates },
     headDecayUpdates: given.headDecayUpdates ?? rest(headWarmupUpdates, headHoldUpdates),
-    headLearningRate: given.headLearningRate ?? Math.max(learningRate, headStart.learningRate),
+    headLearningRate: given.headLearningRate ?? Math.max(learningRate, given.keepHead ? 0 : headStart.learningRate),
     headSchedule: given.headSchedule ?? given.schedule,
     headOptimizer: given.headOptimizer ?? given.optimizer,
     headBetas: given.headBetas ?? given.betas,

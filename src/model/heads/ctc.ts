@@ -3,6 +3,7 @@ import type { Layers, Tensor } from '../../engine/layers.js';
 import { TORCHAUDIO_ENCODER_NAMES } from '../../formats/weight-names.js';
 import { isObject } from '../../support/json.js';
 import { areTextRules, type Vocabulary } from '../vocabulary.js';
+import { type Initializer, uniform } from '../weights.js';
 import type { Head, TorchaudioEncoder } from './head.js';
 
 export const CTC_HEAD_PREFIX = 'aux.';
@@ -12,13 +13,28 @@ export interface CtcHead {
   vocabulary: Vocabulary;
 }
 
+/** About the share of frames that a trained recogniser leaves blank. */
+const BLANK_SHARE = 0.8;
+
+/**
+ * CTC's first lesson is that most frames are blank. A bias needs thousands of updates to learn that, so the weights and
+ * the encoder would learn it instead, and then sit on a plateau while they unlearn it.
+ */
+const mostlyBlank: Initializer = (bias) => {
+  bias[0] = Math.log((BLANK_SHARE / (1 - BLANK_SHARE)) * (bias.length - 1));
+};
+
 export function ctcHead({ vocabulary }: CtcHead): Head {
   return {
     prefix: CTC_HEAD_PREFIX,
     problem: isVocabulary(vocabulary) ? undefined : 'its vocabulary is not complete',
     vocabulary,
     declare: (width, weights) => {
-      const affine = weights.linear('aux', width, vocabulary.tokens.length);
+      const classes = vocabulary.tokens.length;
+      const affine = {
+        weight: weights.tensor('aux.weight', [classes, width], uniform(-(width ** -0.5), width ** -0.5)),
+        bias: weights.tensor('aux.bias', [classes], mostlyBlank),
+      };
       const logits = (ops: Layers, frames: Tensor): Tensor => ops.linear(frames, affine);
       return { logits, exported: logits };
     },
