@@ -62,7 +62,7 @@ console.log('\n| Size | Trainer | Update | Audio s/s | Of the peak | Busy |\n|--
 for (const size of options.sizes) {
   const { secondsPerBatch, windowSeconds, ...shape } = FAST_SIZES[size];
   const [rows, samples] = [secondsPerBatch / windowSeconds, windowSeconds * SAMPLE_RATE];
-  const { encoder } = newSize(givenSettings({ ...shape, frontEnd: 'mel' }), 'small');
+  const { encoder } = newSize(givenSettings({ ...shape, frontEnd: 'mel', block: 'lean-conformer' }), 'small');
   const updates = Math.max(4, Math.round(options.audio / secondsPerBatch));
   const ours: FastTrial = { size, device, precision, expDir, warmup: updates, updates };
   const theirs = {

@@ -71,50 +71,58 @@ def draw_mask():
     return starts.unfold(1, length, 1).any(-1)
 
 
+def rotation(pairs):
+    angles = torch.outer(torch.arange(frames), encoder["positions"]["base"] ** (-torch.arange(pairs) / pairs))
+    return angles.cos().to(device), angles.sin().to(device)
+
+
+COS, SIN = rotation(encoder["width"] // encoder["heads"] // 2)
+
+
+def rotate(x):
+    a, b = x.chunk(2, -1)
+    return torch.cat([a * COS - b * SIN, b * COS + a * SIN], -1).to(x.dtype)
+
+
 class Layer(nn.Module):
-    def __init__(self, width, inner):
+    """As src/model/blocks/lean-conformer.ts."""
+
+    def __init__(self, width, inner, kernel):
         super().__init__()
         self.qkv, self.output = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.gates, self.mix = nn.Linear(width, 2 * width, bias=False), nn.Linear(width, width, bias=False)
+        self.depthwise = nn.Conv1d(width, width, kernel, padding=kernel // 2, groups=width, bias=False)
         self.expand, self.contract = nn.Linear(width, inner), nn.Linear(inner, width)
-        self.attention_norm, self.feed_forward_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        for linear in [self.qkv, self.output, self.expand, self.contract]:
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(4))
+        for linear in [self.qkv, self.output, self.gates, self.mix, self.expand, self.contract]:
             nn.init.normal_(linear.weight, std=0.02)
-            nn.init.zeros_(linear.bias)
 
     def attend(self, x):
         q, k, v = self.qkv(x).unflatten(-1, (3, encoder["heads"], -1)).permute(2, 0, 3, 1, 4)  # [B, heads, T, d]
-        return self.output(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+        return self.output(F.scaled_dot_product_attention(rotate(q), rotate(k), v).transpose(1, 2).flatten(2))
 
-    def feed_forward(self, x):
-        return self.contract(F.gelu(self.expand(x)))
+    def convolve(self, x):
+        return self.mix(F.gelu(self.norms[3](self.depthwise(F.glu(self.gates(x)).mT).mT)))
 
     def forward(self, x):
-        if encoder["normFirst"]:
-            x = x + self.attend(self.attention_norm(x))
-            return x + self.feed_forward(self.feed_forward_norm(x))
-        x = self.attention_norm(x + self.attend(x))
-        return self.feed_forward_norm(x + self.feed_forward(x))
+        x = x + self.attend(self.norms[0](x))
+        x = x + self.convolve(self.norms[1](x))
+        return x + self.contract(F.gelu(self.expand(self.norms[2](x))))
 
 
 class Model(nn.Module):
     def __init__(self, width, kernel):
         super().__init__()
         self.projection, self.mask_embedding = nn.Linear(2 * BANDS, width), nn.Parameter(torch.rand(width))
-        self.positions = nn.Conv1d(width, width, kernel, padding=kernel // 2, groups=encoder["positionGroups"])
-        self.magnitude = nn.Parameter(self.positions.weight.detach().norm(dim=(0, 1), keepdim=True))
-        self.layers = nn.Sequential(*(Layer(width, encoder["feedForward"]) for _ in range(encoder["layers"])))
+        self.layers = nn.Sequential(*(Layer(width, encoder["feedForward"], kernel) for _ in range(encoder["layers"])))
         self.norm, self.head = nn.LayerNorm(width), nn.Linear(width, trial["classes"])
 
     def forward(self, spectra, mask):
         x = torch.where(mask[..., None], self.mask_embedding, self.projection(spectra))
-        conv = self.positions
-        weight = conv.weight * (self.magnitude / conv.weight.norm(dim=(0, 1), keepdim=True))
-        positions = F.conv1d(x.mT, weight, conv.bias, padding=conv.padding, groups=conv.groups)
-        x = x + F.gelu(positions[..., :frames].mT)
-        return self.head(self.norm(self.layers(x)) if encoder["normFirst"] else self.layers(self.norm(x)))
+        return self.head(self.norm(self.layers(x)))
 
 
-model = Model(encoder["width"], encoder["positionKernel"]).to(device)
+model = Model(encoder["width"], encoder["block"]["kernel"]).to(device)
 matrices = [weight for weight in model.layers.parameters() if weight.ndim == 2]
 rest = [weight for weight in model.parameters() if not any(weight is matrix for matrix in matrices)]
 adamw = torch.optim.AdamW(rest, LEARNING_RATE, (0.9, 0.98), 1e-6, WEIGHT_DECAY, fused=True)

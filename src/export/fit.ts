@@ -1,6 +1,7 @@
 import { hubert } from '../checkpoints/families/hubert.js';
 import { familyOf } from '../checkpoints/families/index.js';
 import type { EncoderConfig } from '../model/config.js';
+import { designOf } from '../model/designs.js';
 import { UsageError } from '../support/errors.js';
 import type { ExportFormat } from './options.js';
 
@@ -17,13 +18,17 @@ export function refuseUnfitFormats(formats: readonly ExportFormat[], encoder: En
     ? `a model with --front-end ${encoder.frontEnd}`
     : family
       ? `this ${family.className} model`
-      : 'this model';
-  const remedy = isOwnDesign
-    ? ', or train with --front-end conv'
-    : !family && encoder.normalize
-      ? ', or give --no-normalize'
-      : '';
+      : `a model with --block ${designOf(encoder)}`;
+  const remedy = otherWay(unfit, encoder, family !== undefined);
   throw new UsageError(`The ${unfit} format cannot hold ${what}. Export it as ${fitting.join(' or ')}${remedy}.`);
+}
+
+function otherWay(format: ExportFormat, encoder: EncoderConfig, hasFamily: boolean): string {
+  if (hasFamily) return '';
+  if (designOf(encoder) === 'wav2vec2-bert') return encoder.normalize ? ', or give --no-normalize' : '';
+  return format === 'huggingface' && encoder.frontEnd
+    ? ', or train with --block wav2vec2-bert'
+    : ', or train with --front-end conv and --block transformer';
 }
 
 /** A Hugging Face folder has an ONNX file for transformers.js, if that would give it waveforms. */

@@ -13,7 +13,7 @@ import type { Remembered } from './stored.js';
 const FORMAT = { name: 'budget', version: 1 };
 
 /** What the fast recipe says of a new model, and a model that is continued has already. */
-const OF_A_NEW_MODEL = ['modelName', 'frontEnd', 'block', 'learningRate'];
+const OF_A_NEW_MODEL = ['modelName', 'frontEnd', 'learningRate'];
 
 export interface PretrainRequest extends Request {
   /** There is a budget, and it has yet to be turned into settings. */

@@ -56,7 +56,7 @@ export function resolve(given: GivenSettings, facts: Facts): IterationPlan {
   const size =
     start && started
       ? sizeOfStart(given, started.encoder, start)
-      : newSize(given, given.dataset === 'demo' ? 'tiny' : 'base');
+      : newSize({ ...given, block: blockOf(given, previous) }, given.dataset === 'demo' ? 'tiny' : 'base');
   const recipe = defaultRecipe(size.settings.modelName);
   const { dropout = recipe.dropout, layerDrop = recipe.layerDrop, featureGradMult = recipe.featureGradMult } = given;
   const labels = resolveLabels(given, facts);
@@ -72,6 +72,12 @@ export function resolve(given: GivenSettings, facts: Facts): IterationPlan {
   checkTrainedLayers(settings.trainLayers, encoder, start !== undefined);
   if (iteration === given.iterations) refuseUnfitFormats(given.export, encoder);
   return Object.freeze({ iteration, settings, encoder, start, source, askedNormalize });
+}
+
+/** The convolutional front end keeps HuBERT's layers, so that its models stay ones that other programs load. */
+function blockOf({ block, recipe, frontEnd }: GivenSettings, previous?: IterationPlan): GivenSettings['block'] {
+  if (block || recipe !== 'fast' || frontEnd !== 'mel') return block;
+  return previous?.settings.block ?? 'lean-conformer';
 }
 
 function resolveLabels(

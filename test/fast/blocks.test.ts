@@ -1,4 +1,5 @@
 // Models of each --block, and of a --teacher, from pretraining to their exports.
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { loadModel } from '../../src/checkpoints/load.js';
@@ -7,7 +8,7 @@ import { readLabelRecord } from '../../src/labels/record.js';
 import { exportModel } from '../../src/pipeline/export.js';
 import { runFinetuning } from '../../src/pipeline/finetune/stage.js';
 import { chain } from '../../src/pipeline/pretrain/chain.js';
-import { callOf } from '../../src/pipeline/pretrain/plan.js';
+import { callOf, planIterations } from '../../src/pipeline/pretrain/plan.js';
 import { openSession } from '../../src/runtime/onnxruntime.js';
 import { FINETUNE_SETTINGS } from '../../src/settings/finetune.js';
 import { readPretrainRequest } from '../../src/settings/pretrain-request.js';
@@ -87,6 +88,27 @@ describe.each(['lean-conformer', 'wav2vec2-bert'])('%s', async (block) => {
     const ours = runOn(engine, await openModel(options.expDir, {}, context), WAVEFORMS[1]).logits;
     expectClose(logits.flat(), ours, { tolerance: 1e-4 });
   });
+});
+
+test("a new model of fast has the lean block, unless its front end or an earlier iteration's block says otherwise", async () => {
+  const blocksOf = async (options) => {
+    const plans = await planIterations(
+      callOf(readPretrainRequest({ ...QUICK, iterations: 2, ...options })),
+      1,
+      context,
+    );
+    return plans.map(({ settings }) => settings.block);
+  };
+  expect(await blocksOf({ expDir: scratch() })).toEqual(['lean-conformer', 'lean-conformer']);
+  expect(await blocksOf({ expDir: scratch(), frontEnd: 'conv' })).toEqual(['transformer', 'transformer']);
+  // As release 0.2 stored it: with no word of a block.
+  const expDir = await pretrained({ block: 'transformer', maxUpdates: 1 });
+  const path = layout.settings(layout.run(expDir, 1));
+  writeFileSync(
+    path,
+    JSON.stringify(JSON.parse(readFileSync(path, 'utf8')), (key, value) => (key === 'block' ? undefined : value)),
+  );
+  expect(await blocksOf({ expDir, maxUpdates: 1, warmStart: [true, false] })).toEqual(['transformer', 'transformer']);
 });
 
 test("--teacher takes its labels from two thirds up a model's layers, and goes with no --checkpoint", async () => {

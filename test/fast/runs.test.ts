@@ -85,5 +85,5 @@ test('fine-tuning, extract and --init-from take its model', async () => {
 });
 
 test('a format that cannot hold the model is refused before any work', async () => {
-  expectRefusal(await run(flags(scratch(), '--export', 'huggingface')), 2, 'cannot hold');
+  expectRefusal(await run(flags(scratch(), '--export', 'huggingface')), 2, 'or train with --block wav2vec2-bert');
 });

@@ -48,7 +48,8 @@ describe('defaults', () => {
     expect(settingsFor(100).freezeEncoderUpdates).toBe(0);
     expect(settingsFor(1, { maxUpdates: 100 })).toMatchObject({
       patience: null,
-      freezeEncoderUpdates: 50,
+      freezeEncoderUpdates: 10,
+      headLearningRate: 3e-3,
       warmupUpdates: 10,
       decayUpdates: 50,
     });
@@ -73,6 +74,14 @@ describe('defaults', () => {
     );
     expect([head.weightDecay, encoder.weightDecay, head.eps]).toEqual([0.1, 0, 1e-8]);
   });
+});
+
+test('a new head starts with four frames in five blank', async () => {
+  const training = trainingOf(planFor(1, { checkpoint: null, width: 32, layers: 1, frontEnd: 'mel' }));
+  await training.learner.initialize(context);
+  const odds = [...training.learner.parameters.read('aux.bias', 'weight')].map(Math.exp);
+  closeTraining(training);
+  expect(odds[0] / odds.reduce((sum, value) => sum + value)).toBeCloseTo(0.8, 1);
 });
 
 const ROWS = [

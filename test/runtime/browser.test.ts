@@ -6,12 +6,13 @@ import { build, preview } from 'vite';
 import { expect, onTestFinished, test } from 'vitest';
 import { openOwnModel } from '../../src/checkpoints/own.js';
 import { writeOnnxModel } from '../../src/export/onnx.js';
+import { withDesign } from '../../src/model/designs.js';
 import { loadLanguageModel, loadModel } from '../../src/runtime/index.js';
 import { packagePath } from '../../src/support/package.js';
 import { findProgram } from '../../src/support/programs.js';
 import { wavBytes } from '../audio/support.js';
 import { needs, scratch } from '../support/helpers.js';
-import { POST_NORM, sound, writeRandomModel } from '../support/models.js';
+import { POST_NORM, PRE_NORM_CTC, sound, writeRandomModel } from '../support/models.js';
 import { ARPA, recogniserFile } from './support.js';
 
 /** Bundles the example as an application would be, and serves it. */
@@ -31,7 +32,8 @@ async function serveExample() {
 test("Chromium loads the example, and gives each file Node's transcript or a reason", async (context) => {
   const executablePath = findProgram('chromium');
   needs(context, executablePath, 'chromium');
-  const [path, samples] = [recogniserFile(), sound(48_000)];
+  const fast = withDesign({ ...PRE_NORM_CTC.encoder, frontEnd: 'mel' }, 'lean-conformer');
+  const [path, samples] = [recogniserFile({}, { ...PRE_NORM_CTC, encoder: fast }), sound(48_000)];
   const model = await loadModel(path);
   const lm = await loadLanguageModel(Buffer.from(ARPA));
   const [greedy, searched] = await Promise.all(

@@ -5,9 +5,9 @@ import { scratch } from '../support/helpers.js';
 import { PRE_NORM_CTC, writeRandomModel } from '../support/models.js';
 
 /** A tiny recogniser with random weights, which hears many words in `sound`. */
-export function recogniserFile(options = {}) {
+export function recogniserFile(options = {}, description = PRE_NORM_CTC) {
   const path = join(scratch(), 'model.onnx');
-  writeOnnxModel(path, openOwnModel(writeRandomModel(scratch(), PRE_NORM_CTC, 1)), options);
+  writeOnnxModel(path, openOwnModel(writeRandomModel(scratch(), description, 1)), options);
   return path;
 }
 

@@ -34,6 +34,8 @@ export function writeRandomModel(folder: string, description: ModelDescription, 
   const specs = declaredWeights((weights) => new Hubert(description, weights, { masks: head?.kind === 'units' }));
   const read = (name: string, shape: readonly number[]) => {
     const values = initialValues(specs, name, seed);
+    // A new CTC head would write nothing.
+    if (name === 'aux.bias') values[0] = 0;
     if (shape.length > 1 && encoder.width > 128) return values;
     const random = new Random(seed, name);
     return values.map((value) => value + 0.3 * (random.uniform() - 0.5));

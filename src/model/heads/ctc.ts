@@ -20,9 +20,12 @@ const BLANK_SHARE = 0.8;
  * CTC's first lesson is that most frames are blank. A bias needs thousands of updates to learn that, so the weights and
  * the encoder would learn it instead, and then sit on a plateau while they unlearn it.
  */
-const mostlyBlank: Initializer = (bias) => {
-  bias[0] = Math.log((BLANK_SHARE / (1 - BLANK_SHARE)) * (bias.length - 1));
-};
+function mostlyBlank(others: Initializer): Initializer {
+  return (bias, ...rest) => {
+    others(bias, ...rest);
+    bias[0] = Math.log((BLANK_SHARE / (1 - BLANK_SHARE)) * (bias.length - 1));
+  };
+}
 
 export function ctcHead({ vocabulary }: CtcHead): Head {
   return {
@@ -31,9 +34,10 @@ export function ctcHead({ vocabulary }: CtcHead): Head {
     vocabulary,
     declare: (width, weights) => {
       const classes = vocabulary.tokens.length;
+      const small = uniform(-1 / Math.sqrt(width), 1 / Math.sqrt(width));
       const affine = {
-        weight: weights.tensor('aux.weight', [classes, width], uniform(-(width ** -0.5), width ** -0.5)),
-        bias: weights.tensor('aux.bias', [classes], mostlyBlank),
+        weight: weights.tensor('aux.weight', [classes, width], small),
+        bias: weights.tensor('aux.bias', [classes], mostlyBlank(small)),
       };
       const logits = (ops: Layers, frames: Tensor): Tensor => ops.linear(frames, affine);
       return { logits, exported: logits };

@@ -131,6 +131,8 @@ function describe(budget: number, { updates }: Spending, costs: Costs): string {
 function tooSmall(budget: number, { seconds }: Spending, { audioPerEpoch }: Costs): string {
   return (
     `${formatDuration(audioPerEpoch)} of audio is too little for a budget of ${formatDuration(budget)}. The run will ` +
-    `end after ${MOST_EPOCHS} passes, in about ${formatDuration(seconds)}. More audio would help more than more time.`
+    `end after ${MOST_EPOCHS} passes, in about ${formatDuration(seconds)}. More audio would help more than more time, ` +
+    'even without transcripts. With so little, a released model is the better start: finetune --checkpoint ' +
+    'facebook/w2v-bert-2.0 gives a large recogniser, and that name as --teacher gives a small model better labels.'
   );
 }

@@ -5,6 +5,7 @@ import type { Context } from '../../engine/context.js';
 import { describeMfcc } from '../../labels/origin.js';
 import { readLabelRecord } from '../../labels/record.js';
 import { sizeOf } from '../../model/config.js';
+import type { DesignName } from '../../model/designs.js';
 import { batchesPerUpdate, type LoopSettings } from '../../settings/common.js';
 import type { IterationPlan } from '../../settings/resolve-pretrain.js';
 import { keyOf, showValue } from '../../settings/table.js';
@@ -26,6 +27,7 @@ export function announce(command: string[], plans: readonly IterationPlan[], tra
     const lines = [
       `Iteration ${plan.iteration}: ${describeModel(modelOf(plan), start)} ` +
         `on ${settings.numClasses} classes of ${describeFeatures(plan)}`,
+      ...describeBlock(plan),
       ...describeTrained(modelOf(plan), settings.trainLayers),
       describeUpdates(
         settings,
@@ -35,6 +37,17 @@ export function announce(command: string[], plans: readonly IterationPlan[], tra
     ];
     context.report({ type: 'note', message: lines.join('\n  ') });
   }
+}
+
+const BLOCK_NOTES: Partial<Record<DesignName, string>> = {
+  'lean-conformer': 'This block exports only to ONNX. --block wav2vec2-bert loads in transformers, and learns less',
+  'wav2vec2-bert': 'This block loads in transformers. In the same time, --block lean-conformer learns more',
+};
+
+/** Only while the choice is open. */
+function describeBlock({ iteration, start, settings }: IterationPlan): string[] {
+  const note = BLOCK_NOTES[settings.block];
+  return note && iteration === 1 && !start ? [note] : [];
 }
 
 /** The opening of any run's log. `settings` are by the name of their run. */

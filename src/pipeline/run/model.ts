@@ -2,6 +2,7 @@
 
 import { type OpenOptions, openModel } from '../../checkpoints/open.js';
 import { MODEL_NAMES, MODEL_SIZES } from '../../model/config.js';
+import { designOf } from '../../model/designs.js';
 import type { ModelDescription } from '../../model/hubert.js';
 import type { WeightSpec } from '../../model/weights.js';
 import type { StartingModel } from '../../settings/stored.js';
@@ -46,10 +47,11 @@ export function describeTrained(description: ModelDescription, layers: TrainedLa
 }
 
 export function describeModel(description: ModelDescription, more = ''): string {
-  const { layers, width, frontEnd } = description.encoder;
+  const { layers, width, frontEnd, block } = description.encoder;
   const size = MODEL_NAMES.find(
     (name) => MODEL_SIZES[name].encoder.width === width && MODEL_SIZES[name].encoder.layers === layers,
   );
   const count = formatCount(countParameters(description), 'parameter');
-  return `${size ?? `${formatCount(layers, 'layer')} of ${width}`} (${count}${frontEnd ? `, ${frontEnd} front end` : ''}${more})`;
+  const parts = [count, block && `${designOf(description.encoder)} block`, frontEnd && `${frontEnd} front end`];
+  return `${size ?? `${formatCount(layers, 'layer')} of ${width}`} (${parts.filter(Boolean).join(', ')}${more})`;
 }
