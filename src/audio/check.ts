@@ -44,14 +44,20 @@ export async function checkAudio(place: string | AudioPlace, copy: string, alway
   }
 }
 
-/** The checksum that `checkAudio` would find. */
-export async function checksumOf(place: AudioPlace): Promise<number> {
+/** The length and the checksum that `checkAudio` would find. `onBlock` may throw to stop. */
+export async function measureAudio(
+  place: AudioPlace,
+  onBlock?: () => Promise<void>,
+): Promise<{ samples: number; checksum: number }> {
   const recording = new Recording(place);
   try {
     return await recording.convert(async (blocks) => {
       const meter = new Meter();
-      for await (const block of blocks) meter.add(block);
-      return meter.hash >>> 0;
+      for await (const block of blocks) {
+        meter.add(block);
+        await onBlock?.();
+      }
+      return { samples: meter.samples, checksum: meter.hash >>> 0 };
     });
   } finally {
     recording.close();
@@ -69,7 +75,7 @@ async function* measured(
   throw file.bad(meter.samples === 0 ? 'empty: it has a header and no samples' : `too short: ${length}`);
 }
 
-export class Meter {
+class Meter {
   samples = 0;
   silentSamples = 0;
   peak = 0;

@@ -1,4 +1,5 @@
 // From any file to a stream of 16 kHz mono audio.
+import { allFinite } from '../support/collections.js';
 import { SAMPLE_RATE } from '../support/frames.js';
 import { AudioFile, type AudioPlace, type Block, noSuchChannel, type Seekable, type Sequential } from './audio-file.js';
 import { type Container, identify } from './containers.js';
@@ -131,7 +132,9 @@ export class Recording {
   }
 }
 
-function allFinite(samples: Float32Array): boolean {
-  for (let i = 0; i < samples.length; i++) if (!Number.isFinite(samples[i])) return false;
-  return true;
+/** A recording of which only the header is wanted. It is closed already. */
+export function headerOf(place: AudioPlace): Recording {
+  const recording = new Recording(place);
+  recording.close();
+  return recording;
 }

@@ -1,9 +1,10 @@
 // Holds a recording that is read in place to the checksum that it had when it was listed and labelled.
+
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { codeOf } from '../support/errors.js';
 import { type AudioPlace, BadAudioError, systemPath } from './audio-file.js';
-import { checksumOf } from './check.js';
+import { measureAudio } from './check.js';
 
 export interface Expected {
   checksum: number;
@@ -27,7 +28,7 @@ export async function verifyAudio(place: AudioPlace, { checksum, since, verdicts
   const digest = createHash('sha256').update(key).digest();
   let same = unshared.get(key) ?? withBucket(verdicts, digest, (bucket) => bucket.recall());
   if (same === undefined) {
-    const found = (await checksumOf(place)) === checksum;
+    const found = (await measureAudio(place)).checksum === checksum;
     if (!withBucket(verdicts, digest, (bucket) => bucket.keep(found))) unshared.set(key, found);
     same = found;
   }

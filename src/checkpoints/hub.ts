@@ -1,16 +1,16 @@
 // Models by name from the Hugging Face hub, kept in the cache that its Python client shares.
 // The client's own `snapshotDownload` is not used: it prints to stdout, shows no progress and checks no digest.
+
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { getRepoFolderName, HUB_URL, type ListFileEntry, listFiles, modelInfo } from '@huggingface/hub';
 import { WEIGHT_FILES } from '../formats/weight-names.js';
 import { explainFileError, PretrainError } from '../support/errors.js';
 import { type Monitor, stopIfAsked } from '../support/events.js';
 import { AtomicFile, removeLeftovers, temporaryName, writeAtomically } from '../support/files.js';
 import { download, HttpError, httpGet, type Retries, reasonOf, withRetries } from '../support/http.js';
-import { Lock, tryLock } from '../support/lock.js';
+import { type Lock, waitForLock } from '../support/lock.js';
 import { accessToken, hubCache, isOffline } from './hub-settings.js';
 import { readConfig, SETTINGS_FILES, weightFilesOf } from './huggingface.js';
 
@@ -18,7 +18,6 @@ const DIGEST = /^([0-9a-f]{40}|[0-9a-f]{64})$/;
 /** The hub must answer, or send more of a file, within this time. */
 const SILENCE_MS = 1000 * (Number(process.env.HF_HUB_DOWNLOAD_TIMEOUT) || 30);
 const WAITS_MS = [250, 1000, 4000, 8000];
-const LOCK_POLL_MS = 200;
 
 /** Gives the folder of OWNER/NAME or OWNER/NAME@REVISION, with what import needs of it, and those of `alsoFiles` that it has. */
 export async function fetchFromHub(
@@ -145,16 +144,9 @@ class Repository {
   /** One process fetches a model while others wait, so any half-written file that it finds was left by a kill. */
   private async takeLock(): Promise<Lock> {
     const folder = join(dirname(this.cache), '.locks', basename(this.cache), 'hubert-pretrain');
-    for (let told = false; ; told = true) {
-      const outcome = await tryLock(folder, this.monitor);
-      if (outcome instanceof Lock) {
-        if (fs.existsSync(this.cache)) removeLeftovers(this.cache, 2);
-        return outcome;
-      }
-      const message = `Waiting for process ${outcome.pid} on ${outcome.host}, which is fetching ${this.name}.`;
-      if (!told) this.monitor.report({ type: 'note', message });
-      await sleep(LOCK_POLL_MS, undefined, { signal: this.monitor.signal });
-    }
+    const lock = await waitForLock(folder, `fetching ${this.name}`, this.monitor);
+    if (fs.existsSync(this.cache)) removeLeftovers(this.cache, 2);
+    return lock;
   }
 
   private async fetchFile(entry: ListFileEntry, commit: string, folder: string): Promise<void> {

@@ -1,8 +1,9 @@
 // A kept head that is to learn new letters or classes.
+
 import { Hubert } from '../model/hubert.js';
 import { declaredWeights } from '../model/weights.js';
 import { elementCount } from '../support/shapes.js';
-import { type ModelDescription, type StoredModel, storedModel } from './stored-model.js';
+import { type ModelDescription, type StoredModel, withTensors } from './stored-model.js';
 
 /**
  * The described head has the classes of the model's, and then others. Each new one starts as the mean of the old, whose
@@ -26,6 +27,5 @@ export function withMoreClasses(model: StoredModel, { head }: ModelDescription):
     };
     return { name: tensor.name, shape, read };
   });
-  const file = { tensors: new Map(tensors.map((tensor) => [tensor.name, tensor])), close: model.close };
-  return storedModel(model.source, description, file);
+  return withTensors(model, description, tensors);
 }

@@ -5,7 +5,6 @@ import { join } from 'node:path';
 import { MEL } from '../engine/filterbank.js';
 import { openSafetensors, writeSafetensors } from '../formats/safetensors.js';
 import { damaged, type LazyTensor, type TensorFile } from '../formats/tensor-file.js';
-import { headOf } from '../model/heads/index.js';
 import { explained } from '../support/files.js';
 import { type Format, readStored, writeStored } from '../support/stored-json.js';
 import { descriptionProblem } from './description.js';
@@ -31,11 +30,7 @@ export function writeModelTensors(
 ): void {
   writeSafetensors(join(folder, CHECKPOINT_FILES.weights), tensors);
   const spectrum = encoder.frontEnd === 'mel' && { spectrum: encoder.spectrum ?? MEL };
-  // What needs nothing of version 3 still opens in the release before it.
-  const isNew =
-    encoder.block || encoder.positions || headOf({ head }).labels || existsSync(join(folder, CHECKPOINT_FILES.frozen));
-  const format = isNew ? MODEL : { ...MODEL, version: 2 };
-  writeStored(join(folder, CHECKPOINT_FILES.description), format, { encoder: { ...encoder, ...spectrum }, head });
+  writeStored(join(folder, CHECKPOINT_FILES.description), MODEL, { encoder: { ...encoder, ...spectrum }, head });
 }
 
 /** Ours rather than a Hugging Face folder, which has files of the same names. True of a damaged one too. */

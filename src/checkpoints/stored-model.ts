@@ -1,11 +1,12 @@
 // A model at rest, whoever wrote it: what it is, and its weights under the names that src/model declares.
-import { createHash } from 'node:crypto';
+
 import { crc32 } from 'node:zlib';
 import { bytesOf, type LazyTensor, type TensorFile } from '../formats/tensor-file.js';
 import { ENCODER_PREFIX } from '../model/encoder.js';
 import { headOf } from '../model/heads/index.js';
 import { Hubert, MASK_EMBEDDING, type ModelDescription } from '../model/hubert.js';
 import { declaredWeights } from '../model/weights.js';
+import { fingerprintOf } from '../support/digest.js';
 import { PretrainError, UsageError } from '../support/errors.js';
 
 export type { ModelDescription };
@@ -69,8 +70,17 @@ export function storedModel(
 /** The encoder and the mask embedding alone. It shares its files with `model`. */
 export function withoutHead(model: StoredModel): StoredModel {
   const kept = model.tensors.filter(({ name }) => name.startsWith(ENCODER_PREFIX) || name === MASK_EMBEDDING);
-  const tensors = new Map(kept.map((tensor) => [tensor.name, tensor]));
-  return storedModel(model.source, { encoder: model.encoder }, { tensors, close: model.close });
+  return withTensors(model, { encoder: model.encoder }, kept);
+}
+
+/** Another model, which shares its files with `model`. */
+export function withTensors(
+  model: StoredModel,
+  description: ModelDescription,
+  tensors: readonly LazyTensor[],
+): StoredModel {
+  const byName = new Map(tensors.map((tensor) => [tensor.name, tensor]));
+  return storedModel(model.source, description, { tensors: byName, close: model.close });
 }
 
 /** Refuses a --layer-index that the model does not have. */
@@ -105,5 +115,5 @@ function encoderFingerprint(tensors: readonly LazyTensor[]): string {
   const lines = tensors
     .filter(({ name }) => name.startsWith(ENCODER_PREFIX))
     .map(({ name, checksum, read }) => `${name} ${checksum ?? crc32(bytesOf(read()))}\n`);
-  return createHash('sha256').update(lines.sort().join('')).digest('hex').slice(0, 16);
+  return fingerprintOf(...lines.sort());
 }

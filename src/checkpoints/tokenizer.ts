@@ -1,5 +1,7 @@
 // The vocabulary of a CTC head, from the files of its transformers tokenizer.
+
 import { type TextRules, textRulesOf, type Vocabulary } from '../model/vocabulary.js';
+import { formatSome } from '../support/format.js';
 import { isCount, isObject, type JsonObject } from '../support/json.js';
 import { PHONEMES, vocabularyOf } from './foreign.js';
 
@@ -104,8 +106,7 @@ function tokensById(read: ReadJson, settings: JsonObject): Map<number, string | 
     const languages = Object.keys(table);
     const chosen = table[String(settings.target_lang ?? (languages.length === 1 ? languages[0] : ''))];
     if (!isObject(chosen)) {
-      const some = languages.slice(0, 5).join(', ') + (languages.length > 5 ? ', …' : '');
-      return `a vocabulary for each language (${some}), and no target_lang in tokenizer_config.json that names one`;
+      return `a vocabulary for each language (${formatSome(languages, 5)}), and no target_lang in tokenizer_config.json that names one`;
     }
     table = chosen;
   }

@@ -1,7 +1,8 @@
 // A single file of weights, told apart by what it holds and never by its name.
+
 import { Call, fieldsOf } from '../formats/pickle.js';
 import { openSafetensors } from '../formats/safetensors.js';
-import { BinaryFile, type LazyTensor } from '../formats/tensor-file.js';
+import { bytesOfFile, type LazyTensor } from '../formats/tensor-file.js';
 import { isTensor, isTorchArchive, openTorchArchive, type TorchArchive } from '../formats/torch-archive.js';
 import { PretrainError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
@@ -26,7 +27,7 @@ export interface WeightFile {
 }
 
 export async function openWeightFile(path: string, monitor: Monitor): Promise<WeightFile> {
-  const start = firstBytes(path);
+  const start = bytesOfFile(path, 32);
   if (!isTorchArchive(start)) {
     if (start.includes('version https://git-lfs')) {
       throw new PretrainError(`${path} is a Git LFS pointer, not the weights. Run \`git lfs pull\` in its folder.`);
@@ -50,15 +51,6 @@ export async function openWeightFile(path: string, monitor: Monitor): Promise<We
   } catch (error) {
     archive.close();
     throw error;
-  }
-}
-
-function firstBytes(path: string): Buffer {
-  const file = new BinaryFile(path);
-  try {
-    return file.read(0, Math.min(32, file.size));
-  } finally {
-    file.close();
   }
 }
 

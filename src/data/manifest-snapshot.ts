@@ -1,9 +1,11 @@
 // manifests/corpus.json: what the manifests were made from, and where that lies now. It is written last, so the
 // manifests are finished exactly when it exists.
+
 import fs from 'node:fs';
-import { isAbsolute, join, relative, resolve, sep } from 'node:path';
+import { join, relative, resolve } from 'node:path';
 import { PretrainError } from '../support/errors.js';
 import { layout, type Split } from '../support/layout.js';
+import { isInside } from '../support/paths.js';
 import { readStored, writeStored } from '../support/stored-json.js';
 
 export const DATASETS = ['librispeech', 'librilight', 'folder', 'demo'] as const;
@@ -57,10 +59,6 @@ export interface Snapshot extends CorpusRecord {
   /** Two or more, in the order of their entries. */
   corpora?: CorpusRecord[];
   balance?: number;
-  /** Whether some entry names a member of an archive. */
-  archives?: boolean;
-  /** Whether some entry is one channel of its recording. */
-  channels?: boolean;
   /** The entries whose audio was found changed at the last start. */
   changed?: Record<Split, number[]>;
   /** The share of the uncut recordings' time that is silent. Absent if none was measured. */
@@ -117,9 +115,7 @@ export function readSnapshot(expDir: string): Snapshot {
 }
 
 export function writeSnapshot(expDir: string, snapshot: Snapshot): void {
-  // What an earlier release can read keeps its version.
-  const version = snapshot.channels ? 3 : snapshot.corpora || snapshot.archives ? 2 : 1;
-  writeStored(manifestFiles(expDir).snapshot, { ...FORMAT, version }, snapshot);
+  writeStored(manifestFiles(expDir).snapshot, FORMAT, snapshot);
 }
 
 /** The label files that came with a corpus prepared for torchaudio or fairseq. Their lines match the manifests'. */
@@ -129,11 +125,6 @@ export function preparedLabels(expDir: string): PreparedLabels | undefined {
   const inFolder = (name: string): string => join(locate(expDir, rootPath), name);
   const { train, valid, dictionary } = labels;
   return { train: inFolder(train), valid: inFolder(valid), ...(dictionary && { dictionary: inFolder(dictionary) }) };
-}
-
-export function isInside(folder: string, path: string): boolean {
-  const way = relative(folder, path);
-  return way !== '..' && !way.startsWith(`..${sep}`) && !isAbsolute(way);
 }
 
 export function placeOf(expDir: string, path: string): Place {

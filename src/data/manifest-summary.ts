@@ -1,9 +1,10 @@
 // What a corpus holds and what was left out of it, for the terminal and the report.
+
 import fs from 'node:fs';
 import { unescapeFormula } from '../formats/tsv.js';
 import type { Monitor } from '../support/events.js';
 import { formatCount, formatDuration, formatPercent } from '../support/format.js';
-import { layout, SPLITS, type Split } from '../support/layout.js';
+import { bySplit, layout, type Split } from '../support/layout.js';
 import { readLines } from '../support/text.js';
 import { sharesOf } from './balance.js';
 import { quoteName, unquoteName } from './manifest.js';
@@ -50,17 +51,14 @@ const VALIDATION: Record<Snapshot['validation'], string> = {
 
 export function readCorpusSummary(expDir: string): CorpusSummary {
   const snapshot = readSnapshot(expDir);
-  const summarize = ({
-    rootPath,
-    validation,
-    splits,
-  }: CorpusRecord): Pick<CorpusSummary, 'rootPath' | 'validation' | 'splits'> => {
-    const [train, valid] = SPLITS.map((split) => {
-      const { root: _root, fingerprint: _fingerprint, ...totals } = splits[split] as Snapshot['splits'][Split];
+  const summarize = (corpus: CorpusRecord): Pick<CorpusSummary, 'rootPath' | 'validation' | 'splits'> => ({
+    rootPath: locate(expDir, corpus.rootPath),
+    validation: corpus.validation,
+    splits: bySplit((split) => {
+      const { root: _root, fingerprint: _fingerprint, ...totals } = corpus.splits[split] as Snapshot['splits'][Split];
       return totals;
-    });
-    return { rootPath: locate(expDir, rootPath), validation, splits: { train, valid } };
-  };
+    }),
+  });
   const { dataset, corpora, silentShare } = snapshot;
   const shares = sharesOf(snapshot);
   return {

@@ -7,7 +7,7 @@ import { PretrainError } from '../support/errors.js';
 import { type Monitor, stopIfAsked } from '../support/events.js';
 import { AtomicFile, explained, writeAtomically } from '../support/files.js';
 import { SAMPLE_RATE } from '../support/frames.js';
-import { layout, SPLITS, type Split } from '../support/layout.js';
+import { layout, type Split } from '../support/layout.js';
 import { columnsFor, type Entry, entriesHeader, formatEntry, quoteName, type StoredManifest } from './manifest.js';
 import { manifestFiles, placeOf, type Snapshot, type SplitTotals } from './manifest-snapshot.js';
 import type { LeftOut } from './sources/source.js';
@@ -42,17 +42,14 @@ export async function recordSplits(
   leftOut: LeftOut[],
   monitor: Monitor,
   stored?: Snapshot,
-): Promise<Pick<Snapshot, 'splits' | 'archives' | 'channels'>> {
+): Promise<Snapshot['splits']> {
   const record = async (split: Split): Promise<Snapshot['splits'][Split]> => ({
     root: placeOf(expDir, splits[split].root),
     fingerprint: await writeEntries(expDir, split, splits[split].entries, monitor, stored?.splits[split].fingerprint),
     ...totalsOf(splits[split].entries),
   });
   writeLeftOut(expDir, leftOut);
-  const any = (test: (entry: Entry) => unknown): true | undefined =>
-    SPLITS.some((split) => splits[split].entries.some(test)) || undefined;
-  const [archives, channels] = [any(({ member }) => member), any(({ channel }) => channel !== undefined)];
-  return { splits: { train: await record('train'), valid: await record('valid') }, archives, channels };
+  return { train: await record('train'), valid: await record('valid') };
 }
 
 async function writeEntries(

@@ -1,11 +1,12 @@
 // The list of a split's utterances. It stays in one buffer and a few typed arrays, however long it is.
-import { createHash } from 'node:crypto';
+
 import fs from 'node:fs';
 import { join, resolve } from 'node:path';
 import type { Expected } from '../audio/verify.js';
+import { sha256 } from '../support/digest.js';
 import { PretrainError } from '../support/errors.js';
 import { explained } from '../support/files.js';
-import { layout, type Split } from '../support/layout.js';
+import { bySplit, layout, type Split } from '../support/layout.js';
 import { type CorpusRange, corpusRanges } from './balance.js';
 import { corporaOf, locate, manifestFiles, readSnapshot, type Snapshot } from './manifest-snapshot.js';
 import { type Member, ownName } from './sources/source.js';
@@ -78,6 +79,10 @@ export function readManifest(expDir: string, split: Split): Manifest {
   return new StoredManifest(expDir, split, readSnapshot(expDir));
 }
 
+export function readManifests(expDir: string, snapshot = readSnapshot(expDir)): Record<Split, StoredManifest> {
+  return bySplit((split) => new StoredManifest(expDir, split, snapshot));
+}
+
 export class StoredManifest implements Manifest {
   readonly size: number;
   readonly lengths: Uint32Array;
@@ -99,7 +104,7 @@ export class StoredManifest implements Manifest {
     const path = manifestFiles(expDir).entries(split);
     const { utterances, fingerprint } = snapshot.splits[split];
     const text = explained(path, () => fs.readFileSync(path));
-    if (createHash('sha256').update(text).digest('hex') !== fingerprint) {
+    if (sha256(text) !== fingerprint) {
       throw new PretrainError(
         `${path} was changed or damaged after it was written. Restore it, or start a new --exp-dir.`,
       );

@@ -1,6 +1,8 @@
 // The text that a language model is built from: a sentence on each line, or the transcripts of any source.
+
 import { existsSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { firstOf } from '../support/collections.js';
 import type { Monitor } from '../support/events.js';
 import type { Split } from '../support/layout.js';
 import { type Line, readLines } from '../support/text.js';
@@ -34,9 +36,7 @@ export async function* readSentences(
     return;
   }
   const { source, file } = isPipe(path) ? openPipe(path) : openSource(path);
-  const first: string[] = [];
-  for (const { text } of source === table || source.textsOnly ? file.lines() : [])
-    if (first.push(text) === LINES_JUDGED) break;
+  const first = firstOf(source === table || source.textsOnly ? file.lines() : [], LINES_JUDGED).map(({ text }) => text);
   const isKaldi = basename(path) === 'text' && existsSync(join(dirname(path), 'wav.scp'));
   const hasIds = isKaldi || (first.length > 1 && first.every((line) => ID.test(line)));
   // People give that name to plain sentences too.

@@ -1,7 +1,9 @@
 // The words of a language model as an acoustic model spells them, in a trie that grows where a search goes.
+
 import { normalizeText, textWriter, tokenTexts, type Vocabulary } from '../model/vocabulary.js';
+import { firstWhere } from '../support/collections.js';
 import { PretrainError } from '../support/errors.js';
-import { END_ID, firstWhere, type LanguageModel, UNKNOWN_ID } from './ngrams/model.js';
+import { END_ID, type LanguageModel, UNKNOWN_ID } from './ngrams/model.js';
 import { spacedOut } from './words.js';
 
 /**

@@ -127,3 +127,8 @@ export class WordWriter {
     this.word = undefined;
   }
 }
+
+/** 0 for no words. */
+export function meanConfidence(words: readonly Word[]): number {
+  return words.reduce((sum, word) => sum + word.confidence, 0) / Math.max(1, words.length);
+}

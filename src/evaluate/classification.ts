@@ -1,13 +1,10 @@
 // A classifier's scores, as scikit-learn counts them, and classification/, where an experiment keeps them for its report.
-import { join } from 'node:path';
-import { PretrainError } from '../support/errors.js';
-import { readStored, writeStored } from '../support/stored-json.js';
+
 import type { Entry } from './comparison.js';
 import { bootstrap, type Interval, rateInterval, rateOf, type Share } from './resampling.js';
-import { scoreFile, scoreFiles } from './score-files.js';
+import type { StoredScores } from './score-files.js';
+import { scoreFolder } from './score-files.js';
 import type { TrainedOn } from './trained-on.js';
-
-const FORMAT = { name: 'classification', version: 1 };
 
 export interface Guess {
   /** The same for the same utterance, whichever model heard it. */
@@ -32,13 +29,6 @@ export interface ClassStatistics {
   macroF1Interval?: Interval;
   perClass: (ClassCounts & { label: string; f1: number })[];
   perUtterance: Guess[];
-}
-
-export interface StoredClassification extends ClassStatistics {
-  /** The path of the labelled set. Absent for fine-tuning's validation set. */
-  set?: string;
-  system: string;
-  trainedOn?: TrainedOn;
 }
 
 const f1Of = ({ truths, guesses, hits }: ClassCounts): number => (2 * hits) / (truths + guesses);
@@ -105,18 +95,10 @@ export function classificationEntries(model: string, scores: ClassStatistics & {
   ];
 }
 
-const folderIn = (expDir: string): string => join(expDir, 'classification');
+export type StoredClassification = ClassStatistics & StoredScores;
 
-export function classificationFiles(expDir: string): string[] {
-  return scoreFiles(folderIn(expDir));
-}
-
-export function readClassification(path: string): StoredClassification {
-  const stored = readStored<StoredClassification>(path, FORMAT);
-  if (Array.isArray(stored.perUtterance) && Array.isArray(stored.perClass)) return stored;
-  throw new PretrainError(`${path} is damaged. Remove it, and run \`hubert-pretrain evaluate --labelled\` again.`);
-}
-
-export function writeClassification(expDir: string, scores: StoredClassification): void {
-  writeStored(scoreFile(folderIn(expDir), scores.set, scores.system), FORMAT, scores);
-}
+/** Kept for the report. */
+export const CLASSIFICATION_SCORES = scoreFolder<StoredClassification>('classification', '--labelled', [
+  'perUtterance',
+  'perClass',
+]);

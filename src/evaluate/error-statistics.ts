@@ -1,7 +1,10 @@
 // Error rates as a paper gives them: by kind, with an interval, and by utterance for a paired test.
+
 import { type Edits, sumEdits } from '../support/edit-distance.js';
 import { countsOf, type ErrorCounts, errorRates, type TextPair, textEdits } from './error-rate.js';
 import { type Interval, rateInterval, type Share } from './resampling.js';
+import type { StoredScores } from './score-files.js';
+import { scoreFolder } from './score-files.js';
 
 export interface ErrorStatistics extends ErrorCounts {
   wer: number;
@@ -43,3 +46,8 @@ export function errorShares(utterances: ErrorStatistics['perUtterance']): Record
     })),
   };
 }
+
+export type StoredRecognition = ErrorStatistics & StoredScores;
+
+/** Kept for the report. */
+export const RECOGNITION_SCORES = scoreFolder<StoredRecognition>('recognition', '--transcripts', ['perUtterance']);

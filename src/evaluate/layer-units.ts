@@ -1,8 +1,10 @@
 // The units that each layer of a model would give: k-means on its features, as the next iteration's labels are made.
+
 import type { Engine } from '../engine/engine.js';
 import type { Codebook } from '../labels/codebook.js';
 import { assignFrames, fitCodebook } from '../labels/kmeans.js';
 import type { Monitor } from '../support/events.js';
+import { silent } from '../support/events.js';
 import { type Clip, framesOf, readClips } from './clips.js';
 import { inGroups, type LayerSource } from './layer-source.js';
 
@@ -51,7 +53,7 @@ async function fitLayers(
     }
     const progress = (done: number): void =>
       monitor.report({ type: 'progress', task: 'Clustering', done, total: group.length, unit: 'layers' });
-    const quiet = { signal: monitor.signal, report: () => {} };
+    const quiet = silent(monitor);
     for (const [done, features] of group.entries()) {
       progress(done);
       codebooks.push(await fitCodebook(engine, features.subarray(0, filled), width, clusters, seed, quiet));

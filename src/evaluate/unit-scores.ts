@@ -1,4 +1,5 @@
 // How good discrete units are: their use, and their agreement with phones (Hsu et al., 2021, §IV-F).
+import { sum } from '../support/collections.js';
 import type { PhoneTrack } from './alignments/track.js';
 
 export interface ClusterUse {
@@ -81,10 +82,6 @@ function phoneScores(table: PhoneTable): PhoneScores {
 function entropy(counts: readonly number[]): number {
   const total = sum(counts);
   return sum(counts.map((count) => (count > 0 ? (count / total) * Math.log(total / count) : 0)));
-}
-
-export function sum(values: readonly number[]): number {
-  return values.reduce((total, value) => total + value, 0);
 }
 
 export function largest(values: readonly number[]): number {

@@ -1,5 +1,8 @@
 // JSON Lines with a named list for each utterance: {"name": "…", "phones": […]} or {"name": "…", "units": […]}.
+
 import { PretrainError } from '../support/errors.js';
+import type { JsonObject } from '../support/json.js';
+import { parseJson } from '../support/json.js';
 import { lineError, readLines } from '../support/text.js';
 
 export interface UtteranceLine {
@@ -14,12 +17,8 @@ export function* readUtteranceLines(path: string, field: string): Generator<Utte
   const expected = `Each line must be like {"name": "FILE", "${field}": […]}.`;
   const seen = new Map<string, number>();
   for (const { number, text } of readLines(path)) {
-    let row: Record<string, unknown> | null;
-    try {
-      row = JSON.parse(text.trim());
-    } catch {
-      throw lineError(path, number, `this is not JSON. ${expected}`);
-    }
+    const row = parseJson(text.trim()) as JsonObject | null | undefined;
+    if (row === undefined) throw lineError(path, number, `this is not JSON. ${expected}`);
     const name = typeof row?.name === 'number' ? String(row.name) : row?.name;
     const items = row?.[field];
     if (typeof name !== 'string' || name.trim() === '')

@@ -1,7 +1,9 @@
 // Where an export goes, and what it may not replace.
+
 import fs from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { EXPORT_MARK, MODEL_CARD, readJsonObject, SETTINGS_FILES } from '../checkpoints/huggingface.js';
+import { statOf } from '../data/sources/folder.js';
 import { externalDataPath } from '../formats/onnx-file.js';
 import { WEIGHT_FILES } from '../formats/weight-names.js';
 import { UsageError } from '../support/errors.js';
@@ -15,6 +17,7 @@ export const ONNX_IN_FOLDER = join('onnx', EXPORT_NAMES.onnx);
 
 /** Of the 255 that a name may have, some are needed for the endings of the files beside it. */
 const MAX_NAME_BYTES = 240;
+const isFolder = (path: string): boolean => statOf(path)?.isDirectory() ?? false;
 
 /** By the producer's name, and by the fixed version and date of the archive's first record. */
 const FILE_KINDS: Record<string, Kind> = {
@@ -77,10 +80,6 @@ export function destinationOf(options: Wanted, others: Inputs = []): Destination
 
 /** With the files, below its folder, that the export would replace, remove or stand in for. */
 type Planned = Destination & { names: string[] };
-
-function isFolder(path: string): boolean {
-  return fs.existsSync(path) && fs.statSync(path).isDirectory();
-}
 
 /** A link stays, and its target is replaced. */
 function fileDestination(options: Wanted): Planned {

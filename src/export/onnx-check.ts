@@ -2,37 +2,51 @@
 
 import { loadInstance } from '../checkpoints/load.js';
 import type { StoredModel } from '../checkpoints/stored-model.js';
+import type { Phone } from '../data/corpus/demo-synthesis.js';
+import { speak, timePhones } from '../data/corpus/demo-synthesis.js';
+import { bestClasses } from '../decode/greedy.js';
 import type { Engine, EngineInfo } from '../engine/engine.js';
 import type { LayerCodebook } from '../labels/layer-codebook.js';
+import { padRows } from '../model/batches.js';
 import { headOf } from '../model/heads/index.js';
 import { PORTS, type Quantization } from '../runtime/model-info.js';
 import { openSession } from '../runtime/onnxruntime.js';
 import type { Output } from '../runtime/session.js';
+import { sum } from '../support/collections.js';
 import { PretrainError } from '../support/errors.js';
-import { SAMPLE_RATE } from '../support/frames.js';
 import { Random } from '../support/random.js';
 import { exportedForward, type OnnxOptions, type Outputs } from './onnx.js';
 
-/** A ragged batch, off the frame grid. */
-const LENGTHS = [16_123, 9_001];
+/** A ragged batch, off the frame grid. A share of tokens needs more frames than a difference does. */
+const LENGTHS = { usual: [16_123, 9_001], forTokens: [40_123, 9_001] };
+/** "Sally sells fresh meals" */
+const SENTENCE = 'SIL S AA L IY S EH L Z F R EH SH M IY L Z SIL'.split(' ') as Phone[];
 
-/**
- * On a sound that is not speech, a trained recogniser magnifies int8's rounding to 0.5 with no harm to its words. So
- * that check finds only a file that is broken, which differs by 1 or more.
- */
+/** A trained recogniser magnifies int8's rounding with no harm to its words. A broken file differs by 1 or more. */
 const QUANTIZED_TOLERANCES: Record<Quantization, number> = { int8: 0.8, fp16: 0.05 };
 
 type Expected = { [Name in keyof Outputs]: Float32Array };
 
-/** Gives the largest relative difference, ‖ONNX − engine‖ / ‖engine‖, and throws if it is more than rounding. */
+export interface Agreement {
+  /** The largest relative difference, ‖ONNX − engine‖ / ‖engine‖. */
+  difference: number;
+  /** The mean over the frames of the cosine between the two's features. */
+  cosine: number;
+  /** With a CTC head, the share of the frames at which both choose the same token. */
+  sameTokens?: number;
+}
+
+/** Throws if the two differ by more than rounding. */
 export async function checkOnnx(
   path: string,
   model: StoredModel,
   options: OnnxOptions,
   engine: Engine,
-): Promise<number> {
+): Promise<Agreement> {
   const { codebook, mask = true, quantize } = options;
-  const clips = LENGTHS.map((length, i) => voicedSound(mask ? length : LENGTHS[0], i));
+  const classes = headOf(model).vocabulary?.tokens.length;
+  const lengths = LENGTHS[classes && quantize === 'int8' ? 'forTokens' : 'usual'];
+  const clips = lengths.map((length, i) => speech(mask ? length : lengths[0], i));
   const outputs = [
     PORTS.features,
     ...(headOf(model).vocabulary || headOf(model).labels ? [PORTS.logits] : []),
@@ -54,7 +68,11 @@ export async function checkOnnx(
     ];
   });
   const worst = Math.max(...differences);
-  if (worst <= Math.max(toleranceOf(engine.info), quantize ? QUANTIZED_TOLERANCES[quantize] : 0)) return worst;
+  if (worst <= Math.max(toleranceOf(engine.info), quantize ? QUANTIZED_TOLERANCES[quantize] : 0)) {
+    const [{ features, logits }] = expected;
+    const sameTokens = classes && logits && shareAlike(found[1] as Float32Array, logits, classes);
+    return { difference: worst, cosine: meanCosine(found[0], features, model.encoder.width), sameTokens };
+  }
   const remedy = quantize
     ? `Its weights do not bear --quantize ${quantize}: leave that out.`
     : 'Try `hubert-pretrain export --device cpu`, and report it as a fault if that fails too.';
@@ -71,18 +89,16 @@ function toleranceOf({ precision, device }: EngineInfo): number {
   return device === 'cuda' ? 2e-2 : 2e-3;
 }
 
-/** Harmonics that swell and fade over noise, with an offset that padding must not share. */
-function voicedSound(length: number, seed: number): Float32Array {
-  const pitch = (2 * Math.PI * (120 + 70 * seed)) / SAMPLE_RATE;
-  return new Random('export check', seed).fillNormal(new Float32Array(length), 0.01).map((noise, t) => {
-    const harmonics = [1, 2, 3, 5, 8].reduce((sum, k) => sum + Math.sin(k * pitch * t) / k, 0);
-    return 0.01 + noise + 0.1 * Math.sin(t / 900) ** 2 * harmonics;
-  });
+/** A trained model is far less steady on other sounds than on speech. It has an offset, which padding must not share. */
+function speech(length: number, seed: number): Float32Array {
+  const random = new Random('export check', seed);
+  const voice = { pitch: 120 + 70 * seed, tract: 1, dullness: 0, loudness: 0.1 };
+  const samples = speak(timePhones([...SENTENCE, ...SENTENCE], random), voice, random);
+  return samples.slice(0, length).map((sample) => sample + 0.01);
 }
 
 async function runFile(path: string, clips: Float32Array[], outputs: string[]): Promise<Output[]> {
-  const waveforms = new Float32Array(clips.length * clips[0].length);
-  for (const [row, clip] of clips.entries()) waveforms.set(clip, row * clips[0].length);
+  const waveforms = padRows(clips, clips[0].length);
   const session = await openSession(path);
   try {
     return await session.run(
@@ -120,6 +136,20 @@ function runEngine(engine: Engine, stored: StoredModel, options: OnnxOptions, cl
 function relativeDifference(found: Output, expected: Float32Array): number {
   const squares = expected.reduce((sum, value, i) => sum + (found[i] - value) ** 2, 0);
   return squares === 0 ? 0 : Math.sqrt(squares / expected.reduce((sum, value) => sum + value ** 2, 0));
+}
+
+function shareAlike(found: Float32Array, expected: Float32Array, classes: number): number {
+  const [theirs, ours] = [found, expected].map((logits) => bestClasses(logits, classes));
+  return ours.filter((token, t) => token === theirs[t]).length / ours.length;
+}
+
+function meanCosine(found: Output, expected: Float32Array, width: number): number {
+  const dot = (a: Output, b: Output, t: number): number =>
+    sum(Float64Array.from({ length: width }, (_, i) => a[t * width + i] * b[t * width + i]));
+  const cosineAt = (t: number): number =>
+    dot(found, expected, t) / Math.sqrt(dot(found, found, t) * dot(expected, expected, t));
+  const frames = expected.length / width;
+  return sum(Array.from({ length: frames }, (_, t) => cosineAt(t))) / frames;
 }
 
 /** How much farther than the nearest centroids the chosen ones are. Rounding may choose either of two that nearly tie. */

@@ -1,10 +1,13 @@
 // A run's measurements. metrics.jsonl is the record; the TensorBoard files are a view of it, rebuilt at each start.
+
 import fs from 'node:fs';
 import { join } from 'node:path';
 import type { ProgressEvent } from '../support/events.js';
-import { explained, writeAtomically } from '../support/files.js';
-import { parseObject } from '../support/json.js';
-import { layout, type RunName, SPLITS, type Split } from '../support/layout.js';
+import { appendToFile, explained, syncFile, writeAtomically } from '../support/files.js';
+import { wholeLines } from '../support/journal.js';
+import type { JsonObject } from '../support/json.js';
+import { isObject } from '../support/json.js';
+import { bySplit, layout, type RunName, SPLITS, type Split } from '../support/layout.js';
 import { refuseNewerFormat } from '../support/stored-json.js';
 import { eventFileName, openingEvents, scalarsEvent } from './tensorboard.js';
 
@@ -32,8 +35,7 @@ export function metricsEvent(name: RunName, record: MetricsRecord): ProgressEven
 export class MetricsLog {
   readonly records: MetricsRecord[];
   private readonly path: string;
-  private readonly lines: Appender;
-  private readonly events: Record<Split, Appender>;
+  private readonly eventFiles: Record<Split, string>;
 
   /** Drops what was written after `resumedStep`, since those updates are about to be made again. */
   constructor(
@@ -47,65 +49,37 @@ export class MetricsLog {
       for (const records of inThousands(this.records)) write(records.map(lineOf).join(''));
     });
     // A folder for each split, so that TensorBoard draws both on one chart.
-    const [train, valid] = SPLITS.map((split) => {
+    this.eventFiles = bySplit((split) => {
       const records = this.records.filter((record) => record.split === split);
       return rebuildEvents(join(layout.tensorboard(runFolder), split), records);
     });
-    this.events = { train: new Appender(train), valid: new Appender(valid) };
-    this.lines = new Appender(this.path);
     openLogs.set(this.path, this.records);
   }
 
   append(record: MetricsRecord): void {
     // Through JSON, so that `records` is the same before and after a restart.
     const stored: MetricsRecord = JSON.parse(JSON.stringify({ ...record, time: record.time ?? Date.now() / 1000 }));
-    this.lines.write(lineOf(stored));
-    this.events[stored.split].write(eventOf(stored));
+    appendToFile(this.path, lineOf(stored));
+    appendToFile(this.eventFiles[stored.split], eventOf(stored));
     this.records.push(stored);
     this.onAppend?.(stored);
   }
 
   /** Call before saving a checkpoint, so that a power cut cannot leave the log behind it. */
   sync(): void {
-    this.lines.sync();
+    explained(this.path, () => syncFile(this.path));
   }
 
   close(): void {
     openLogs.delete(this.path);
-    for (const file of [this.lines, this.events.train, this.events.valid]) file.close();
-  }
-}
-
-class Appender {
-  private descriptor: number | undefined;
-
-  constructor(private readonly path: string) {
-    this.descriptor = explained(path, () => fs.openSync(path, 'a'));
-  }
-
-  write(data: string | Uint8Array): void {
-    explained(this.path, () => fs.writeFileSync(this.descriptor as number, data));
-  }
-
-  sync(): void {
-    explained(this.path, () => fs.fsyncSync(this.descriptor as number));
-  }
-
-  close(): void {
-    if (this.descriptor !== undefined) fs.closeSync(this.descriptor);
-    this.descriptor = undefined;
   }
 }
 
 /** A line that a crash tore, or filled with zeros, is passed over: a lost point on a curve must not stop a run. */
 function parseLog(path: string): MetricsRecord[] {
-  if (!fs.existsSync(path)) return [];
-  const bytes = explained(path, () => fs.readFileSync(path));
   const records: MetricsRecord[] = [];
-  for (let start = 0, end = 0; start < bytes.length; start = end + 1) {
-    end = bytes.indexOf(0x0a, start);
-    if (end < 0) end = bytes.length;
-    const { version, ...record } = parseObject(bytes.toString('utf8', start, end).trim()) ?? {};
+  for (const line of wholeLines(path)) {
+    const { version, ...record } = isObject(line) ? line : ({} as JsonObject);
     if (typeof version === 'number') refuseNewerFormat(path, version, VERSION);
     if (Number.isSafeInteger(record.step) && SPLITS.includes(record.split as Split)) {
       records.push(record as MetricsRecord);

@@ -1,5 +1,6 @@
 // What the readers of weight files share: lazy tensors, checked reads, and conversion to float32.
 import fs from 'node:fs';
+import { Float16Array } from '@petamoriken/float16';
 import { DamagedFileError, PretrainError } from '../support/errors.js';
 import { explained } from '../support/files.js';
 
@@ -60,6 +61,16 @@ export class BinaryFile {
   }
 }
 
+/** The first `most`, or all. */
+export function bytesOfFile(path: string, most = Number.POSITIVE_INFINITY): Buffer {
+  const file = new BinaryFile(path);
+  try {
+    return file.read(0, Math.min(most, file.size));
+  } finally {
+    file.close();
+  }
+}
+
 /** Bytes per element, under safetensors' names. */
 export const ELEMENT_BYTES: ReadonlyMap<string, number> = new Map([
   ...['F64', 'I64', 'U64', 'C64'].map((type) => [type, 8] as const),
@@ -92,17 +103,10 @@ const halfTables: { F16?: Float32Array; BF16?: Float32Array } = {};
 
 /** The value of each of the 65,536 bit patterns. */
 function halfTable(type: 'F16' | 'BF16'): Float32Array {
+  const patterns = (): Uint16Array<ArrayBuffer> => Uint16Array.from({ length: 1 << 16 }, (_, bits) => bits);
   halfTables[type] ??=
     type === 'F16'
-      ? Float32Array.from({ length: 1 << 16 }, (_, bits) => float16Value(bits))
-      : new Float32Array(Uint32Array.from({ length: 1 << 16 }, (_, bits) => bits << 16).buffer);
+      ? Float32Array.from(new Float16Array(patterns().buffer))
+      : new Float32Array(Uint32Array.from(patterns(), (bits) => bits << 16).buffer);
   return halfTables[type];
-}
-
-function float16Value(bits: number): number {
-  const sign = bits & 0x8000 ? -1 : 1;
-  const exponent = (bits >> 10) & 0x1f;
-  const fraction = bits & 0x3ff;
-  if (exponent === 0x1f) return fraction === 0 ? sign * Number.POSITIVE_INFINITY : Number.NaN;
-  return sign * (exponent === 0 ? fraction * 2 ** -24 : (fraction + 1024) * 2 ** (exponent - 25));
 }

@@ -4,11 +4,11 @@ import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { openSafetensors, writeSafetensors } from '../formats/safetensors.js';
 import { bytesOf, damaged } from '../formats/tensor-file.js';
+import { fingerprintOf } from '../support/digest.js';
 import { PretrainError } from '../support/errors.js';
 import { isObject, parseObject } from '../support/json.js';
 import { refuseNewerFormat } from '../support/stored-json.js';
 import type { FeatureOrigin } from './origin.js';
-import { fingerprintOf } from './record.js';
 
 export const CODEBOOK_FILE = 'codebook.safetensors';
 

@@ -1,10 +1,11 @@
 // Other people's k-means: scikit-learn's joblib or pickle, .npy, .pt or safetensors. All are read as data alone.
+
 import { unzipSync } from 'node:zlib';
 import { isNpy, numpyTensor, parseNpy } from '../formats/npy.js';
 import { arrayOf, unpickleWithArrays } from '../formats/numpy-pickle.js';
 import { Call, fieldsOf, PickleError } from '../formats/pickle.js';
 import { openSafetensors } from '../formats/safetensors.js';
-import { BinaryFile, damaged, type LazyTensor, MAX_READ_BYTES } from '../formats/tensor-file.js';
+import { bytesOfFile, damaged, type LazyTensor, MAX_READ_BYTES } from '../formats/tensor-file.js';
 import { isTensor, isTorchArchive, openTorchArchive, type TorchArchive } from '../formats/torch-archive.js';
 import { messageOf, PretrainError } from '../support/errors.js';
 import { formatCount } from '../support/format.js';
@@ -42,15 +43,6 @@ export async function readForeignCodebook(path: string): Promise<Codebook> {
 /** A header's length, of under 4 GB, and its opening brace. */
 export function isSafetensors(start: Buffer): boolean {
   return start.toString('latin1', 4, 9) === '\0\0\0\0{';
-}
-
-export function bytesOfFile(path: string, most = Number.POSITIVE_INFINITY): Buffer {
-  const file = new BinaryFile(path);
-  try {
-    return file.read(0, Math.min(most, file.size));
-  } finally {
-    file.close();
-  }
 }
 
 function readPickle(path: string, start: Buffer): unknown {

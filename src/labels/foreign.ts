@@ -1,16 +1,17 @@
 // Label files that users bring: a line of class numbers for each utterance, as fairseq and torchaudio write them.
+
 import { PretrainError } from '../support/errors.js';
 import { formatCount } from '../support/format.js';
 import { FRAME_WINDOW, SAMPLE_RATE } from '../support/frames.js';
+import type { Line } from '../support/text.js';
 import { lineError, readLines } from '../support/text.js';
-import { type ByteLine, isSpace, readByteLines } from './byte-lines.js';
 import { LABEL_RATES, type LabelRate, labelCount, MAX_CLASSES } from './record.js';
 
 /** Other feature extractors pad a little more or less. fairseq allows as much. */
 const TOLERANCE_SECONDS = 0.1;
 
 const LINES_FOR_RATE = 100;
-const ZERO = 0x30;
+const [ZERO, SPACE] = [0x30, 0x20];
 
 export interface ForeignFile {
   path: string;
@@ -44,9 +45,9 @@ export function inferRate(file: ForeignFile): LabelRate {
 }
 
 /** Each utterance with its line. One that is shorter than a frame has none if such lines are blank in this file. */
-function* pairedLines(file: ForeignFile): Generator<[number, ByteLine | undefined]> {
+function* pairedLines(file: ForeignFile): Generator<[number, Line | undefined]> {
   const { path, lengths } = file;
-  const lines = readByteLines(path);
+  const lines = readLines(path);
   let shortAreBlank: boolean | undefined;
   try {
     for (let utterance = 0; utterance < lengths.length; utterance++) {
@@ -64,7 +65,7 @@ function* pairedLines(file: ForeignFile): Generator<[number, ByteLine | undefine
 
 function lineCount(path: string): number {
   let lines = 0;
-  for (const _ of readByteLines(path)) lines++;
+  for (const _ of readLines(path)) lines++;
   return lines;
 }
 
@@ -93,8 +94,8 @@ export function* readForeignLabels(file: ForeignFile, rate: LabelRate, limit: Cl
   const { path, lengths } = file;
   const tolerance = TOLERANCE_SECONDS * rate;
   let labels = new Uint16Array();
-  for (const [utterance, line = { number: 0, bytes: Buffer.alloc(0) }] of pairedLines(file)) {
-    if (labels.length < line.bytes.length + tolerance) labels = new Uint16Array(2 * (line.bytes.length + tolerance));
+  for (const [utterance, line = { number: 0, text: '' }] of pairedLines(file)) {
+    if (labels.length < line.text.length + tolerance) labels = new Uint16Array(2 * (line.text.length + tolerance));
     const [count, expected] = [parseLine(path, line, limit, labels), labelCount(lengths[utterance], rate)];
     if (Math.abs(count - expected) > tolerance) {
       // A missing or extra line shifts all that follow, and is the likelier cause.
@@ -106,15 +107,16 @@ export function* readForeignLabels(file: ForeignFile, rate: LabelRate, limit: Cl
   }
 }
 
-function parseLine(path: string, line: ByteLine, limit: ClassLimit, labels: Uint16Array): number {
-  const { bytes } = line;
+function parseLine(path: string, line: Line, limit: ClassLimit, labels: Uint16Array): number {
+  // Bytes are quicker to parse than a string.
+  const bytes = Buffer.from(line.text.replace(/[^\S ]/g, ' '));
   const { classes } = limit;
   const end = bytes.length;
   let count = 0;
   for (let i = 0; i < end; i++) {
-    if (isSpace(bytes[i])) continue;
+    if (bytes[i] === SPACE) continue;
     let value = 0;
-    for (; i < end && !isSpace(bytes[i]); i++) {
+    for (; i < end && bytes[i] !== SPACE; i++) {
       const digit = bytes[i] - ZERO;
       value = 10 * value + digit;
       if (digit >>> 0 > 9 || value >= classes) throw badLabel(path, line, count, limit);
@@ -124,11 +126,11 @@ function parseLine(path: string, line: ByteLine, limit: ClassLimit, labels: Uint
   return count;
 }
 
-function wordsOf({ bytes }: ByteLine): string[] {
-  return bytes.toString().trim().split(/\s+/);
+function wordsOf({ text }: Line): string[] {
+  return text.trim().split(/\s+/);
 }
 
-function badLabel(path: string, line: ByteLine, place: number, limit: ClassLimit): PretrainError {
+function badLabel(path: string, line: Line, place: number, limit: ClassLimit): PretrainError {
   const word = wordsOf(line)[place];
   const shown = word.length > 30 ? `${word.slice(0, 30)}…` : word;
   const problem = /^\d+$/.test(word)
@@ -146,13 +148,7 @@ function wrongLineCount({ path, lengths }: ForeignFile, firstMisfit?: number): P
   );
 }
 
-function wrongLength(
-  file: ForeignFile,
-  line: ByteLine,
-  utterance: number,
-  count: number,
-  rate: LabelRate,
-): PretrainError {
+function wrongLength(file: ForeignFile, line: Line, utterance: number, count: number, rate: LabelRate): PretrainError {
   const samples = file.lengths[utterance];
   return lineError(
     file.path,

@@ -1,15 +1,16 @@
 // Reads labels by offset, and only those that are what labels.json says they are.
+
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { BinaryFile } from '../formats/tensor-file.js';
+import { fingerprintOf } from '../support/digest.js';
 import { PretrainError } from '../support/errors.js';
 import { explained } from '../support/files.js';
 import { SPLITS, type Split } from '../support/layout.js';
 import { CODEBOOK_FILE, readCodebook } from './codebook.js';
 import { BLOCK_LABELS, blockCount } from './label-writer.js';
 import {
-  fingerprintOf,
   type LabelRate,
   type LabelRecord,
   labelCount,

@@ -1,9 +1,11 @@
 // Writes a split's labels as fairseq's text, with the index that lets them be read by offset and checked.
+
 import { crc32 } from 'node:zlib';
 import { bytesOf } from '../formats/tensor-file.js';
+import { fingerprintOf } from '../support/digest.js';
 import { AtomicFile, writeAtomically } from '../support/files.js';
 import type { Split } from '../support/layout.js';
-import { fingerprintOf, labelPaths, type SplitRecord } from './record.js';
+import { labelPaths, type SplitRecord } from './record.js';
 
 /** The index has an entry for each run of this many labels of a line, so that an hours-long line is never read whole. */
 export const BLOCK_LABELS = 4096;

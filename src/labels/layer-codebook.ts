@@ -1,11 +1,13 @@
 // A codebook is of use only with the very model and layer whose features it was fitted on.
+
 import { statSync } from 'node:fs';
 import type { StoredModel } from '../checkpoints/stored-model.js';
 import { openSafetensors } from '../formats/safetensors.js';
+import { bytesOfFile } from '../formats/tensor-file.js';
 import { UsageError } from '../support/errors.js';
 import { explained } from '../support/files.js';
 import { type Codebook, readCodebook, type StoredCodebook } from './codebook.js';
-import { bytesOfFile, isSafetensors, readForeignCodebook } from './foreign-codebook.js';
+import { isSafetensors, readForeignCodebook } from './foreign-codebook.js';
 
 export interface LayerCodebook extends Codebook {
   layer: number;

@@ -1,12 +1,14 @@
 // A layer's output as the features that are clustered. On a GPU, windows go in batches of a few shapes.
+
 import { loadEncoder } from '../checkpoints/load.js';
 import type { StoredModel } from '../checkpoints/stored-model.js';
 import { type Engine, OutOfMemoryError } from '../engine/engine.js';
 import type { Tensor } from '../engine/layers.js';
-import { type BatchLimits, GPU_BATCH_SECONDS, GROUP_BATCHES, padRows, planBatches } from '../model/batches.js';
+import { type BatchLimits, GPU_BATCH_SECONDS, GROUP_BATCHES, planBatches, uploadRows } from '../model/batches.js';
 import type { Encoder } from '../model/encoder.js';
 import type { Instance } from '../model/weights.js';
 import { planWindows } from '../model/windows.js';
+import { allFinite } from '../support/collections.js';
 import { PretrainError } from '../support/errors.js';
 import { frameCount, paddedLength, SAMPLE_RATE } from '../support/frames.js';
 import type { DecodedWindow, Features } from './features.js';
@@ -41,13 +43,9 @@ export function layerFeatures(engine: Engine, stored: StoredModel, layer: number
   /** Halves a batch that does not fit. The next is tried whole again, so that it does not depend on those before. */
   const encode = (model: Encoder, rows: Row[]): EncodedBatch[] => {
     const waveforms = rows.map(({ values }) => values);
-    const lengths = waveforms.map(({ length }) => length);
     const [{ samples }] = rows;
     try {
-      const features = engine.scope(() => {
-        const batch = engine.upload(padRows(waveforms, samples), [rows.length, samples]);
-        return model.forward(engine, batch, engine.lengths(lengths, samples), { layer });
-      });
+      const features = engine.scope(() => model.forward(engine, ...uploadRows(engine, waveforms, samples), { layer }));
       return [{ rows, features }];
     } catch (error) {
       if (!(error instanceof OutOfMemoryError) || rows.length === 1) throw error;
@@ -85,7 +83,7 @@ export function layerFeatures(engine: Engine, stored: StoredModel, layer: number
   };
 
   const finite = (values: Float32Array): Float32Array => {
-    if (Number.isFinite(sumOf(values))) return values;
+    if (allFinite(values)) return values;
     throw new PretrainError(
       `Layer ${layer} of ${stored.source} gives NaN or infinite features. Use another checkpoint, or --precision fp32.`,
     );
@@ -123,10 +121,4 @@ function keptFrames(rows: readonly Row[]): Int32Array {
     for (let t = keepFrom; t < keepTo; t++) kept.push(b * rowFrames + t);
   }
   return Int32Array.from(kept);
-}
-
-function sumOf(values: Float32Array): number {
-  let sum = 0;
-  for (let i = 0; i < values.length; i++) sum += values[i];
-  return sum;
 }

@@ -1,5 +1,3 @@
-// labels.json: where a folder's labels came from. It is written last, so labels without it are unfinished.
-import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { PretrainError, UsageError } from '../support/errors.js';
@@ -59,12 +57,6 @@ export const labelPaths = {
   dictionary: (folder: string): string => join(folder, 'dict.km.txt'),
   parts: (folder: string): string => join(folder, 'parts'),
 };
-
-export function fingerprintOf(...parts: (string | Uint8Array)[]): string {
-  const hash = createHash('sha256');
-  for (const part of parts) hash.update(part);
-  return hash.digest('hex').slice(0, 16);
-}
 
 export function checkClassCount(classes: number): void {
   if (Number.isInteger(classes) && classes >= 2 && classes <= MAX_CLASSES) return;

@@ -1,9 +1,9 @@
 // Scoring a model, and the report that shows the scores.
 
 import { isAbsolute, relative, resolve } from 'node:path';
-import { writeClassification } from '../evaluate/classification.js';
+import { CLASSIFICATION_SCORES } from '../evaluate/classification.js';
+import { RECOGNITION_SCORES } from '../evaluate/error-statistics.js';
 import type { Evaluation } from '../evaluate/evaluation.js';
-import { writeRecognition } from '../evaluate/recognition.js';
 import type { ClassifierScores } from '../pipeline/evaluate/classifier.js';
 import { storeForReport } from '../pipeline/evaluate/store.js';
 import { hasModelToEvaluate, measureExperiment } from '../pipeline/evaluate.js';
@@ -32,7 +32,7 @@ export async function evaluateRecognition(given: ScoreOptions, control: Control 
   checkDecoding(options);
   const stage = ['pipeline/inference/transcribe-score', 'scoreRecognition'] as const;
   const scores = await compute<RecognitionScores>(...stage, engineOptionsFor(options), control);
-  await keepForReport(writeRecognition, scores, { ...options, set: options.transcripts }, monitorOf(control));
+  await keepForReport(RECOGNITION_SCORES.write, scores, { ...options, set: options.transcripts }, monitorOf(control));
   return scores;
 }
 
@@ -44,7 +44,7 @@ export async function evaluateClassifier(
   const options = readOptions('evaluateClassifier', CLASSIFIER_SCORE_SETTINGS, given);
   const stage = ['pipeline/evaluate/classifier', 'scoreClassifier'] as const;
   const scores = await compute<ClassifierScores>(...stage, engineOptionsFor(options), control);
-  await keepForReport(writeClassification, scores, { ...options, set: options.labelled }, monitorOf(control));
+  await keepForReport(CLASSIFICATION_SCORES.write, scores, { ...options, set: options.labelled }, monitorOf(control));
   return scores;
 }
 

@@ -1,4 +1,6 @@
 // How windows of different lengths pass through the encoder together, when it is only run.
+import type { Engine } from '../engine/engine.js';
+import type { Lengths, Tensor } from '../engine/layers.js';
 import { frameCount, SAMPLE_RATE } from '../support/frames.js';
 import { MAX_WINDOW_SAMPLES } from './windows.js';
 
@@ -42,4 +44,24 @@ export function padRows(waveforms: readonly Float32Array[], samples: number): Fl
   const padded = new Float32Array(waveforms.length * samples);
   for (const [row, waveform] of waveforms.entries()) padded.set(waveform, row * samples);
   return padded;
+}
+
+/** Padded to the longest, or to `samples`, and with each row's own length. */
+export function uploadRows(
+  engine: Engine,
+  waveforms: readonly Float32Array[],
+  samples = Math.max(...waveforms.map(({ length }) => length)),
+): [batch: Tensor, lengths: Lengths | undefined] {
+  const lengths = waveforms.map(({ length }) => length);
+  return [engine.upload(padRows(waveforms, samples), [waveforms.length, samples]), engine.lengths(lengths, samples)];
+}
+
+/** [B, T, …] for waveforms that were padded to the longest → each one's own frames. */
+export function unpadRows<Values extends Float32Array | Int32Array>(
+  values: Values,
+  waveforms: readonly Float32Array[],
+): Values[] {
+  const [rowSize, frames] = [values.length / waveforms.length, waveforms.map(({ length }) => frameCount(length))];
+  const width = rowSize / Math.max(...frames);
+  return frames.map((count, row) => values.subarray(row * rowSize, row * rowSize + count * width) as Values);
 }

@@ -1,8 +1,10 @@
 // The evaluate stage: scores of an iteration's labels, and of each layer of its model.
+
 import { existsSync } from 'node:fs';
 import { basename } from 'node:path';
 import { findCheckpoint } from '../checkpoints/find.js';
 import type { Manifest } from '../data/manifest.js';
+import { readManifests } from '../data/manifest.js';
 import { readSnapshot } from '../data/manifest-snapshot.js';
 import type { Context } from '../engine/context.js';
 import { secondsOf } from '../evaluate/clips.js';
@@ -16,10 +18,10 @@ import { readLabelRecord } from '../labels/record.js';
 import { EVALUATE_DEFAULTS, type EvaluateOptions } from '../settings/evaluate.js';
 import { PretrainError, UsageError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
-import { checkpointSteps, iterationsIn, layout, type Split } from '../support/layout.js';
+import { bySplit, checkpointSteps, iterationsIn, layout, type Split } from '../support/layout.js';
 import { openScoredModel, type ScoredModel } from './evaluate/model.js';
 import { openProbes } from './evaluate/probes.js';
-import { readManifests, sampleFor } from './evaluate/sample.js';
+import { sampleFor } from './evaluate/sample.js';
 import { earlierEvaluation, otherFlags, sortOut, storeEvaluation } from './evaluate/store.js';
 import { checkTrainedOn, scoredLineage } from './evaluate/trained-on.js';
 import { Lineage } from './lineage.js';
@@ -120,12 +122,11 @@ function openBothLabels(
   opened: Pick<ScoredModel, 'close'>[],
 ): Record<Split, Labels> | undefined {
   if (!readLabelRecord(folder)) return undefined;
-  const open = (split: Split): Labels => {
+  return bySplit((split) => {
     const labels = openLabels(folder, split, manifests[split]);
     opened.push(labels);
     return labels;
-  };
-  return { train: open('train'), valid: open('valid') };
+  });
 }
 
 /** Free of paths for the iteration's own checkpoint, so that the experiment can be moved. */
@@ -139,16 +140,7 @@ function describe({ fingerprint }: ScoredModel, run: string, options: EvaluateOp
   };
 }
 
-function scoresOf({
-  iteration,
-  checkpoint,
-  utterances,
-  seconds,
-  trainedOn,
-  labels,
-  layers,
-  bestLayer,
-  probes,
-}: Evaluation): Evaluation {
+function scoresOf(stored: Evaluation): Evaluation {
+  const { iteration, checkpoint, utterances, seconds, trainedOn, labels, layers, bestLayer, probes } = stored;
   return { iteration, checkpoint, utterances, seconds, trainedOn, labels, layers, bestLayer, probes };
 }

@@ -4,8 +4,8 @@ import { existsSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { isOwnCheckpoint } from '../checkpoints/own.js';
 import { corporaOf, hasManifests, locate, manifestFiles, readSnapshot } from '../data/manifest-snapshot.js';
-import { classificationFiles } from '../evaluate/classification.js';
-import { recognitionFiles } from '../evaluate/recognition.js';
+import { CLASSIFICATION_SCORES } from '../evaluate/classification.js';
+import { RECOGNITION_SCORES } from '../evaluate/error-statistics.js';
 import { isEdited } from '../evaluate/report/seal.js';
 import { destinationOf } from '../export/destination.js';
 import { EXPORT_NAMES, type ExportFormat } from '../export/options.js';
@@ -14,7 +14,7 @@ import { labelPaths } from '../labels/record.js';
 import { FINETUNE_SETTINGS } from '../settings/finetune.js';
 import { PRETRAIN_SETTINGS } from '../settings/pretrain.js';
 import { readRunSettings } from '../settings/stored.js';
-import { PretrainError, UsageError } from '../support/errors.js';
+import { PretrainError, UsageError, unless } from '../support/errors.js';
 import { explained } from '../support/files.js';
 import { checkpointSteps, iterationsIn, layout, type RunName, roundsIn, SPLITS } from '../support/layout.js';
 import { beginsWith, type Kind } from '../support/outputs.js';
@@ -68,7 +68,7 @@ export function* filesBehind(...references: (string | undefined)[]): Generator<s
 
 /** A model may be a file, and a folder above it may be closed to us. */
 function canListAsExperiment(path: string): boolean {
-  return unlessRefused(() => explained(path, () => isExperiment(path))) ?? false;
+  return unless(PretrainError, () => explained(path, () => isExperiment(path))) ?? false;
 }
 
 /** A damaged record is passed over, since its experiment still gets a report that says so. */
@@ -76,9 +76,9 @@ function* filesOf(expDir: string): Generator<string> {
   const runs = runsIn(expDir).map((name) => layout.run(expDir, name));
   yield* [layout.manifests(expDir), layout.audioCache(expDir), layout.budget(expDir), ...runs];
   yield* roundsIn(expDir).map((round) => layout.round(expDir, round));
-  for (const files of [recognitionFiles(expDir), classificationFiles(expDir)]) yield* files.map(dirname).slice(0, 1);
+  for (const { files } of [RECOGNITION_SCORES, CLASSIFICATION_SCORES]) yield* files(expDir).map(dirname).slice(0, 1);
   for (const run of runs) {
-    const { settings = {}, given } = unlessRefused(() => readRunSettings(run)) ?? {};
+    const { settings = {}, given } = unless(PretrainError, () => readRunSettings(run)) ?? {};
     const layers: Record<string, unknown>[] = [
       settings,
       ...(given ? [given.flags, given.file] : []).flatMap(({ all, each }) => [all, ...each]),
@@ -87,7 +87,7 @@ function* filesOf(expDir: string): Generator<string> {
     yield* paths.filter((path) => typeof path === 'string');
   }
   for (const folder of [expDir, layout.run(expDir, 'finetune')].filter(hasManifests)) {
-    for (const { splits } of unlessRefused(() => corporaOf(readSnapshot(folder))) ?? []) {
+    for (const { splits } of unless(PretrainError, () => corporaOf(readSnapshot(folder))) ?? []) {
       yield* SPLITS.map((split) => locate(folder, splits[split].root));
     }
   }
@@ -135,14 +135,5 @@ export function refuseForeignFiles(expDir: string, formats: readonly ExportForma
 }
 
 function mayExport(format: ExportFormat, output: string): boolean {
-  return unlessRefused(() => destinationOf({ format, output, checkpoint: '', variant: [] })) !== undefined;
-}
-
-function unlessRefused<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch (error) {
-    if (error instanceof PretrainError) return undefined;
-    throw error;
-  }
+  return unless(PretrainError, () => destinationOf({ format, output, checkpoint: '', variant: [] })) !== undefined;
 }

@@ -15,6 +15,7 @@ import { refuseUnfitFormats, writesOnnx } from '../export/fit.js';
 import { writeHuggingFace } from '../export/huggingface.js';
 import { modelCard } from '../export/model-card.js';
 import { type OnnxOptions, writeOnnxModel } from '../export/onnx.js';
+import type { Agreement } from '../export/onnx-check.js';
 import { checkOnnx } from '../export/onnx-check.js';
 import type { ExportResult } from '../export/options.js';
 import { staged } from '../export/staging.js';
@@ -44,11 +45,11 @@ export async function exportModel(options: ExportOptions, context: Context): Pro
     const { model, onnx } = await partToExport(opened, options, context);
     context.report({ type: 'note', message: `Exporting ${model.source}` });
 
-    let difference: number | undefined;
+    let agreement: Agreement | undefined;
     const bytes = await staged(destination, async (staging) => {
       if (format === 'torchaudio') return writeTorchaudio(join(staging, destination.main), model);
       const file = join(staging, format === 'onnx' ? destination.main : ONNX_IN_FOLDER);
-      if (hasOnnx) difference = await writeCheckedOnnx(file, model, onnx, context);
+      if (hasOnnx) agreement = await writeCheckedOnnx(file, model, onnx, context);
       if (format !== 'huggingface') return;
       writeHuggingFace(staging, model, fs.existsSync(externalDataPath(file)));
       if (destination.keepsCard) {
@@ -60,8 +61,8 @@ export async function exportModel(options: ExportOptions, context: Context): Pro
     });
 
     const builder = format === 'torchaudio' ? torchaudioBuilder(model) : undefined;
-    const result = { path: destination.path, format, bytes, difference, builder };
-    describe(result, model, onnx, context);
+    const result = { path: destination.path, format, bytes, difference: agreement?.difference, builder };
+    describe(result, model, agreement ? ` ${describeAgreement(agreement, onnx)}` : '', context);
     return result;
   } finally {
     opened.close();
@@ -99,7 +100,7 @@ async function writeCheckedOnnx(
   model: StoredModel,
   options: OnnxOptions,
   context: Context,
-): Promise<number | undefined> {
+): Promise<Agreement | undefined> {
   writeOnnxModel(path, model, options);
   await stopIfAsked(context);
   try {
@@ -112,13 +113,13 @@ async function writeCheckedOnnx(
 }
 
 function describe(
-  { path, format, bytes, difference, builder }: ExportResult,
+  { path, format, bytes, builder }: ExportResult,
   model: StoredModel,
-  onnx: OnnxOptions,
+  check: string,
   monitor: Monitor,
 ): void {
   const note = (message: string): void => monitor.report({ type: 'note', message });
-  note(`Wrote ${path} (${formatBytes(bytes)}).${difference === undefined ? '' : ` ${agreement(difference, onnx)}`}`);
+  note(`Wrote ${path} (${formatBytes(bytes)}).${check}`);
   const weights = externalDataPath(followLinks(path));
   if (format === 'onnx' && fs.existsSync(weights)) note(`Its weights are in ${weights}: keep the two files together.`);
   if (builder) {
@@ -127,10 +128,14 @@ function describe(
   }
 }
 
-function agreement(difference: number, { quantize }: OnnxOptions): string {
+function describeAgreement({ difference, cosine, sameTokens }: Agreement, { quantize }: OnnxOptions): string {
   if (quantize !== 'int8') return `ONNX Runtime agrees with the engine to ${difference.toExponential(0)}.`;
+  const likeness =
+    sameTokens === undefined
+      ? `its features have a mean cosine similarity of ${cosine.toFixed(3)} to the original's`
+      : `it chooses the same token as the original in ${Math.round(100 * sameTokens)}% of the frames`;
   return (
-    `On a test tone, rounding moves its outputs by ${Math.round(100 * difference)}%. ` +
-    'For the cost on speech, give the file to `hubert-pretrain evaluate --checkpoint`.'
+    `On a sentence of synthetic speech, ${likeness}. ` +
+    'To measure it on real speech, give the file to `hubert-pretrain evaluate --checkpoint`.'
   );
 }

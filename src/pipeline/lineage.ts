@@ -1,4 +1,5 @@
 // The audio that a model was trained on, in its own run and in those that it started from.
+
 import { existsSync, realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { type FindOptions, findCheckpoint } from '../checkpoints/find.js';
@@ -9,7 +10,7 @@ import { hasManifests, readSnapshot } from '../data/manifest-snapshot.js';
 import { hasTranscribed, inheritedAudio } from '../data/transcripts/snapshot.js';
 import type { Phase, TrainedOn } from '../evaluate/trained-on.js';
 import { readRunSettings } from '../settings/stored.js';
-import { PretrainError } from '../support/errors.js';
+import { PretrainError, unless } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
 import { checkpointSteps, iterationsIn, layout } from '../support/layout.js';
 
@@ -72,15 +73,10 @@ export function lineageAmong(runs: readonly string[], fingerprint: string, monit
 
 function fingerprintOf(checkpoint: string, weights: string): string | undefined {
   if (!existsSync(join(checkpoint, weights))) return undefined;
-  try {
-    const model = openOwnModel(checkpoint, weights);
-    const { fingerprint } = model;
-    model.close();
-    return fingerprint;
-  } catch (error) {
-    if (error instanceof PretrainError) return undefined;
-    throw error;
-  }
+  const model = unless(PretrainError, () => openOwnModel(checkpoint, weights));
+  const fingerprint = unless(PretrainError, () => model?.fingerprint);
+  model?.close();
+  return fingerprint;
 }
 
 function homeOf(reference: string, { pretrainingOnly }: FindOptions): string | undefined {

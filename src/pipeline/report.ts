@@ -6,11 +6,11 @@ import { readManifest } from '../data/manifest.js';
 import { hasManifests, readSnapshot } from '../data/manifest-snapshot.js';
 import { readCorpusSummary } from '../data/manifest-summary.js';
 import { hasTranscribed, openTranscribed } from '../data/transcripts/snapshot.js';
-import { classificationFiles, readClassification } from '../evaluate/classification.js';
+import { CLASSIFICATION_SCORES } from '../evaluate/classification.js';
 import { chooseClips, FRAMES_PER_SECOND, readClip } from '../evaluate/clips.js';
+import { RECOGNITION_SCORES } from '../evaluate/error-statistics.js';
 import { EXAMPLE_FRAMES, evaluationFiles, readEvaluationFile, type StoredEvaluation } from '../evaluate/evaluation.js';
 import { lastUpdate } from '../evaluate/patience.js';
-import { readRecognition, recognitionFiles } from '../evaluate/recognition.js';
 import { TINTS } from '../evaluate/report/charts.js';
 import { type Corpus, type Histogram, lengthHistogram } from '../evaluate/report/corpus.js';
 import type { Conditions } from '../evaluate/report/overlay.js';
@@ -23,7 +23,7 @@ import { openLabels } from '../labels/label-files.js';
 import { type LabelRecord, readLabelRecord } from '../labels/record.js';
 import { readRunSettings } from '../settings/stored.js';
 import { keyOf } from '../settings/table.js';
-import { PretrainError, UsageError } from '../support/errors.js';
+import { ignoring, PretrainError, UsageError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
 import { writeAtomically } from '../support/files.js';
 import { SAMPLE_RATE } from '../support/frames.js';
@@ -100,8 +100,8 @@ async function viewOf(expDir: string, title: string): Promise<ReportView> {
   const [corpus, finetuningCorpus] = [await corpusIn(expDir), await corpusIn(layout.run(expDir, 'finetune'))];
   const runs: RunView[] = [];
   for (const name of runsIn(expDir)) runs.push(await viewOfRun(expDir, name, attempt));
-  const recognition = await readEach(() => recognitionFiles(expDir), readRecognition, attempt);
-  const classification = await readEach(() => classificationFiles(expDir), readClassification, attempt);
+  const recognition = await readEach(() => RECOGNITION_SCORES.files(expDir), RECOGNITION_SCORES.read, attempt);
+  const classification = await readEach(() => CLASSIFICATION_SCORES.files(expDir), CLASSIFICATION_SCORES.read, attempt);
   return {
     title,
     expDir: resolve(expDir),
@@ -209,10 +209,7 @@ async function exampleUtterance(
     const tracks: Utterance['tracks'] = [{ name: 'labels', units: labels.read(utterance, firstFrame, frames) }];
     if (example?.units) tracks.push({ name: `layer ${scores?.bestLayer}`, units: example.units });
     // The folder may have been copied off a cluster without its corpus.
-    const samples = await readClip(clip).catch((error) => {
-      if (error instanceof BadAudioError) return undefined;
-      throw error;
-    });
+    const samples = await readClip(clip).catch(ignoring(BadAudioError));
     const startSeconds = manifest.span(utterance).offset / SAMPLE_RATE + firstFrame / FRAMES_PER_SECOND;
     return { name: manifest.name(utterance), startSeconds, samples, frames, phones, tracks };
   } finally {

@@ -1,20 +1,23 @@
 // Opening a language model by its path, in Node. A large ARPA file gets a binary copy beside it, for the next time.
-import { createReadStream, existsSync, statSync } from 'node:fs';
+
+import { existsSync, statSync } from 'node:fs';
 import { peekHeader, writeBinary } from '../decode/ngrams/binary.js';
 import { ByteReader } from '../decode/ngrams/byte-reader.js';
 import type { LanguageModel } from '../decode/ngrams/model.js';
 import { readLanguageModel } from '../decode/ngrams/read.js';
-import { explainFileError, messageOf, PretrainError, StoppedError } from '../support/errors.js';
-import { type Monitor, stopIfAsked } from '../support/events.js';
-import { explained, writeAtomically } from '../support/files.js';
+import { messageOf, PretrainError, StoppedError } from '../support/errors.js';
+import type { Monitor } from '../support/events.js';
+import { chunksWithProgress, explained, writeAtomically } from '../support/files.js';
 import { NewerFormatError } from '../support/format-version.js';
 
+const TASK = 'Reading the language model';
 const COPY_ENDING = '.ngrams';
 /** A smaller file is read in under a second anyway. */
 const MIN_BYTES_FOR_COPY = 4e6;
 
 export async function openLanguageModel(path: string, monitor?: Monitor): Promise<LanguageModel> {
-  const read = (file: string): Promise<LanguageModel> => readLanguageModel(chunksOf(file, monitor), file);
+  const read = (file: string): Promise<LanguageModel> =>
+    readLanguageModel(chunksWithProgress(file, TASK, monitor), file);
   const { size, mtimeMs } = explained(path, () => statSync(path));
   if (size < MIN_BYTES_FOR_COPY || (await headerOf(path))) return read(path);
 
@@ -43,22 +46,6 @@ export async function openLanguageModel(path: string, monitor?: Monitor): Promis
 }
 
 async function headerOf(path: string): ReturnType<typeof peekHeader> {
-  const reader = new ByteReader(chunksOf(path));
+  const reader = new ByteReader(chunksWithProgress(path, TASK));
   return peekHeader(reader).finally(() => reader.close());
-}
-
-async function* chunksOf(path: string, monitor?: Monitor): AsyncGenerator<Uint8Array> {
-  const progress = { type: 'progress', task: 'Reading the language model', unit: 'bytes' } as const;
-  try {
-    const total = statSync(path).size;
-    let done = 0;
-    for await (const chunk of createReadStream(path, { highWaterMark: 1 << 20 })) {
-      done += chunk.length;
-      if (monitor) await stopIfAsked(monitor);
-      monitor?.report({ ...progress, done, total });
-      yield chunk;
-    }
-  } catch (error) {
-    throw explainFileError(error, path);
-  }
 }

@@ -26,6 +26,24 @@ export class DamagedFileError extends PretrainError {
   }
 }
 
+type ErrorClass = abstract new (...args: never[]) => Error;
+
+/** What `work` gives, or undefined if it fails with an error of this class. */
+export function unless<T>(Expected: ErrorClass, work: () => T): T | undefined {
+  try {
+    return work();
+  } catch (error) {
+    return ignoring(Expected)(error);
+  }
+}
+
+/** The same for a promise's `catch`. */
+export function ignoring(Expected: ErrorClass): (error: unknown) => undefined {
+  return (error) => {
+    if (!(error instanceof Expected)) throw error;
+  };
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -55,6 +55,16 @@ export interface Monitor {
   readonly signal: AbortSignal;
 }
 
+/** For work whose messages would only repeat or distract. It can still be stopped. */
+export function silent({ signal }: Monitor): Monitor {
+  return { signal, report: () => {} };
+}
+
+/** The same, but that its progress is shown. */
+export function progressOnly<Watcher extends Monitor>(monitor: Watcher): Watcher {
+  return { ...monitor, report: (event: ProgressEvent) => event.type === 'progress' && monitor.report(event) };
+}
+
 /** Lets signals and messages in, then throws if the work should stop. Call it wherever stopping loses little. */
 export async function stopIfAsked({ signal }: Pick<Monitor, 'signal'>): Promise<void> {
   await nextTurn();

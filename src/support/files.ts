@@ -1,9 +1,13 @@
 // Writing that survives a crash: under a temporary name, synced, then renamed.
-import { createHash, randomBytes } from 'node:crypto';
+
+import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
+import { sha256 } from './digest.js';
 import { codeOf, explainFileError, PretrainError } from './errors.js';
+import type { Monitor } from './events.js';
+import { stopIfAsked } from './events.js';
 
 export type Write = (data: string | Uint8Array) => void;
 
@@ -18,7 +22,7 @@ export function temporaryName(path: string): string {
 function temporaryStem(path: string): string {
   const name = basename(path);
   if (Buffer.byteLength(name) <= MAX_STEM_BYTES) return join(dirname(path), `.${name}`);
-  return join(dirname(path), `.${createHash('sha256').update(name).digest('hex')}`);
+  return join(dirname(path), `.${sha256(name)}`);
 }
 
 /** The path with its links followed, even to a file or through folders that do not exist yet. */
@@ -148,17 +152,50 @@ export class AtomicFile {
 }
 
 function pour(file: string, stream: string): void {
-  const descriptors: number[] = [];
+  const descriptor = fs.openSync(stream, 'a');
   try {
-    descriptors.push(fs.openSync(file, 'r'));
-    descriptors.push(fs.openSync(stream, 'a'));
-    const block = Buffer.allocUnsafe(2 ** 20);
-    for (let size = fs.readSync(descriptors[0], block); size > 0; size = fs.readSync(descriptors[0], block)) {
-      fs.writeFileSync(descriptors[1], block.subarray(0, size));
+    for (const chunk of chunksOf(file)) fs.writeFileSync(descriptor, chunk);
+  } finally {
+    fs.closeSync(descriptor);
+  }
+}
+
+/** Makes the file and its folder, if they are not there. */
+export function appendToFile(path: string, data: string | Uint8Array): void {
+  makeFolder(dirname(path));
+  explained(path, () => fs.appendFileSync(path, data));
+}
+
+/** A file or a pipe from its start. Each chunk is overwritten by the next, and the last is empty. */
+export function* chunksOf(path: string, bytes = 1 << 20): Generator<Buffer> {
+  const descriptor = explained(path, () => fs.openSync(path, 'r'));
+  try {
+    const buffer = Buffer.allocUnsafe(bytes);
+    for (let size = 1; size > 0; ) {
+      size = explained(path, () => fs.readSync(descriptor, buffer));
+      yield buffer.subarray(0, size);
     }
   } finally {
-    for (const descriptor of descriptors) fs.closeSync(descriptor);
+    fs.closeSync(descriptor);
   }
+}
+
+/** For a file so large that reading it is shown as a `task`, and can be stopped. */
+export async function* chunksWithProgress(path: string, task: string, monitor?: Monitor): AsyncGenerator<Buffer> {
+  const total = explained(path, () => fs.statSync(path)).size;
+  let done = 0;
+  for (const chunk of chunksOf(path)) {
+    if (chunk.length === 0) return;
+    if (monitor) await stopIfAsked(monitor);
+    done += chunk.length;
+    monitor?.report({ type: 'progress', task, done, total, unit: 'bytes' });
+    yield Buffer.from(chunk);
+  }
+}
+
+/** In order. A folder that does not exist has none. */
+export function namesIn(folder: string): string[] {
+  return fs.existsSync(folder) ? explained(folder, () => fs.readdirSync(folder)).sort() : [];
 }
 
 /** Creates or replaces a folder, or a link's target, which appears under its name only once `fill` has ended. */
@@ -213,7 +250,7 @@ export function removeLeftovers(folder: string, depth = 0): void {
 export function removeLeftoversOf(paths: Iterable<string>): void {
   const stems = new Set(Array.from(paths, temporaryStem));
   for (const folder of new Set(Array.from(stems, (stem) => dirname(stem)))) {
-    for (const name of fs.existsSync(folder) ? explained(folder, () => fs.readdirSync(folder)) : []) {
+    for (const name of namesIn(folder)) {
       const path = join(folder, name);
       if (TEMPORARY.test(name) && stems.has(path.replace(TEMPORARY, ''))) fs.rmSync(path, { force: true });
     }
@@ -221,8 +258,11 @@ export function removeLeftoversOf(paths: Iterable<string>): void {
 }
 
 function syncFolder(folder: string): void {
-  if (process.platform === 'win32') return;
-  const descriptor = fs.openSync(folder, 'r');
+  if (process.platform !== 'win32') syncFile(folder, 'r');
+}
+
+export function syncFile(path: string, flags = 'r+'): void {
+  const descriptor = fs.openSync(path, flags);
   try {
     fs.fsyncSync(descriptor);
   } finally {

@@ -31,3 +31,8 @@ export function shellWord(word: string): string {
 export function parseClock(time: string): number {
   return time.split(':').reduce((sum, part) => 60 * sum + Number(part.replace(',', '.')), 0);
 }
+
+/** The first few of a list. */
+export function formatSome(items: readonly unknown[], most: number): string {
+  return items.slice(0, most).join(', ') + (items.length > most ? ', …' : '');
+}

@@ -1,4 +1,5 @@
 // The time grid that audio, labels and the model share.
+import { sum } from './collections.js';
 
 export const SAMPLE_RATE = 16_000;
 
@@ -10,6 +11,15 @@ export const FRAME_HOP = 320;
 
 export function frameCount(samples: number, hop = FRAME_HOP): number {
   return convolvedLength(samples, FRAME_WINDOW, hop);
+}
+
+/** How long utterances of these lengths last in all. */
+export function totalSeconds(lengths: ArrayLike<number>): number {
+  return sum(lengths) / SAMPLE_RATE;
+}
+
+export function samplesIn(utterances: readonly { samples: number }[]): number {
+  return utterances.reduce((total, { samples }) => total + samples, 0);
 }
 
 /** The length of an unpadded convolution's output. */

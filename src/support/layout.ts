@@ -5,6 +5,10 @@ import { join } from 'node:path';
 export const SPLITS = ['train', 'valid'] as const;
 export type Split = (typeof SPLITS)[number];
 
+export function bySplit<Value>(of: (split: Split) => Value): Record<Split, Value> {
+  return { train: of('train'), valid: of('valid') };
+}
+
 /** An iteration of pretraining, or fine-tuning: a folder with settings, metrics and checkpoints. */
 export type RunName = number | 'finetune';
 

@@ -2,6 +2,7 @@
 //
 // The holder is whoever created the highest-numbered file in the lock's folder, so of two who find it abandoned
 // only one takes it over. The holder counts up in that file; others watch the count, and need no common clock.
+
 import fs from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
@@ -9,9 +10,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, explainFileError } from './errors.js';
 import { type Monitor, stopIfAsked } from './events.js';
 import { explained, makeFolder } from './files.js';
+import { parseObject } from './json.js';
 
 const BEAT_MS = 1000;
 const SILENT_BEATS = 15;
+const POLL_MS = 200;
 
 export interface Holder {
   host: string;
@@ -76,6 +79,24 @@ export async function tryLock(folder: string, monitor: Monitor): Promise<Lock | 
   }
 }
 
+/** Waits for any holder, and says once that it is `doing` this. */
+export async function waitForLock(folder: string, doing: string, monitor: Monitor): Promise<Lock> {
+  for (let told = false; ; ) {
+    const outcome = await tryLock(folder, monitor).catch((error) => {
+      // The holder has just finished, and removed the folder.
+      if (![error, error.cause].some((cause) => codeOf(cause) === 'ENOENT')) throw error;
+    });
+    if (outcome instanceof Lock) return outcome;
+    if (outcome && !told) {
+      const message = `Waiting for process ${outcome.pid} on ${outcome.host}, which is ${doing}.`;
+      monitor.report({ type: 'note', message });
+      told = true;
+    }
+    await sleep(POLL_MS);
+    await stopIfAsked(monitor);
+  }
+}
+
 async function livingHolder(path: string, monitor: Monitor): Promise<Holder | undefined> {
   let first: string | undefined;
   for (let waited = 0; waited <= SILENT_BEATS * BEAT_MS; waited += 100) {
@@ -85,7 +106,7 @@ async function livingHolder(path: string, monitor: Monitor): Promise<Holder | un
     } catch {
       return undefined;
     }
-    const holder = parseHolder(text);
+    const holder = parseObject(text) as Holder | undefined;
     if (holder?.system && holder.system === system()) {
       return startTime(holder.pid) === holder.started ? holder : undefined;
     }
@@ -99,14 +120,6 @@ async function livingHolder(path: string, monitor: Monitor): Promise<Holder | un
     await stopIfAsked(monitor);
   }
   return undefined;
-}
-
-function parseHolder(text: string): Holder | undefined {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
 
 function numbers(folder: string): number[] {

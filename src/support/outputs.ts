@@ -5,14 +5,16 @@
 // - A name that we derive may replace only what we wrote there for the same request, if nobody has changed it.
 //
 // --overwrite lifts the last two. The rule is applied before the work, and again to a file that changes during it.
+
 import fs from 'node:fs';
 import { dirname } from 'node:path';
 import { constants, gunzipSync } from 'node:zlib';
+import { hashOf } from './digest.js';
 import { explainFileError, UsageError } from './errors.js';
 import type { Monitor } from './events.js';
-import { AtomicFile, explained, followLinks, isStream } from './files.js';
+import { AtomicFile, chunksOf, explained, followLinks, isStream } from './files.js';
 import { formatCount } from './format.js';
-import { Checksum, checksumOf, hashOf, WrittenRecord } from './written.js';
+import { Checksum, checksumOf, WrittenRecord } from './written.js';
 
 export interface OverwriteOption {
   /** Replace files that are someone else's, were edited, or came from another request. Inputs are never replaced. */
@@ -62,12 +64,8 @@ export function setAside(path: string, monitor?: Pick<Monitor, 'report'>): void 
 /** A kind's test: whether a file's first bytes match, as Latin-1, after any gzip is undone. */
 export function beginsWith(pattern: RegExp): Kind['is'] {
   return (path) => {
-    const [block, descriptor] = [Buffer.alloc(START_BYTES), fs.openSync(path, 'r')];
-    try {
-      return pattern.test(unzipped(block.subarray(0, fs.readSync(descriptor, block))).toString('latin1'));
-    } finally {
-      fs.closeSync(descriptor);
-    }
+    const [start] = chunksOf(path, START_BYTES);
+    return pattern.test(unzipped(start).toString('latin1'));
   };
 }
 

@@ -1,7 +1,7 @@
 // Paths that no shell has expanded: those of a config file, a table, a Dockerfile's ENV or --flag=~/path.
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { resolve } from 'node:path';
+import { isAbsolute, relative, resolve, sep } from 'node:path';
 
 const HOME = /^~(?=$|[/\\])/;
 
@@ -22,4 +22,9 @@ export function pathIn(variable: string): string | undefined {
 /** Where the user's programs keep their caches. */
 export function cacheHome(): string {
   return pathIn('XDG_CACHE_HOME') ?? resolve(homedir(), '.cache');
+}
+
+export function isInside(folder: string, path: string): boolean {
+  const way = relative(folder, path);
+  return way !== '..' && !way.startsWith(`..${sep}`) && !isAbsolute(way);
 }

@@ -1,8 +1,9 @@
 // The one reader of text files that users bring, however their editor or spreadsheet saved them.
+
 import fs from 'node:fs';
 import { gunzipSync } from 'node:zlib';
 import { codeOf, PretrainError } from './errors.js';
-import { explained } from './files.js';
+import { chunksOf, explained } from './files.js';
 
 export interface Line {
   /** From 1, as an editor counts. */
@@ -43,7 +44,7 @@ function* rawLines(path: string, content: Buffer | undefined): Generator<string>
   let decoder: InstanceType<typeof TextDecoder> | undefined;
   let [rest, number, afterReturn] = ['', 1, false];
   const whole = /\.gz$/i.test(path) ? gunzipped(path, content) : content;
-  for (const bytes of whole ? chunksOf(whole) : chunks(path)) {
+  for (const bytes of whole ? slicesOf(whole) : chunksOf(path)) {
     decoder ??= new TextDecoder(encodingOf(bytes), { fatal: true });
     let text: string;
     try {
@@ -67,20 +68,6 @@ function* rawLines(path: string, content: Buffer | undefined): Generator<string>
   yield rest;
 }
 
-/** The last is empty. */
-function* chunks(path: string): Generator<Buffer> {
-  const descriptor = explained(path, () => fs.openSync(path, 'r'));
-  try {
-    const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
-    for (let size = 1; size > 0; ) {
-      size = explained(path, () => fs.readSync(descriptor, buffer));
-      yield buffer.subarray(0, size);
-    }
-  } finally {
-    fs.closeSync(descriptor);
-  }
-}
-
 function gunzipped(path: string, content: Buffer | undefined): Buffer {
   const bytes = content ?? explained(path, () => fs.readFileSync(path));
   try {
@@ -94,7 +81,7 @@ function gunzipped(path: string, content: Buffer | undefined): Buffer {
   }
 }
 
-function* chunksOf(bytes: Buffer): Generator<Buffer> {
+function* slicesOf(bytes: Buffer): Generator<Buffer> {
   for (let at = 0; at < bytes.length + CHUNK_BYTES; at += CHUNK_BYTES) yield bytes.subarray(at, at + CHUNK_BYTES);
 }
 

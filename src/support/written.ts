@@ -1,11 +1,11 @@
 // The record of the files that we wrote in a folder, by which they are told from other people's and from edited ones.
-import { createHash } from 'node:crypto';
-import fs from 'node:fs';
+
 import { hostname } from 'node:os';
 import { join, relative } from 'node:path';
 import { crc32 } from 'node:zlib';
-import { explained, makeFolder } from './files.js';
-import { appendBatch, namesIn, readBatches } from './journal.js';
+import { hashOf } from './digest.js';
+import { chunksOf, namesIn } from './files.js';
+import { appendBatch, readBatches } from './journal.js';
 
 export const RECORD_FOLDER = '.hubert-pretrain';
 const JOURNAL_PREFIX = 'written-';
@@ -24,15 +24,8 @@ export class Checksum {
   private crc = 0;
 
   static ofFile(path: string): Checksum {
-    const [checksum, block] = [new Checksum(), Buffer.allocUnsafe(2 ** 18)];
-    const descriptor = fs.openSync(path, 'r');
-    try {
-      for (let size = fs.readSync(descriptor, block); size > 0; size = fs.readSync(descriptor, block)) {
-        checksum.add(block.subarray(0, size));
-      }
-    } finally {
-      fs.closeSync(descriptor);
-    }
+    const checksum = new Checksum();
+    for (const chunk of chunksOf(path)) checksum.add(chunk);
     return checksum;
   }
 
@@ -48,13 +41,6 @@ export class Checksum {
   }
 }
 
-export function hashOf(request: unknown): string {
-  return createHash('sha256')
-    .update(JSON.stringify([request]))
-    .digest('hex')
-    .slice(0, 16);
-}
-
 export class WrittenRecord {
   private readonly journals: string;
 
@@ -67,7 +53,6 @@ export class WrittenRecord {
 
   /** Call it before the file gets its name, so that a kill between the two leaves no file unaccounted for. */
   add(path: string, request: string, checksum: Checksum): void {
-    makeFolder(this.journals);
     // On a network disk, two machines cannot append to one file.
     const journal = join(this.journals, JOURNAL_PREFIX + hashOf(hostname()));
     appendBatch(journal, [{ name: relative(this.folder, path), request, checksum: `${checksum}` } satisfies Written]);
@@ -85,5 +70,5 @@ export class WrittenRecord {
 }
 
 export function checksumOf(path: string): string {
-  return `${explained(path, () => Checksum.ofFile(path))}`;
+  return `${Checksum.ofFile(path)}`;
 }

@@ -89,7 +89,7 @@ test('a description that is damaged, newer, or of other weights is refused', asy
     fs.writeFileSync(path, text.replace(from, to));
     return open(folder);
   };
-  await expect(openWith('"version": 2', '"version": 4')).rejects.toThrow(NewerFormatError);
+  await expect(openWith('"version": 3', '"version": 4')).rejects.toThrow(NewerFormatError);
   await expect(openWith('"heads": 2', '"heads": "2"')).rejects.toThrow(/config\.json is damaged: the encoder's heads/);
   await expect(openWith('"layers": 3', '"layers": 4')).rejects.toThrow(/Missing: \S+layers\.3\..* and 11 more/);
   await expect(openWith('"layers": 3', '"layers": 2')).rejects.toThrow(/Unexpected: \S+layers\.2\./);

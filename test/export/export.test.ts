@@ -94,7 +94,7 @@ test('external weights still load after their folder is moved', async () => {
   writeOnnxModel(join(folder, 'here/model.onnx'), stored, { maxInlineBytes: 1000 });
   fs.renameSync(join(folder, 'here'), join(folder, 'there'));
   expect(fs.readdirSync(join(folder, 'there')).sort()).toEqual(['model.onnx', 'model.onnx_data']);
-  expect(await checkOnnx(join(folder, 'there/model.onnx'), stored, {}, context.engine)).toBeLessThan(1e-5);
+  expect((await checkOnnx(join(folder, 'there/model.onnx'), stored, {}, context.engine)).difference).toBeLessThan(1e-5);
 });
 
 test('a file that computes something else fails the check', async () => {

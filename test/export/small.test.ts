@@ -71,6 +71,13 @@ describe.each([
   });
 });
 
+test('int8 says how alike the file is to its model, by the features or by the tokens', async () => {
+  await exported({ quantize: 'int8' });
+  expect(context.messages('note').at(-1)).toMatch(/mean cosine similarity of (0\.99\d|1\.000) to/);
+  await exported({ quantize: 'int8', checkpoint: tuned });
+  expect(context.messages('note').at(-1)).toMatch(/same token as the original in (9\d|100)% of the frames/);
+});
+
 test('no pair of int8 weights can overflow the 16-bit sums of x86 without VNNI', async () => {
   const { initializer } = contentsOf((await exported({ quantize: 'int8' })).path);
   const sums = initializer
@@ -88,7 +95,7 @@ test('quantised weights may lie in a file of their own', async () => {
   const [stored, path] = [openOwnModel(tuned), join(scratch(), 'model.onnx')];
   writeOnnxModel(path, stored, { quantize: 'int8', maxInlineBytes: 1000 });
   expect(fs.existsSync(`${path}_data`)).toBe(true);
-  expect(await checkOnnx(path, stored, { quantize: 'int8' }, context.engine)).toBeLessThan(0.08);
+  expect((await checkOnnx(path, stored, { quantize: 'int8' }, context.engine)).difference).toBeLessThan(0.08);
 });
 
 test('--layers keeps the first layers, in every format', async () => {

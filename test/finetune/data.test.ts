@@ -172,19 +172,3 @@ test('what cannot be used is left out with its reason, and a share is held out',
   for (const name of ['fits', 'slow', 'x', 'y', 'z']) rmSync(join(root, `${name}.wav`));
   await expect(gatherData(options, recorder())).rejects.toThrow(/None of the 4 utterances of --train can be used/);
 });
-
-test('a run that release 0.1 began keeps its recordings, though more are found now and some are a test split', async () => {
-  const root = scratch();
-  for (const [i, name] of ['x/train/a', 'x/train/b', 'x/test/c', 'new'].entries()) {
-    put(join(root, `${name}.wav`), wavBytes(sound(8000 + i)));
-    put(join(root, name === 'new' ? 'new.txt' : `${name}.trans.txt`), `${name.at(-1)} a`);
-  }
-  const kept = async (begunWith?: Set<string>) => {
-    const options = { expDir: scratch(), train: root, valid: null, subset: null, maxSeconds: 2, begunWith };
-    const { train, valid } = (await gatherData(options, recorder())).splits;
-    return [...train.entries, ...valid.entries].map(({ name }) => name).sort();
-  };
-  const before = ['x/test/c.wav', 'x/train/a.wav', 'x/train/b.wav'];
-  expect(await kept(new Set(before))).toEqual(before);
-  expect(await kept()).toEqual(['new.wav', 'x/train/a.wav', 'x/train/b.wav']);
-});

@@ -6,6 +6,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { TRAINING_STATE } from '../../src/checkpoints/own.js';
 import { ofLayers, ofRecognition } from '../../src/cli/scores.js';
 import { divide, keepApart } from '../../src/data/corpus/hold-out.js';
+import { openTranscribed, storedSources } from '../../src/data/transcripts/snapshot.js';
 import { measureExperiment } from '../../src/pipeline/evaluate.js';
 import { exportModel } from '../../src/pipeline/export.js';
 import { openExtractor } from '../../src/pipeline/extract/extractor.js';
@@ -175,7 +176,14 @@ test('a run of an earlier release keeps its splits, though its sources now give 
   await plan();
   expect(entries(join(expDir, 'finetune'), 'train')).toEqual(before);
   expect(monitor.messages('warning').join()).toMatch(/continues with the utterances and texts that it began with/);
-  put(join(home, 'corpus/train/train-0.wav'), fs.readFileSync(clips[1]));
+  // So it does when the corpus has moved, but not with other audio under the same names.
+  const [train, moved] = [storedSources(join(expDir, 'finetune')).train, join(home, 'moved')];
+  fs.renameSync(join(home, 'corpus'), moved);
+  const named = { expDir, train: train.replace(join(home, 'corpus'), moved) };
+  await planFinetuning(readRequest(FINETUNE_SETTINGS, named, 'finetune'), 1, monitor);
+  await plan();
+  expect(openTranscribed(join(expDir, 'finetune'), 'train').manifest.span(0).path).toContain(moved);
+  put(join(moved, 'train/train-0.wav'), fs.readFileSync(clips[1]));
   await expect(plan()).rejects.toThrow(/train-0.wav has other/);
 });
 

@@ -1,9 +1,12 @@
 // The one way from listed utterances to a manifest's entries: their audio is checked, converted and cut.
+
 import { join, resolve } from 'node:path';
-import { LONG_RECORDING } from '../../audio/speech.js';
+import type { AudioPlace } from '../../audio/audio-file.js';
+import { openAudio } from '../../audio/read.js';
+import { LONG_RECORDING, type Span } from '../../audio/speech.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
-import { formatCount } from '../../support/format.js';
-import { FRAME_WINDOW, SAMPLE_RATE } from '../../support/frames.js';
+import { formatCount, formatDuration } from '../../support/format.js';
+import { FRAME_WINDOW, SAMPLE_RATE, totalSeconds } from '../../support/frames.js';
 import { layout } from '../../support/layout.js';
 import { lineError } from '../../support/text.js';
 import { type Entry, quoteName } from '../manifest.js';
@@ -19,7 +22,7 @@ import {
 } from '../sources/source.js';
 import { storedAudio } from '../sources/stored-audio.js';
 import { checkFiles } from './checked-files.js';
-import { speechOfEach } from './pauses.js';
+import { longEnough, speechOfEach } from './pauses.js';
 
 export interface BuiltEntry extends Entry {
   text?: string;
@@ -84,15 +87,24 @@ export async function buildEntries(listings: KeyedListing[], folder: string, mon
   );
   const found = await speechOfEach(
     long.map((index) => {
-      const [root, recording, copy] = [roots[index], recordings[index], checked.copy(index)];
-      const place = copy ? { path: join(job.cacheDir, copy) } : storedAudio(root, recording);
-      const [checksum, samples] = [checked.checksums[index], checked.samples[index]];
-      return { name: resolve(root, recording.name), place, checksum, samples };
+      const [root, recording] = [roots[index], { ...recordings[index], copy: checked.copy(index) }];
+      const key = `${checked.checksums[index]} ${checked.samples[index]}`;
+      return { name: resolve(root, recording.name), key, open: () => openAudio(audioOfEntry(folder, root, recording)) };
     }),
     manifestFiles(folder).speech,
     monitor,
   );
-  const speech = new Map(long.map((index, i) => [index, found[i]]));
+  const speech = new Map<number, Span[]>();
+  for (const [i, index] of long.entries())
+    if (found[i].length > 0) speech.set(index, longEnough(found[i], checked.samples[index]));
+  if (speech.size > 0) {
+    const whole = totalSeconds(Array.from(speech.keys(), (index) => checked.samples[index]));
+    const kept = totalSeconds([...speech.values()].flat().map(({ start, end }) => end - start));
+    const message =
+      `Cut ${formatCount(speech.size, 'long recording')} at pauses, which leaves ${formatDuration(kept)} of ` +
+      `${formatDuration(whole)}. In pretraining, --segments none keeps them whole.`;
+    monitor.report({ type: 'note', message });
+  }
 
   const all: Built[] = [];
   for (const [listing, { root, utterances, leftOut }] of listings.entries()) {
@@ -127,6 +139,15 @@ export async function buildEntries(listings: KeyedListing[], folder: string, mon
     all.push(built);
   }
   return all;
+}
+
+/** Where a recording that was checked for `folder` lies as 16 kHz mono. */
+export function audioOfEntry(
+  folder: string,
+  root: string,
+  entry: Pick<Entry, 'name' | 'member' | 'channel' | 'copy'>,
+): AudioPlace {
+  return entry.copy ? { path: join(layout.audioCache(folder), entry.copy) } : storedAudio(root, entry);
 }
 
 function misfit({ name, segment }: Utterance, samples: number, whole: number, root: string): string | undefined {

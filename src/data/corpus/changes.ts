@@ -1,6 +1,8 @@
 // How a corpus differs now from its snapshot, found without decoding it again.
+
 import { BadAudioError } from '../../audio/audio-file.js';
-import { Recording } from '../../audio/decode.js';
+import { headerOf } from '../../audio/decode.js';
+import { firstWhere } from '../../support/collections.js';
 import type { Monitor } from '../../support/events.js';
 import { formatCount } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
@@ -29,8 +31,7 @@ export function spotCheck(manifest: StoredManifest, corpus: number): { tried: nu
 function compare(manifest: StoredManifest, index: number): Mismatch | undefined {
   const { path, range, offset, samples } = manifest.span(index);
   try {
-    const recording = new Recording({ path, range });
-    recording.close();
+    const recording = headerOf({ path, range });
     if (!recording.seekable) return undefined;
     const { length, rate } = recording.seekable;
     const present = Math.ceil((length * SAMPLE_RATE) / rate);
@@ -63,14 +64,9 @@ export class NameSet {
 
   find(name: string): boolean {
     const hash = hashOf(name);
-    let [low, high] = [0, this.hashes.length];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if (this.hashes[middle] < hash) low = middle + 1;
-      else high = middle;
-    }
-    if (this.hashes[low] !== hash) return false;
-    this.found[low] = 1;
+    const place = firstWhere(0, this.hashes.length, (i) => this.hashes[i] >= hash);
+    if (this.hashes[place] !== hash) return false;
+    this.found[place] = 1;
     return true;
   }
 }

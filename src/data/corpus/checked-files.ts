@@ -1,5 +1,5 @@
 // Checks many audio files on all cores, and converts those that training cannot read in place.
-import { createHash } from 'node:crypto';
+
 import { once, setMaxListeners } from 'node:events';
 import fs from 'node:fs';
 import { availableParallelism } from 'node:os';
@@ -7,19 +7,19 @@ import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { BadAudioError } from '../../audio/audio-file.js';
 import type { Findings } from '../../audio/check.js';
+import { WAV_HEADER_BYTES } from '../../audio/wav-writer.js';
+import { sha256 } from '../../support/digest.js';
 import { PretrainError } from '../../support/errors.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
 import { removeLeftovers } from '../../support/files.js';
+import { appendBatch, readBatches } from '../../support/journal.js';
 import { packagePath } from '../../support/package.js';
 import { quoteName } from '../manifest.js';
 import { stampOf } from '../sources/folder.js';
 import type { StoredAudio } from '../sources/stored-audio.js';
 import { unpack } from '../sources/unpack.js';
-import { Journal, readJournal } from './check-journal.js';
 import type { CheckReply, FileToCheck } from './check-worker.js';
 import { checkRoomForCopies } from './disk-space.js';
-
-const WAV_HEADER_BYTES = 44;
 
 /** What was found in each file of a list, by its place in the list. */
 export class CheckedFiles {
@@ -53,6 +53,9 @@ export class CheckedFiles {
   }
 }
 
+/** A line of the journal, by which an interrupted check goes on. A file whose stamp has changed is checked again. */
+type Checked = Findings & { key: string; stamp: string };
+
 interface Job {
   /** No two alike. */
   keys: readonly string[];
@@ -77,7 +80,7 @@ export async function checkFiles(job: Job, monitor: Monitor): Promise<CheckedFil
 
 /** Spread over 256 folders, and free of whatever the user's name contains. */
 function copyName(key: string): string {
-  const digest = createHash('sha256').update(JSON.stringify(key)).digest('hex');
+  const digest = sha256(JSON.stringify(key));
   return `${digest.slice(0, 2)}/${digest.slice(2, 20)}.wav`;
 }
 
@@ -90,7 +93,7 @@ export function holdsSamples(copy: string, samples: number): boolean {
 async function recall(job: Job, checked: CheckedFiles, monitor: Monitor): Promise<void> {
   let places: Map<string, number> | undefined;
   let count = 0;
-  for (const entry of readJournal(job.journal)) {
+  for (const entry of readBatches<Checked>(job.journal)) {
     places ??= new Map(job.keys.map((key, index) => [key, index]));
     const index = places.get(entry.key);
     if (++count % 1000 === 0) await stopIfAsked(monitor);
@@ -102,7 +105,8 @@ async function recall(job: Job, checked: CheckedFiles, monitor: Monitor): Promis
 
 async function checkInThreads(job: Job, pending: Uint32Array, checked: CheckedFiles, monitor: Monitor): Promise<void> {
   const total = job.keys.length;
-  const journal = new Journal(job.journal);
+  // Even if no file is good: by its journal, a folder is known as an experiment.
+  appendBatch(job.journal, []);
   const workers = Array.from(
     { length: Math.min(availableParallelism(), Math.ceil(pending.length / 2)) },
     () => new Worker(packagePath('dist/data/corpus/check-worker.js'), { execArgv: [] }),
@@ -125,7 +129,7 @@ async function checkInThreads(job: Job, pending: Uint32Array, checked: CheckedFi
         checked.reasons.set(index, reply.reason);
       } else {
         checked.keep(index, reply.findings);
-        journal.add({ key, stamp, ...reply.findings });
+        appendBatch(job.journal, [{ key, stamp, ...reply.findings }]);
       }
       monitor.report({ type: 'progress', task: 'Checking audio', done: ++done, total, unit: 'files' });
     }
@@ -139,7 +143,6 @@ async function checkInThreads(job: Job, pending: Uint32Array, checked: CheckedFi
     throw error;
   } finally {
     ended = true;
-    journal.close();
     await Promise.all(workers.map((worker) => worker.terminate()));
   }
 }

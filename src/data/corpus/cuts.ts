@@ -1,7 +1,9 @@
 // The stretches of recordings that are used: from --segments, or from Libri-Light's voice-activity files.
+
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { dirname, resolve } from 'node:path';
+import { addTo } from '../../support/collections.js';
 import { PretrainError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { formatCount } from '../../support/format.js';
@@ -17,6 +19,7 @@ import { namedAsAudio } from '../sources/folder.js';
 import { readRows } from '../sources/rows.js';
 import { isSidecar } from '../sources/sidecars.js';
 import type { Listing, Row, Segment, Utterance } from '../sources/source.js';
+import { renamed } from '../sources/source.js';
 
 /** Without `channels`, as it was before that column was read. */
 export function segmentsDigest(rows: Iterable<Row>, channels = true): string {
@@ -33,8 +36,8 @@ const MOST_EXAMPLES = 10;
 type Cut = Pick<Utterance, 'channel'> & { segment: Segment };
 
 /**
- * Keeps the segments of a table, and gives its digest. A listing after the first stays whole if the table names none of it.
- * Files that are not found are refused, unless `onMissing` takes the first row of each.
+ * Keeps the segments of a table, and gives its digest. For a corpus, its validation listing stays whole if the table names
+ * none of it, and files that are not found are refused. A command's arguments come with `onMissing`, which takes the first row of each.
  */
 export function cutByTable(
   listings: Listing[],
@@ -46,10 +49,11 @@ export function cutByTable(
   const rows = [...readRows(file, 'segment')];
   const corpus = new Map<string, Pick<Utterance, 'name' | 'member'>>();
   for (const { root, utterances } of listings) {
-    for (const { name, member } of utterances) {
-      const path = resolve(root, name);
-      corpus.set(path, { name: path, member: member && { ...member, archive: resolve(root, member.archive) } });
-    }
+    for (const { name, member } of utterances)
+      corpus.set(
+        resolve(root, name),
+        renamed({ name, member }, (path) => resolve(root, path)),
+      );
   }
   const { cuts, missing } = byRecording(file, rows, corpus, roots);
   if (missing.length > 0 && (!onMissing || cuts.size === 0)) throw notFound(file, missing, roots[0], cuts.size > 0);
@@ -57,7 +61,7 @@ export function cutByTable(
   let unnamed = 0;
   for (const [i, listing] of listings.entries()) {
     const cutsOf = (name: string): Cut[] | undefined => cuts.get(resolve(listing.root, name));
-    if (i > 0 && !listing.utterances.some(({ name }) => cutsOf(name))) continue;
+    if (i > 0 && !onMissing && !listing.utterances.some(({ name }) => cutsOf(name))) continue;
     unnamed += listing.utterances.filter(({ name }) => !cutsOf(name) && namedAsAudio(name)).length;
     // By recording, and then by the channel that the corpus names.
     const recordings = new Map<string, Map<number | undefined, Utterance>>();
@@ -121,7 +125,7 @@ function byRecording(
   for (const [i, channel] of chooseChannels('/', rows, found).entries()) {
     const [name, { line, path, segment }] = [found[i]?.name, rows[i]];
     if (typeof channel === 'string') throw lineError(file, line, `${path} has ${channel}. Correct the row.`);
-    if (name && segment) cuts.get(name)?.push({ segment, channel }) ?? cuts.set(name, [{ segment, channel }]);
+    if (name && segment) addTo(cuts, name, { segment, channel });
   }
   return { cuts, missing: [...missing.values()] };
 }

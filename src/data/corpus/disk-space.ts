@@ -1,9 +1,9 @@
 import fs from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { BadAudioError } from '../../audio/audio-file.js';
-import { Recording } from '../../audio/decode.js';
+import { headerOf, type Recording } from '../../audio/decode.js';
 import { probeSeconds } from '../../audio/ffmpeg.js';
-import { PretrainError } from '../../support/errors.js';
+import { ignoring, PretrainError } from '../../support/errors.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
 import { formatBytes } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
@@ -55,7 +55,8 @@ export async function checkRoomForCopies(
   ] as const) {
     const sample = spreadOver(places.length, most);
     for (const at of sample) {
-      seconds += ((await estimator.secondsToCopy(audioOf(places[at]))) * total) / sample.length;
+      const own = await estimator.secondsToCopy(audioOf(places[at])).catch(ignoring(BadAudioError));
+      seconds += ((own ?? 0) * total) / sample.length;
       await stopIfAsked(monitor);
     }
   }
@@ -70,16 +71,10 @@ class Estimator {
   private readonly probed = { files: 0, seconds: 0, bytes: 0 };
 
   async secondsToCopy(audio: StoredAudio): Promise<number> {
-    try {
-      return await withAudio(audio, await unpack(audio), async (place) => {
-        const recording = new Recording(place);
-        recording.close();
-        return recording.usableInPlace && !audio.packed ? 0 : this.secondsOf(recording);
-      });
-    } catch (error) {
-      if (error instanceof BadAudioError) return 0;
-      throw error;
-    }
+    return withAudio(audio, await unpack(audio), async (place) => {
+      const recording = headerOf(place);
+      return recording.usableInPlace && !audio.packed ? 0 : this.secondsOf(recording);
+    });
   }
 
   private async secondsOf({ seekable, sequential, container, file }: Recording): Promise<number> {

@@ -1,19 +1,18 @@
 // --download: fetches, checks and unpacks splits of a known corpus. A split's folder appears only when it is whole.
+
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { codeOf, explainFileError, messageOf, PretrainError, UsageError } from '../../support/errors.js';
-import { type Monitor, stopIfAsked } from '../../support/events.js';
-import { explained, makeFolder, removeIfEmpty } from '../../support/files.js';
-import { Lock, tryLock } from '../../support/lock.js';
+import { explainFileError, messageOf, PretrainError, UsageError } from '../../support/errors.js';
+import type { Monitor } from '../../support/events.js';
+import { chunksWithProgress, explained, makeFolder, namesIn, removeIfEmpty } from '../../support/files.js';
+import { waitForLock } from '../../support/lock.js';
 import { corpusFolder } from '../sources/splits.js';
 import type { Archive, Catalog } from './catalog.js';
 import { fetchFile, type Patience } from './fetch-file.js';
 
 /** Hidden, so that the search for audio passes over it. */
 const WORK_FOLDER = '.download';
-const LOCK_POLL_MS = 500;
 
 export async function downloadSplits(
   catalog: Catalog,
@@ -31,12 +30,12 @@ export async function downloadSplits(
     const archive = catalog.splits[split];
     const target = placeFor(archive, corpusFolder(rootPath, catalog.name));
     const work = join(rootPath, WORK_FOLDER, split);
-    const isThere = (): boolean => fs.existsSync(target) && explained(target, () => fs.readdirSync(target)).length > 0;
+    const isThere = (): boolean => namesIn(target).length > 0;
     // With nothing to do, the root may be read-only.
     if (isThere() && !fs.existsSync(work)) continue;
     await alone(work, monitor, async (locked) => {
       if (!isThere()) {
-        explained(rootPath, () => makeFolder(work));
+        makeFolder(work);
         await unpack(await obtain(archive, rootPath, work, locked, patience), archive.folder, work, target, locked);
         monitor.report({ type: 'note', message: `Unpacked ${split} in ${target}.` });
       }
@@ -48,7 +47,7 @@ export async function downloadSplits(
 /** Experiments that share a root take turns at a split's work folder, so the later ones find the split there. */
 async function alone(work: string, monitor: Monitor, task: (monitor: Monitor) => Promise<void>): Promise<void> {
   const folder = `${work}.lock`;
-  const lock = await awaitLock(folder, basename(work), monitor);
+  const lock = await waitForLock(folder, `fetching ${basename(work)}`, monitor);
   try {
     await task({ report: (event) => monitor.report(event), signal: AbortSignal.any([monitor.signal, lock.lost]) });
   } finally {
@@ -58,29 +57,13 @@ async function alone(work: string, monitor: Monitor, task: (monitor: Monitor) =>
   }
 }
 
-async function awaitLock(folder: string, split: string, monitor: Monitor): Promise<Lock> {
-  for (let told = false; ; ) {
-    explained(folder, () => makeFolder(folder));
-    const outcome = await tryLock(folder, monitor).catch((error) => {
-      // The holder has just finished, and removed the folder.
-      if (![error, error.cause].some((cause) => codeOf(cause) === 'ENOENT')) throw error;
-    });
-    if (outcome instanceof Lock) return outcome;
-    if (outcome && !told) {
-      const message = `Waiting for process ${outcome.pid} on ${outcome.host}, which is fetching ${split}.`;
-      monitor.report({ type: 'note', message });
-      told = true;
-    }
-    await sleep(LOCK_POLL_MS);
-    await stopIfAsked(monitor);
-  }
-}
-
 /** A split goes beside those that are there. Only a new corpus gets the folder that its archive has. */
 function placeFor({ folder }: Archive, root: string): string {
   const isCorpus = basename(root).toLowerCase() === dirname(folder).toLowerCase();
-  const names = fs.existsSync(root) ? explained(root, () => fs.readdirSync(root)) : [];
-  return join(root, isCorpus || names.some((name) => /^(train|dev)-[^.]*$/.test(name)) ? basename(folder) : folder);
+  return join(
+    root,
+    isCorpus || namesIn(root).some((name) => /^(train|dev)-[^.]*$/.test(name)) ? basename(folder) : folder,
+  );
 }
 
 /** The path of the archive, checked: the user's own copy, or a download. */
@@ -114,21 +97,10 @@ async function obtain(
   );
 }
 
-async function* chunksOf(path: string, task: string, monitor: Monitor): AsyncGenerator<Buffer> {
-  const total = fs.statSync(path).size;
-  let done = 0;
-  for await (const chunk of fs.createReadStream(path, { highWaterMark: 1 << 20 })) {
-    yield chunk;
-    done += chunk.length;
-    monitor.report({ type: 'progress', task: `${task} ${basename(path)}`, done, total, unit: 'bytes' });
-    await stopIfAsked(monitor);
-  }
-}
-
 async function matches(path: string, checksum: string, monitor: Monitor): Promise<boolean> {
   const [algorithm, expected] = checksum.split(':');
   const hash = createHash(algorithm);
-  for await (const chunk of chunksOf(path, 'Checking', monitor)) hash.update(chunk);
+  for await (const chunk of chunksWithProgress(path, `Checking ${basename(path)}`, monitor)) hash.update(chunk);
   return hash.digest('hex') === expected;
 }
 
@@ -151,7 +123,7 @@ async function unpack(path: string, folder: string, work: string, target: string
   unpacker.on('error', (error) => {
     failure ??= error;
   });
-  for await (const chunk of chunksOf(path, 'Unpacking', monitor)) {
+  for await (const chunk of chunksWithProgress(path, `Unpacking ${basename(path)}`, monitor)) {
     unpacker.write(chunk);
     if (failure) break;
   }

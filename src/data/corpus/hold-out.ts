@@ -1,11 +1,12 @@
 // What validates: a share of a corpus that has no validation set, and never audio that is or was trained on.
-import { FRAME_HOP, FRAME_WINDOW, SAMPLE_RATE } from '../../support/frames.js';
+import { groupBy } from '../../support/collections.js';
+import { FRAME_HOP, FRAME_WINDOW, SAMPLE_RATE, samplesIn } from '../../support/frames.js';
 import type { Split } from '../../support/layout.js';
 import { Random } from '../../support/random.js';
 import type { Entry } from '../manifest.js';
 import { ownName } from '../sources/source.js';
 import type { Built, BuiltEntry } from './build.js';
-import { AudioIndex, type Stretch, sharedWith } from './same-audio.js';
+import { AudioIndex, type Stretch, sharedWith, stretchKey } from './same-audio.js';
 
 /** The recipe's share of the recordings. */
 const SHARE = 0.01;
@@ -74,19 +75,17 @@ export function divide<T extends BuiltEntry>(
 }
 
 function divideAmong<T extends Entry>(entries: T[], candidates: T[], mayCut: boolean): Record<Split, T[]> | undefined {
-  const byName = new Map<string, T[]>();
-  for (const entry of candidates) byName.get(entry.name)?.push(entry) ?? byName.set(entry.name, [entry]);
-  const recordings = [...byName.values()];
-  const corpus = { recordings: new Set(entries.map(({ name }) => name)).size, samples: samplesOf(entries) };
+  const recordings = [...groupBy(candidates, ({ name }) => name).values()];
+  const corpus = { recordings: new Set(entries.map(({ name }) => name)).size, samples: samplesIn(entries) };
   // A lot does not depend on the archive that holds the recording.
   const lots = recordings.map(([first]) => ownName(first));
-  const marks = holdOut(lots, recordings.map(samplesOf), corpus, mayCut ? SMALL.recordings : TRANSCRIBED_RECORDINGS);
+  const marks = holdOut(lots, recordings.map(samplesIn), corpus, mayCut ? SMALL.recordings : TRANSCRIBED_RECORDINGS);
   const held = recordings.filter((_, i) => marks[i]);
 
   const all = held.flat();
   // Transcripts count one by one, however short they are.
   const most = mayCut ? entries.length : MOST_WHOLE * entries.length;
-  const isTooMuch = samplesOf(all) > MOST_WHOLE * corpus.samples || all.length > most;
+  const isTooMuch = samplesIn(all) > MOST_WHOLE * corpus.samples || all.length > most;
   const wanted = Math.min(corpus.samples / 2, LONGEST_END, Math.max(USEFUL_SAMPLES, SMALL.share * corpus.samples));
   const ends = new Set(
     isTooMuch
@@ -114,16 +113,10 @@ function lastOf<T extends Entry>(recording: T[], wanted: number): T[] {
   return ordered.slice(first);
 }
 
-function samplesOf(entries: readonly Entry[]): number {
-  return entries.reduce((sum, { samples }) => sum + samples, 0);
-}
-
 /** The copies of an utterance that is held out go with it, unless nothing would be left. */
 export function withCopies({ train, valid }: Record<Split, BuiltEntry[]>): Record<Split, BuiltEntry[]> {
-  const identity = ({ checksum, whole, offset, samples }: BuiltEntry): string =>
-    `${checksum} ${whole} ${offset} ${samples}`;
-  const held = new Set(valid.map(identity));
-  const isCopy = (entry: BuiltEntry): boolean => held.has(identity(entry));
+  const held = new Set(valid.map(stretchKey));
+  const isCopy = (entry: BuiltEntry): boolean => held.has(stretchKey(entry));
   if (train.every(isCopy)) return { train, valid };
   return { train: train.filter((entry) => !isCopy(entry)), valid: valid.concat(train.filter(isCopy)) };
 }

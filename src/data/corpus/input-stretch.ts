@@ -1,12 +1,13 @@
 // Which audio an utterance outside any manifest is, in the terms in which manifests tell theirs.
-import { BadAudioError } from '../../audio/audio-file.js';
-import { Meter } from '../../audio/check.js';
-import { type Monitor, stopIfAsked } from '../../support/events.js';
-import { SAMPLE_RATE } from '../../support/frames.js';
-import { type InputAudio, openInput } from '../open-input.js';
-import type { Stretch } from './same-audio.js';
 
-const BLOCK = 60 * SAMPLE_RATE;
+import { BadAudioError } from '../../audio/audio-file.js';
+import { measureAudio } from '../../audio/check.js';
+import { ignoring } from '../../support/errors.js';
+import { type Monitor, stopIfAsked } from '../../support/events.js';
+import type { InputAudio } from '../open-input.js';
+import { withAudio } from '../sources/stored-audio.js';
+import { unpack } from '../sources/unpack.js';
+import type { Stretch } from './same-audio.js';
 
 /** Decodes each recording once. What cannot be read has no stretch. */
 export async function stretchesOf(inputs: readonly InputAudio[], monitor: Monitor): Promise<Stretch[]> {
@@ -14,7 +15,7 @@ export async function stretchesOf(inputs: readonly InputAudio[], monitor: Monito
   const stretches: Stretch[] = [];
   for (const [done, { segment, ...input }] of inputs.entries()) {
     const key = JSON.stringify([input.file, input.member, input.channel]);
-    if (!recordings.has(key)) recordings.set(key, await wholeOf(input, monitor));
+    if (!recordings.has(key)) recordings.set(key, await wholeOf(input, monitor).catch(ignoring(BadAudioError)));
     const whole = recordings.get(key);
     const offset = segment?.start ?? 0;
     if (whole)
@@ -24,20 +25,8 @@ export async function stretchesOf(inputs: readonly InputAudio[], monitor: Monito
   return stretches;
 }
 
-async function wholeOf(input: InputAudio, monitor: Monitor): Promise<Stretch | undefined> {
-  try {
-    const [audio, meter] = [await openInput(input), new Meter()];
-    try {
-      for (let offset = 0; offset < audio.samples; offset += BLOCK) {
-        await stopIfAsked(monitor);
-        meter.add(await audio.read(offset, BLOCK));
-      }
-    } finally {
-      await audio.close();
-    }
-    return { checksum: meter.hash >>> 0, whole: meter.samples, samples: meter.samples };
-  } catch (error) {
-    if (error instanceof BadAudioError) return undefined;
-    throw error;
-  }
+async function wholeOf({ file, member, channel }: InputAudio, monitor: Monitor): Promise<Stretch> {
+  const audio = { path: file, ...member, channel };
+  const whole = await withAudio(audio, await unpack(audio), (place) => measureAudio(place, () => stopIfAsked(monitor)));
+  return { ...whole, whole: whole.samples };
 }

@@ -37,9 +37,13 @@ export async function restoreCopies(manifests: Manifests, expDir: string, monito
   return lost.length - (await differing(lost, expDir, monitor)).length;
 }
 
-/** The recordings that no longer hold what they held when the manifests were made, as far as a start can tell. */
-export async function changedRecordings(manifests: Manifests, expDir: string, monitor: Monitor): Promise<Suspect[]> {
-  const made = fs.statSync(manifestFiles(expDir).entries('train')).mtimeMs;
+/** The recordings that no longer hold what they held when the manifests were made, of those touched since `made`. */
+export async function changedRecordings(
+  manifests: Manifests,
+  expDir: string,
+  monitor: Monitor,
+  made = fs.statSync(manifestFiles(expDir).entries('train')).mtimeMs,
+): Promise<Suspect[]> {
   const times = new Map<string, number>();
   let last = { path: '', time: 0 };
   const isTouched = ({ name, copy, checksum, member }: Entry, root: string): boolean => {

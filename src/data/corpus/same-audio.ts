@@ -1,5 +1,6 @@
 // The one rule for whether two utterances share audio. It goes by their recordings' decoded samples, so names, links,
 // archives and lossless copies make no difference.
+import { groupBy } from '../../support/collections.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
 import type { StoredManifest } from '../manifest.js';
 
@@ -17,11 +18,10 @@ export interface Stretch {
 const SHARED_EDGE = SAMPLE_RATE / 4;
 
 export class AudioIndex<T extends Stretch> {
-  private readonly byChecksum = new Map<Stretch['checksum'], T[]>();
+  private readonly byChecksum: Map<Stretch['checksum'], T[]>;
 
   constructor(stretches: Iterable<T>) {
-    const { byChecksum } = this;
-    for (const item of stretches) byChecksum.get(item.checksum)?.push(item) ?? byChecksum.set(item.checksum, [item]);
+    this.byChecksum = groupBy(stretches, ({ checksum }) => checksum);
   }
 
   sharing(stretch: Stretch): T[] {
@@ -50,4 +50,9 @@ export function sharedWith<T extends Stretch>(items: readonly T[], others: Itera
 export function stretchAt(manifest: StoredManifest, index: number): Stretch {
   const { checksum = manifest.span(index).path, offset, samples } = manifest.entry(index);
   return { checksum, whole: offset === undefined ? samples : undefined, offset, samples };
+}
+
+/** The same for the same part of the same recording. */
+export function stretchKey({ checksum, whole, offset, samples }: Stretch): string {
+  return `${checksum} ${whole} ${offset} ${samples}`;
 }

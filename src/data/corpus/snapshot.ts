@@ -1,10 +1,11 @@
 // Makes the manifests of one corpus or several, for pretraining.
+
 import { resolve } from 'node:path';
 import { DETECTOR } from '../../audio/silero.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { formatCount } from '../../support/format.js';
-import { SPLITS, type Split } from '../../support/layout.js';
+import { bySplit, SPLITS, type Split } from '../../support/layout.js';
 import { type Entry, quoteName } from '../manifest.js';
 import { type CorpusRecord, manifestFiles, placeOf, type Snapshot } from '../manifest-snapshot.js';
 import { recordSplits, totalsOf, writeLeftOut } from '../manifest-writer.js';
@@ -59,10 +60,6 @@ export async function snapshotCorpora(
     warnOfSameAudio(keepApart(train, all('valid')), train.root, valid.root, monitor);
 
   const records = corpora.map((where, i): CorpusRecord => {
-    const [train, valid] = SPLITS.map((split) => ({
-      root: placeOf(expDir, parts[i][split].root),
-      ...totalsOf(parts[i][split].entries),
-    }));
     const { name, weight } = where;
     const [{ segments }, chosen] = [listed[i], listed[i].train.chosen || listed[i].valid.chosen || undefined];
     return {
@@ -71,19 +68,22 @@ export async function snapshotCorpora(
       dataset: where.dataset,
       rootPath: placeOf(expDir, where.rootPath),
       validation: validation[i],
-      splits: { train, valid },
+      splits: bySplit((split) => ({
+        root: placeOf(expDir, parts[i][split].root),
+        ...totalsOf(parts[i][split].entries),
+      })),
       chosen,
       segments,
       detector: SPLITS.some((split) => parts[i][split].detected) ? DETECTOR : undefined,
     };
   });
-  const [train, valid] = SPLITS.map((split) => ({ root: parts[0][split].root, entries: all(split) }));
+  const splits = bySplit((split) => ({ root: parts[0][split].root, entries: all(split) }));
   const [silent, measured] = (['silent', 'measured'] as const).map((key) =>
     built.reduce((sum, part) => sum + part[key], 0),
   );
   return {
     ...records[0],
-    ...(await recordSplits(expDir, { train, valid }, leftOut(), monitor, stored)),
+    splits: await recordSplits(expDir, splits, leftOut(), monitor, stored),
     corpora: records.length > 1 ? records : undefined,
     silentShare: measured > 0 ? silent / measured : undefined,
   };
@@ -101,13 +101,13 @@ async function snapshotPrepared(
         'its manifests. Leave that flag out, or point --root-path at the audio itself.',
     );
   }
-  const [train, valid] = SPLITS.map((split) => ({
+  const listed = bySplit((split) => ({
     root: audioRoot(prepared.folder, prepared.manifests[split]),
     entries: [...preparedEntries(prepared.manifests[split])],
   }));
   const { dataset, expDir, rootPath } = where;
-  const recorded = await recordSplits(expDir, { train, valid }, [], monitor, stored);
-  return { dataset, rootPath: placeOf(expDir, rootPath), validation: 'prepared', ...recorded, labels: prepared.labels };
+  const splits = await recordSplits(expDir, listed, [], monitor, stored);
+  return { dataset, rootPath: placeOf(expDir, rootPath), validation: 'prepared', splits, labels: prepared.labels };
 }
 
 /** `valid` is empty if a share must be held out. */

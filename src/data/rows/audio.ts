@@ -1,5 +1,6 @@
 // The tape's samples, decoded once: in memory if they are few enough, and else in files that all ranks share.
-import { existsSync, readdirSync, rmSync, statSync } from 'node:fs';
+
+import { rmSync, statSync } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import { totalmem } from 'node:os';
 import { join } from 'node:path';
@@ -7,7 +8,7 @@ import type { Context } from '../../engine/context.js';
 import { onLeader } from '../../engine/ranks.js';
 import { bytesOf } from '../../formats/tensor-file.js';
 import { explainFileError, PretrainError } from '../../support/errors.js';
-import { AtomicFile } from '../../support/files.js';
+import { AtomicFile, namesIn } from '../../support/files.js';
 import { formatBytes } from '../../support/format.js';
 import { FRAME_HOP } from '../../support/frames.js';
 import { freeBytes } from '../corpus/disk-space.js';
@@ -111,7 +112,7 @@ export async function decodeToFiles(decoding: Decoding, folder: string, context:
 /** Says what will be written, or refuses. Gives the places of the parts to decode, those with unread audio included. */
 function makeRoom(parts: readonly StoredPart[], folder: string, { report }: Context): number[] {
   const whole = parts.filter(({ path, bytes }) => statSync(path, { throwIfNoEntry: false })?.size === bytes);
-  for (const name of existsSync(folder) ? readdirSync(folder) : []) {
+  for (const name of namesIn(folder)) {
     const path = join(folder, name);
     if (isDecodedAudio(name) && !whole.some((part) => part.path === path)) rmSync(path);
   }

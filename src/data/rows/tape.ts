@@ -1,5 +1,6 @@
 // A split's utterances laid end to end, in the order of the manifest. Neighbours there are mostly of one speaker.
 // Each starts on a frame of the model, so its labels keep their places. Positions on the tape are in frames.
+import { firstWhere } from '../../support/collections.js';
 import { FRAME_HOP, FRAME_WINDOW } from '../../support/frames.js';
 
 /** The part of one utterance that lies in a range of the tape. */
@@ -33,12 +34,7 @@ export class Tape {
   /** What lies from frame `first` to before `end`, in order. */
   *stretches(first: number, end: number): Generator<Stretch> {
     const { starts } = this;
-    let [utterance, after] = [0, starts.length - 1];
-    while (after - utterance > 1) {
-      const middle = (utterance + after) >>> 1;
-      if (starts[middle] <= first) utterance = middle;
-      else after = middle;
-    }
+    let utterance = firstWhere(1, starts.length - 1, (i) => starts[i] > first) - 1;
     for (let at = first; at < end; utterance++) {
       const frames = Math.min(end, starts[utterance + 1]) - at;
       if (frames > 0) yield { utterance, firstFrame: at - starts[utterance], frames };

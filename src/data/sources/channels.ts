@@ -1,6 +1,8 @@
 // Which channel of its recording a row means, as when each side of a call has its own.
+
 import { BadAudioError, noSuchChannel } from '../../audio/audio-file.js';
-import { Recording } from '../../audio/decode.js';
+import { headerOf } from '../../audio/decode.js';
+import { unless } from '../../support/errors.js';
 import type { Found } from './finder.js';
 import type { Channel, Row } from './source.js';
 import { type StoredAudio, storedAudio } from './stored-audio.js';
@@ -50,13 +52,5 @@ export function chooseChannels(
 
 /** Undefined if only decoding would tell, or the file cannot be read, which its check will report. */
 function countOf(audio: StoredAudio): number | undefined {
-  if (audio.packed) return undefined;
-  try {
-    const recording = new Recording(audio);
-    recording.close();
-    return recording.seekable?.channels;
-  } catch (error) {
-    if (error instanceof BadAudioError) return undefined;
-    throw error;
-  }
+  return audio.packed ? undefined : unless(BadAudioError, () => headerOf(audio))?.seekable?.channels;
 }

@@ -1,8 +1,9 @@
 // Finds the recordings that a table or a manifest names, by their paths or else among the audio that lies near it.
+
 import { realpathSync } from 'node:fs';
 import { basename, dirname, extname, isAbsolute, join, relative, resolve } from 'node:path';
-import { expandHome } from '../../support/paths.js';
-import { isInside } from '../manifest-snapshot.js';
+import { addTo } from '../../support/collections.js';
+import { expandHome, isInside } from '../../support/paths.js';
 import type { Files } from './files.js';
 import { namedAsAudio } from './folder.js';
 import { ownName, type Row, type Utterance } from './source.js';
@@ -100,7 +101,7 @@ export class Finder {
       if (!recording.member && !namedAsAudio(recording.name)) continue;
       const stem = stemOf(recording.name);
       this.byPath.set(stem, recording);
-      this.byName.get(basename(stem))?.push(recording) ?? this.byName.set(basename(stem), [recording]);
+      addTo(this.byName, basename(stem), recording);
     }
   }
 }

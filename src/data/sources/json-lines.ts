@@ -1,5 +1,7 @@
 // A JSON object for each utterance: NeMo's manifests, and a Hugging Face audio folder's metadata.jsonl.
-import { PretrainError } from '../../support/errors.js';
+
+import { firstOf } from '../../support/collections.js';
+import { PretrainError, unless } from '../../support/errors.js';
 import { isObject, type JsonObject, parseObject } from '../../support/json.js';
 import { type Line, lineError } from '../../support/text.js';
 import { labelIn, readRecord } from './columns.js';
@@ -59,11 +61,6 @@ function* withoutComments(lines: Iterable<Line>): Generator<Line> {
 
 /** Whether a file lists several utterances, as against the details of one recording. */
 export function isList(path: string, files: Files): boolean {
-  try {
-    const [first, second] = readObjects(path, files.lines(path));
-    return second !== undefined && readRecord(first[1]).path !== '';
-  } catch (error) {
-    if (error instanceof PretrainError) return false;
-    throw error;
-  }
+  const [first, second] = unless(PretrainError, () => firstOf(readObjects(path, files.lines(path)), 2)) ?? [];
+  return second !== undefined && readRecord(first[1]).path !== '';
 }

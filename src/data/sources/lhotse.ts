@@ -1,5 +1,7 @@
 // Lhotse's manifests: cuts, or recordings with their supervisions. Those of Shar name audio in the tars beside them.
+
 import { basename, dirname, join } from 'node:path';
+import { groupBy } from '../../support/collections.js';
 import { PretrainError } from '../../support/errors.js';
 import { parseObject } from '../../support/json.js';
 import { lineError } from '../../support/text.js';
@@ -85,12 +87,9 @@ export function isOtherSharField(name: string, siblings: ReadonlySet<string>): b
 
 function supervisionsBeside({ path: recordings, files }: SourceFile): Map<string, Stretch[]> {
   const path = join(dirname(recordings), basename(recordings).replace('recordings', 'supervisions'));
-  const byRecording = new Map<string, Stretch[]>();
-  for (const [, record] of path !== recordings && files.exists(path) ? readObjects(path, files.lines(path)) : []) {
-    const id = `${record.recording_id}`;
-    byRecording.get(id)?.push(record as unknown as Stretch) ?? byRecording.set(id, [record as unknown as Stretch]);
-  }
-  return byRecording;
+  const records = path !== recordings && files.exists(path) ? readObjects(path, files.lines(path)) : [];
+  const supervisions = Array.from(records, ([, record]) => record as unknown as Stretch);
+  return groupBy(supervisions, ({ recording_id }) => `${recording_id}`);
 }
 
 /** One for each supervision or, with none, for the cut itself. */

@@ -1,15 +1,17 @@
 // From a path that a user names to its utterances, for every command.
+
 import { statSync } from 'node:fs';
 import { basename, dirname, relative, resolve } from 'node:path';
 import { systemPath } from '../../audio/audio-file.js';
 import type { Monitor } from '../../support/events.js';
 import { explained } from '../../support/files.js';
-import { isInside } from '../manifest-snapshot.js';
+import { isInside } from '../../support/paths.js';
 import { sourceNamed } from './choose.js';
 import { isBlank } from './columns.js';
 import { isAudio, mayBeAudio, namedAsAudio, type Tree } from './folder.js';
 import { Lister, type Reading } from './lister.js';
 import type { LeftOut, Listing, Utterance } from './source.js';
+import { renamed } from './source.js';
 
 export function isFolder(path: string): boolean {
   return explained(path, () => statSync(systemPath(path))).isDirectory();
@@ -52,11 +54,7 @@ async function listFile(path: string, texts: boolean, monitor: Monitor, reading:
   const moved = (other: string): string => relative(shared, resolve(root, other));
   return {
     root: shared,
-    utterances: utterances.map(({ member, ...utterance }) => ({
-      ...utterance,
-      name: moved(utterance.name),
-      member: member && { ...member, archive: moved(member.archive) },
-    })),
+    utterances: utterances.map((utterance) => renamed(utterance, moved)),
     leftOut: lister.leftOut.map((item) => ({ ...item, name: moved(item.name) })),
     chosen: true,
   };

@@ -1,13 +1,15 @@
 // A corpus that torchaudio's or fairseq's scripts have prepared. Its labels match its manifests line by line, so every
 // line is kept, in order, and its length is believed.
-import fs from 'node:fs';
+
 import { dirname, join, resolve } from 'node:path';
-import { PretrainError } from '../../support/errors.js';
+import { firstOf } from '../../support/collections.js';
+import { PretrainError, unless } from '../../support/errors.js';
 import type { Split } from '../../support/layout.js';
 import { lineError } from '../../support/text.js';
 import type { Entry } from '../manifest.js';
 import type { Dataset, PreparedLabels } from '../manifest-snapshot.js';
 import { Files } from './files.js';
+import { statOf } from './folder.js';
 
 export interface Prepared {
   folder: string;
@@ -22,7 +24,7 @@ const SPACED_ENTRY = /^([^\t]*[^\t ]) +(\d+)$/;
 const FORM = 'Line 1 is the folder of the audio, and each other line is a path, a tab and a number of samples.';
 
 export function findPrepared(folder: string, dataset: Dataset): Prepared | undefined {
-  const first = (...names: string[]): string | undefined => names.find((name) => isFile(join(folder, name)));
+  const first = (...names: string[]): string | undefined => names.find((name) => statOf(join(folder, name))?.isFile());
   const prefixed = (split: string): string[] =>
     [dataset, 'librispeech', 'librilight'].map((corpus) => `tsv/${corpus}_${split}.tsv`);
   const train = first(...prefixed('train'), 'train.tsv');
@@ -103,15 +105,6 @@ function unquoteCell(cell: string): string {
 }
 
 export function startsAsManifest(path: string, files = new Files()): boolean {
-  try {
-    const [root, entry] = files.lines(path);
-    return entry !== undefined && !root.text.trim().includes('\t') && ENTRY.test(entry.text);
-  } catch (error) {
-    if (error instanceof PretrainError) return false;
-    throw error;
-  }
-}
-
-function isFile(path: string): boolean {
-  return fs.existsSync(path) && fs.statSync(path).isFile();
+  const [root, entry] = unless(PretrainError, () => firstOf(files.lines(path), 2)) ?? [];
+  return entry !== undefined && !root.text.trim().includes('\t') && ENTRY.test(entry.text);
 }

@@ -122,6 +122,15 @@ export function ownName({ name, member }: Pick<Utterance, 'name' | 'member'>): s
   return member ? name.slice(member.archive.length + 1) : name;
 }
 
+/** The same recording, with its name and its archive's as `pathOf` gives them, such as from another root. */
+export function renamed<Item extends Pick<Utterance, 'name' | 'member'>>(
+  item: Item,
+  pathOf: (name: string) => string,
+): Item {
+  const { name, member } = item;
+  return { ...item, name: pathOf(name), member: member && { ...member, archive: pathOf(member.archive) } };
+}
+
 /** A relative path that leads nowhere but down. */
 export function safeName(path: string): string {
   return path

@@ -1,11 +1,13 @@
 // Which folders of a corpus hold its training audio and which its validation audio.
+
 import fs from 'node:fs';
 import { basename, join } from 'node:path';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import { explained } from '../../support/files.js';
 import { layout } from '../../support/layout.js';
+import { isInside } from '../../support/paths.js';
 import { missingCorpus } from '../corpus/catalog.js';
-import { type Dataset, isInside } from '../manifest-snapshot.js';
+import type { Dataset } from '../manifest-snapshot.js';
 import { statOf, type Tree } from './folder.js';
 import { SPLIT_WORD, type SplitName, splitNamed } from './split-names.js';
 

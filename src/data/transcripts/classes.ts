@@ -1,6 +1,8 @@
 // Labels as the targets of a classifier: which classes there are, and which utterances are held out.
+
+import { groupBy } from '../../support/collections.js';
 import { PretrainError } from '../../support/errors.js';
-import { formatCount } from '../../support/format.js';
+import { formatCount, formatSome } from '../../support/format.js';
 import type { Split } from '../../support/layout.js';
 import { Random } from '../../support/random.js';
 import { sharedWith } from '../corpus/same-audio.js';
@@ -72,8 +74,10 @@ function refuseUnfit(labels: readonly string[], valid: readonly string[]): void 
 }
 
 export function quoted(labels: readonly string[], most = 5): string {
-  const shown = labels.slice(0, most).map((label) => JSON.stringify(label));
-  return shown.join(', ') + (labels.length > most ? ', …' : '');
+  return formatSome(
+    labels.map((label) => JSON.stringify(label)),
+    most,
+  );
 }
 
 function countBy(entries: readonly TranscribedEntry[]): Map<string, number> {
@@ -88,9 +92,10 @@ function holdOutGroups(
   seen: ReadonlySet<TranscribedEntry>,
   groupOf: (entry: TranscribedEntry) => string,
 ): Record<Split, TranscribedEntry[]> {
-  const groups = new Map<string, TranscribedEntry[]>();
-  for (const entry of entries) groups.get(groupOf(entry))?.push(entry) ?? groups.set(groupOf(entry), [entry]);
-  const drawn = Array.from(groups, ([name, group]) => ({ group, lot: new Random('hold-out', name).uniform() }));
+  const drawn = Array.from(groupBy(entries, groupOf), ([name, group]) => ({
+    group,
+    lot: new Random('hold-out', name).uniform(),
+  }));
   const [totals, taken, held] = [countBy(entries), new Map<string, number>(), new Set<TranscribedEntry>()];
   for (const { group } of drawn.sort((a, b) => a.lot - b.lot)) {
     const classes = Array.from(countBy(group), ([label, count]) => {

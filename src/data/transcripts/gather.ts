@@ -6,12 +6,13 @@ import type { Monitor } from '../../support/events.js';
 import { formatCount, formatDuration } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
 import { layout, type Split } from '../../support/layout.js';
+import type { KeyedListing } from '../corpus/build.js';
 import { type Built, buildEntries, inFolderOrder } from '../corpus/build.js';
 import { keepApart, leaveOutTrained } from '../corpus/hold-out.js';
 import { type Stretch, sharedWith } from '../corpus/same-audio.js';
 import type { Entry } from '../manifest.js';
 import { stampOf } from '../sources/folder.js';
-import type { LeftOut, Listing, Utterance } from '../sources/source.js';
+import type { LeftOut, Listing } from '../sources/source.js';
 import { CLASSES } from './classes.js';
 import { hasDevSplit, type Subset } from './source.js';
 import { SPELLING } from './spelling.js';
@@ -40,8 +41,6 @@ export interface DataOptions extends TargetOptions {
   valid: string | null;
   subset: Subset | null;
   maxSeconds: number;
-  /** The recordings of a run begun by release 0.1, which found fewer and let both splits share some. */
-  begunWith?: ReadonlySet<string>;
   /** An utterance's place in a split of a run with checkpoints, which keeps its splits by whatever rule they were made. */
   begunAt?(split: Split, entry: Entry): number | undefined;
   /** The audio that the starting model was fine-tuned on, in any round. */
@@ -157,9 +156,7 @@ async function usableIn(
   options: DataOptions,
   monitor: Monitor,
 ): Promise<Usable> {
-  // With its stamp in the key, other audio under the same name cannot replace a copy that the run still needs.
-  const keyOf = ({ name, member }: Utterance): string =>
-    `${split} ${name} ${stampOf(resolve(set.root, member?.archive ?? name))}`.trim();
+  const keyOf = stampedKeys(split, set.root);
   const [built] = await buildEntries([{ ...set, keyOf }], layout.run(options.expDir, 'finetune'), monitor);
   const entries = inFolderOrder(built.entries).flatMap((entry) => {
     const text = rules.normalize(entry.text as string);
@@ -185,4 +182,9 @@ function objection(samples: number, text: string, { maxSeconds }: DataOptions): 
 
 export function textsOf(entries: readonly TranscribedEntry[]): string[] {
   return entries.map(({ text }) => text);
+}
+
+/** With its stamp in the key, other audio under the same name cannot replace a copy that the run still needs. */
+export function stampedKeys(use: string, root: string): KeyedListing['keyOf'] {
+  return ({ name, member }) => `${use} ${name} ${stampOf(resolve(root, member?.archive ?? name))}`.trim();
 }

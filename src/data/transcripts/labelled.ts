@@ -1,13 +1,13 @@
 // What --train and --valid name for a classifier: a source with a column of labels, or a folder for each class.
-import { resolve } from 'node:path';
+
 import { PretrainError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import type { Split } from '../../support/layout.js';
 import { isAudio } from '../sources/folder.js';
 import { listUtterances } from '../sources/list.js';
-import { type Listing, ownName, type Utterance } from '../sources/source.js';
+import { ownName, type Utterance } from '../sources/source.js';
 import { ANY_SPLIT } from '../sources/split-names.js';
-import { placeOf, splitOf, type Transcribed } from './source.js';
+import { exampleLeftOut, placeOf, splitOf, type Transcribed } from './source.js';
 
 const SPLIT_FOLDER = new RegExp(`^(${ANY_SPLIT})$`, 'i');
 
@@ -45,7 +45,7 @@ export async function readLabelled(
   const found = splitOf({ ...listing, utterances }, split);
   if (found) return found;
   throw new PretrainError(
-    `${path} has no audio with labels.${exampleOf(listing)} Name a table with the columns path and ${labelColumn}, ` +
+    `${path} has no audio with labels.${exampleLeftOut(listing)} Name a table with the columns path and ${labelColumn}, ` +
       'or a folder that holds a folder for each class.',
   );
 }
@@ -58,8 +58,4 @@ function folderLabels(utterances: readonly Utterance[], searched: readonly strin
     second !== undefined && (searched.includes(first) || SPLIT_FOLDER.test(first));
   const skipped = paths.every(isSplit) ? 1 : 0;
   return paths.map((folders) => folders[skipped]);
-}
-
-function exampleOf({ root, leftOut: [first] }: Listing): string {
-  return first ? ` For example, ${resolve(root, first.name)}: ${first.reason.replace(/\.$/, '')}.` : '';
 }

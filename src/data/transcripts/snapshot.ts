@@ -1,17 +1,20 @@
 // The data of a fine-tuning run, in its folder: manifests as in pretraining, and a line of text for each entry.
 
-import { createHash } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { join, relative, resolve } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { damaged } from '../../formats/tensor-file.js';
+import { sha256 } from '../../support/digest.js';
 import type { Monitor } from '../../support/events.js';
 import { explained, writeAtomically } from '../../support/files.js';
-import { layout, SPLITS, type Split } from '../../support/layout.js';
+import { bySplit, layout, SPLITS, type Split } from '../../support/layout.js';
 import { readStored, writeStored } from '../../support/stored-json.js';
+import { changedRecordings, restoreCopies } from '../corpus/recheck.js';
 import type { Stretch } from '../corpus/same-audio.js';
-import { type Entry, StoredManifest } from '../manifest.js';
+import { type Entry, readManifests, StoredManifest } from '../manifest.js';
 import { locate, type Place, placeOf, readSnapshot, writeSnapshot } from '../manifest-snapshot.js';
 import { recordSplits } from '../manifest-writer.js';
+import { statOf } from '../sources/folder.js';
 import type { DataOptions, Gathered } from './gather.js';
 import type { Symbols } from './targets.js';
 
@@ -23,8 +26,6 @@ type TextFile = Split | 'model-labelled';
 interface TranscriptRecord extends Symbols {
   /** `--valid`, if it was given. */
   validPath?: Place;
-  /** Whether audio that validation has was taken out of training. Release 0.1 left it in. */
-  apart?: boolean;
   /** How many training entries, the last, have text that a model wrote. It is in a file of its own. */
   modelLabelled?: number;
   /** SHA-256 of each text file. */
@@ -41,12 +42,11 @@ export interface TranscribedSplit {
 const recordPath = (run: string): string => join(layout.manifests(run), 'transcripts.json');
 const inheritedPath = (run: string): string => join(layout.manifests(run), 'inherited.json');
 const textPath = (run: string, name: TextFile): string => join(layout.manifests(run), `${name}.txt`);
-const digestOf = (text: string): string => createHash('sha256').update(text).digest('hex');
 
 export async function writeTranscribed(
   run: string,
   { splits, validation, validPath, vocabulary, labels, leftOut }: Gathered,
-  { train, begunWith, trained }: DataOptions,
+  { train, trained }: DataOptions,
   monitor: Monitor,
   modelLabelled: readonly TextEntry[] = [],
 ): Promise<void> {
@@ -56,19 +56,18 @@ export async function writeTranscribed(
   const write = (name: TextFile, entries: readonly TextEntry[]): void => {
     const lines = entries.map(({ text }) => `${text}\n`).join('');
     writeAtomically(textPath(run, name), lines);
-    texts[name] = digestOf(lines);
+    texts[name] = sha256(lines);
   };
   for (const split of SPLITS) write(split, splits[split].entries);
   if (modelLabelled.length > 0) write('model-labelled', modelLabelled);
   if (trained) writeStored(inheritedPath(run), INHERITED, { stretches: trained });
-  writeSnapshot(run, { dataset: 'folder', rootPath: placeOf(run, train), validation, ...totals });
+  writeSnapshot(run, { dataset: 'folder', rootPath: placeOf(run, train), validation, splits: totals });
   const record: TranscriptRecord = {
     vocabulary,
     labels,
     validPath: validPath ? placeOf(run, validPath) : undefined,
     modelLabelled: modelLabelled.length || undefined,
     texts,
-    apart: !begunWith,
   };
   writeStored(recordPath(run), FORMAT, record);
 }
@@ -104,7 +103,7 @@ export function hasOtherData(run: string, { splits }: Gathered): boolean {
 function readTexts(run: string, split: TextFile): string[] {
   const path = textPath(run, split);
   const lines = explained(path, () => readFileSync(path, 'utf8'));
-  if (digestOf(lines) === readRecord(run).texts?.[split]) return lines.split('\n').slice(0, -1);
+  if (sha256(lines) === readRecord(run).texts?.[split]) return lines.split('\n').slice(0, -1);
   throw damaged(path, 'it was changed after it was written');
 }
 
@@ -128,27 +127,45 @@ export function inheritedAudio(run: string): Stretch[] | undefined {
 }
 
 export function storedPlaces(run: string): NonNullable<DataOptions['begunAt']> {
-  const [train, valid] = SPLITS.map((split) => {
-    return new Map(storedEntries(run, split).given.map((entry, i) => [keyOf(entry), i]));
-  });
-  return (split, entry) => (split === 'train' ? train : valid).get(keyOf(entry));
+  const places = bySplit((split) => new Map(storedEntries(run, split).given.map((entry, i) => [keyOf(entry), i])));
+  return (split, entry) => places[split].get(keyOf(entry));
 }
 
 function keyOf({ name, channel, offset, samples }: Entry): string {
   return `${channel} ${offset} ${samples} ${name}`;
 }
 
-/** The names of a run's recordings, if release 0.1 began it. */
-export function begunWith(run: string): Set<string> | undefined {
-  if (readRecord(run).apart) return undefined;
-  const manifests = SPLITS.map((split) => openTranscribed(run, split).manifest);
-  return new Set(manifests.flatMap((manifest) => Array.from(manifest.lengths, (_, i) => manifest.name(i))));
-}
-
 /** Where --train and --valid lie now, if they have moved together with the experiment or not at all. */
 export function storedSources(run: string): Pick<DataOptions, 'train' | 'valid'> {
   const { validPath } = readRecord(run);
   return { train: locate(run, readSnapshot(run).rootPath), valid: validPath ? locate(run, validPath) : null };
+}
+
+/** Points the stored entries at these sources, if their audio is there and as it was. Tells whether it is. */
+export async function followSources(
+  run: string,
+  now: Pick<DataOptions, 'train' | 'valid'>,
+  monitor: Monitor,
+): Promise<boolean> {
+  const [stored, before] = [readSnapshot(run), storedSources(run)];
+  if (!now.valid !== !before.valid) return false;
+  const splits = bySplit((split) => {
+    const way = relative(before[split] ?? before.train, locate(run, stored.splits[split].root));
+    return { ...stored.splits[split], root: placeOf(run, resolve(now[split] ?? now.train, way)) };
+  });
+  const snapshot = { ...stored, rootPath: placeOf(run, now.train), splits };
+  const [manifests, moved] = [readManifests(run, snapshot), !isDeepStrictEqual(now, before)];
+  await restoreCopies(manifests, run, monitor);
+  const isThere = (manifest: StoredManifest): boolean =>
+    manifest.lengths.every((_, index) => statOf(manifest.span(index).path));
+  if (!Object.values(manifests).every(isThere)) return false;
+  if ((await changedRecordings(manifests, run, monitor, moved ? 0 : undefined)).length > 0) return false;
+  writeSnapshot(run, snapshot);
+  writeStored(recordPath(run), FORMAT, {
+    ...readRecord(run),
+    validPath: now.valid ? placeOf(run, now.valid) : undefined,
+  });
+  return true;
 }
 
 /** The first way in which a split's utterances differ from those that the run started with. */

@@ -23,8 +23,6 @@ export interface Where {
   expDir: string;
   subset?: Subset | null;
   tier?: TierChoice;
-  /** If any of these recordings is found, no other is taken, and they are not divided into splits. */
-  begunWith?: ReadonlySet<string>;
 }
 
 export interface Transcribed extends Listing {
@@ -43,8 +41,6 @@ export async function readTranscribed(
 ): Promise<Transcribed & { dev?: Transcribed }> {
   const { tier, expDir } = where;
   const listing = (await listUtterances(placeOf(path, split, where), true, monitor, { tier, expDir })) as Transcribed;
-  const known = listing.utterances.filter(({ name }) => where.begunWith?.has(name));
-  if (known.length > 0) return { ...listing, utterances: known };
   const found = splitOf(listing, split);
   if (found) return found;
   const drafts = listing.leftOut.filter(({ reason }) => reason.startsWith('uncorrected draft'));
@@ -54,12 +50,8 @@ export async function readTranscribed(
         'some. In ELAN or Praat, you can also write ok in the tier model-check under those that are right.',
     );
   }
-  const first = listing.leftOut.find(({ reason }) => reason !== 'no transcript') ?? listing.leftOut.at(0);
-  const example = first
-    ? ` For example, ${resolve(listing.root, first.name)}: ${first.reason.replace(/\.$/, '')}.`
-    : '';
   throw new PretrainError(
-    `${path} has no audio with transcripts.${example} Name a table of path and text, or put each text in a .txt ` +
+    `${path} has no audio with transcripts.${exampleLeftOut(listing)} Name a table of path and text, or put each text in a .txt ` +
       'file beside its audio, or ELAN, Praat or subtitle files.',
   );
 }
@@ -95,4 +87,10 @@ export function hasDevSplit(path: string, where: Where): boolean {
 function splitsOf(path: string, split: Split, { expDir }: Where): Splits {
   const rootPath = resolve(path, ARCHIVES[split].find((name) => existsSync(join(path, name))) ?? '');
   return findSplits({ dataset: 'folder', rootPath, expDir: resolve(expDir) });
+}
+
+/** A sentence on why some audio was left out, with a space before it. Lacking a text says least. */
+export function exampleLeftOut({ root, leftOut }: Listing): string {
+  const first = leftOut.find(({ reason }) => reason !== 'no transcript') ?? leftOut.at(0);
+  return first ? ` For example, ${resolve(root, first.name)}: ${first.reason.replace(/\.$/, '')}.` : '';
 }

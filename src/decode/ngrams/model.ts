@@ -98,13 +98,3 @@ export function emptyLevel(count: number, isHighest: boolean): Level {
     children: new Uint32Array(isHighest ? 0 : count + 1),
   };
 }
-
-/** The first place from `low` up to `high` that passes a test which all later places pass too, or else `high`. */
-export function firstWhere(low: number, high: number, passes: (place: number) => boolean): number {
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (passes(middle)) high = middle;
-    else low = middle + 1;
-  }
-  return low;
-}

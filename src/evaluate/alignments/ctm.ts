@@ -1,4 +1,5 @@
 // NIST's CTM, as Kaldi, NeMo and the Montreal Forced Aligner write it: one file for any number of recordings.
+import { addTo } from '../../support/collections.js';
 import { PretrainError } from '../../support/errors.js';
 import { readFields } from './fields.js';
 import { type TimedLabel, type Tracks, trackOf } from './track.js';
@@ -9,9 +10,7 @@ export function ctmTracks(path: string): Tracks {
   const labels = new Map<string, TimedLabel[]>();
   for (const { fields, time, error } of readFields(path, FORM)) {
     if (fields.length < 5) throw error(`this has ${fields.length} of the 5 fields.`);
-    const name = fields[0].normalize('NFC');
-    if (!labels.has(name)) labels.set(name, []);
-    labels.get(name)?.push({ start: time(2), end: time(2) + time(3), text: fields[4] });
+    addTo(labels, fields[0].normalize('NFC'), { start: time(2), end: time(2) + time(3), text: fields[4] });
   }
   if (labels.size === 0) throw new PretrainError(`${path} is empty. ${FORM}`);
   return new Map([...labels].map(([name, own]) => [name, () => trackOf(own, `${path}, for "${name}",`)]));

@@ -1,4 +1,5 @@
 // A recording's phones on the 10 ms grid, from timed labels of any format.
+import { firstWhere } from '../../support/collections.js';
 import { PretrainError } from '../../support/errors.js';
 
 export const PHONE_STEPS_PER_SECOND = 100;
@@ -64,21 +65,11 @@ export function plainPhone(label: string): string {
 
 /** The phones of `frames` frames of the model from `firstStep` on, with times counted from there. */
 export function excerpt(track: PhoneTrack, firstStep: number, frames: number): PhoneTrack {
-  const first = firstWhere(track, ({ end }) => end > firstStep);
-  const last = firstWhere(track, ({ start }) => start >= firstStep + 2 * frames);
+  const first = firstWhere(0, track.length, (i) => track[i].end > firstStep);
+  const last = firstWhere(first, track.length, (i) => track[i].start >= firstStep + 2 * frames);
   return track.slice(first, last).map(({ phone, start, end }) => ({
     phone,
     start: Math.max(0, start - firstStep),
     end: Math.min(2 * frames, end - firstStep),
   }));
-}
-
-/** By bisection, in a list where it holds from some place on. A long recording has thousands of segments. */
-export function firstWhere<T>(items: readonly T[], holds: (item: T) => boolean): number {
-  let [low, high] = [0, items.length];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    [low, high] = holds(items[middle]) ? [low, middle] : [middle + 1, high];
-  }
-  return low;
 }

@@ -1,12 +1,14 @@
 // The stretches of speech that ABX compares: triphones from alignments, or the items of a ZeroSpeech file.
+
 import type { Manifest } from '../../data/manifest.js';
+import { addTo, firstWhere } from '../../support/collections.js';
 import { PretrainError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { formatCount } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
 import { isTime, readFields } from '../alignments/fields.js';
 import { NameIndex } from '../alignments/names.js';
-import { firstWhere, PHONE_STEPS_PER_SECOND, SILENCE } from '../alignments/track.js';
+import { PHONE_STEPS_PER_SECOND, SILENCE } from '../alignments/track.js';
 import { type Clip, chooseClips, FRAMES_PER_SECOND, namesIn, secondsOf } from '../clips.js';
 import { type Passage, passagesOf } from './passages.js';
 
@@ -71,7 +73,7 @@ export async function listedItems(
     const start = manifest.span(utterance).offset / SAMPLE_RATE + clip.firstFrame / FRAMES_PER_SECOND;
     const all = listed.get(nameFor(manifest.name(utterance)) as string) as ListedItem[];
     const [first, last] = [start, start + secondsOf([clip])].map((time) =>
-      firstWhere(all, ({ onset }) => onset >= time),
+      firstWhere(0, all.length, (i) => all[i].onset >= time),
     );
     return all.slice(first, last).flatMap(({ onset, offset, ...labels }) => {
       const { firstFrame, frames } = framesBetween(onset - start, offset - start);
@@ -115,8 +117,7 @@ function readItemFile(path: string): Map<string, ListedItem[]> {
     if (offset < onset || offset - onset > LONGEST_SECONDS) {
       throw error(`an item must last from 0 to ${LONGEST_SECONDS} s, and this runs from ${onset} to ${offset}.`);
     }
-    if (!items.has(file)) items.set(file, []);
-    items.get(file)?.push({ onset, offset, phone, context: `${before} ${after}`, speaker });
+    addTo(items, file, { onset, offset, phone, context: `${before} ${after}`, speaker });
   }
   if (items.size === 0) throw new PretrainError(`${path} lists no items. ${FORM}`);
   for (const own of items.values()) own.sort((a, b) => a.onset - b.onset);

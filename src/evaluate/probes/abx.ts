@@ -1,12 +1,13 @@
 // ABX (Schatz et al., 2013), as ZeroSpeech scores it: A and X are one phone and B is another, all between the same
 // neighbours, and it is an error if X lies nearer to B than to A. A and B have one speaker. X has the same, or another.
+
 import type { Engine } from '../../engine/engine.js';
 import type { Tensor } from '../../engine/layers.js';
+import { groupBy, sum } from '../../support/collections.js';
 import { stopIfAsked } from '../../support/events.js';
 import { formatCount } from '../../support/format.js';
 import { Random } from '../../support/random.js';
 import { framesOf } from '../clips.js';
-import { sum } from '../unit-scores.js';
 import type { AbxItem } from './abx-items.js';
 import { warpedDistance } from './dtw.js';
 import { type LayerFeatures, type Measurements, type Probe, TooLittleError } from './probe.js';
@@ -22,11 +23,12 @@ type Group = AbxItem[];
 /** What one speaker says in one context: the groups that serve as A and B, each with the groups that are its X. */
 type Block = { group: Group; xs: Group[] }[];
 
+const groupsOf = <T>(items: readonly T[], keyOf: (item: T) => string): T[][] => [...groupBy(items, keyOf).values()];
 const conditionOf = (a: Group, x: Group): 'abxWithin' | 'abxAcross' => (a === x ? 'abxWithin' : 'abxAcross');
 
 export function abxProbe(items: readonly AbxItem[], seed: number, mostFramePairs = MOST_FRAME_PAIRS): Probe {
-  const contexts = groupBy(items, ({ context }) => context).map((inContext) =>
-    groupBy(inContext, ({ speaker }) => speaker).map((spoken) => groupBy(spoken, ({ phone }) => phone)),
+  const contexts = groupsOf(items, ({ context }) => context).map((inContext) =>
+    groupsOf(inContext, ({ speaker }) => speaker).map((spoken) => groupsOf(spoken, ({ phone }) => phone)),
   );
   const isSampled = sum(contexts.map(framePairs)) > mostFramePairs;
   const random = isSampled ? new Random(seed, 'ABX') : undefined;
@@ -62,15 +64,9 @@ export function abxProbe(items: readonly AbxItem[], seed: number, mostFramePairs
   };
 }
 
-function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): T[][] {
-  const groups = new Map<string, T[]>(items.map((item) => [keyOf(item), []]));
-  for (const item of items) groups.get(keyOf(item))?.push(item);
-  return [...groups.values()];
-}
-
 /** How many pairs of frames all the triplets of one context compare. */
 function framePairs(speakers: readonly Group[][]): number {
-  const byPhone = groupBy(speakers.flat(2), ({ phone }) => phone);
+  const byPhone = groupsOf(speakers.flat(2), ({ phone }) => phone);
   const frames = new Map(byPhone.map((items) => [items[0].phone, framesOf(items)]));
   const pairsOf = (groups: Group[]): number =>
     framesOf(groups.flat()) * sum(groups.map(([{ phone }]) => frames.get(phone) as number));
@@ -81,7 +77,7 @@ function framePairs(speakers: readonly Group[][]): number {
 function blocksOf(all: readonly Group[][], random?: Random): Block[] {
   const some = <T>(list: T[], most: number): T[] => (random ? random.shuffle(list, most).slice(0, most) : [...list]);
   const speakers = all.map((groups) => groups.map((group) => some(group, LIMITS.itemsInGroup)));
-  const byPhone = new Map(groupBy(speakers.flat(), ([{ phone }]) => phone).map((same) => [same[0][0].phone, same]));
+  const byPhone = groupBy(speakers.flat(), ([{ phone }]) => phone);
   const xsOf = (group: Group): Group[] => {
     const others = some(byPhone.get(group[0].phone) as Group[], LIMITS.otherSpeakers + 1).filter((x) => x !== group);
     return [...(group.length > 1 ? [group] : []), ...some(others, LIMITS.otherSpeakers)];
@@ -161,7 +157,7 @@ class CellErrors {
 
   mean(): number {
     const mean = (values: readonly number[]): number => sum(values) / values.length;
-    const pairs = groupBy([...this.cells.values()], ({ pair }) => pair);
+    const pairs = groupsOf([...this.cells.values()], ({ pair }) => pair);
     return mean(pairs.map((speakers) => mean(speakers.map(({ errors }) => mean(errors)))));
   }
 }

@@ -3,10 +3,10 @@
 import { bestClasses, greedyText } from '../../decode/greedy.js';
 import type { Affine, Tensor } from '../../engine/layers.js';
 import { buildVocabulary, speller } from '../../model/vocabulary.js';
+import { sum } from '../../support/collections.js';
 import { Random } from '../../support/random.js';
 import { framesOf } from '../clips.js';
 import { errorShares, errorStatistics } from '../error-statistics.js';
-import { sum } from '../unit-scores.js';
 import { divideByVoice, scaledWriter, withFittedHead } from './head.js';
 import type { Passage } from './passages.js';
 import type { Measurements, Probe } from './probe.js';

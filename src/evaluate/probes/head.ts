@@ -1,7 +1,9 @@
 // What the probes that train a head have in common: the voices that they hold out, scaled inputs, and the fitting.
+
 import type { Engine } from '../../engine/engine.js';
 import type { Affine, Tensor } from '../../engine/layers.js';
 import { instantiate } from '../../model/weights.js';
+import { groupBy } from '../../support/collections.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
 import { formatCount, formatDuration } from '../../support/format.js';
 import { Random } from '../../support/random.js';
@@ -21,9 +23,7 @@ export interface Division {
 /** Holds out about a quarter of the audio, by speaker. Where there is one speaker, by utterance. */
 export function divideByVoice(passages: readonly Passage[], seed: number): Division {
   const hasSpeakers = new Set(passages.map(({ speaker }) => speaker)).size > 1;
-  const keyOf = ({ speaker, name }: Passage): string => (hasSpeakers ? speaker : name);
-  const groups = new Map<string, Passage[]>(passages.map((passage) => [keyOf(passage), []]));
-  for (const passage of passages) groups.get(keyOf(passage))?.push(passage);
+  const groups = groupBy(passages, ({ speaker, name }) => (hasSpeakers ? speaker : name));
   if (groups.size < 2)
     throw new TooLittleError('A probe needs two utterances, to fit on one and test on another. Give more.');
 

@@ -1,4 +1,5 @@
 // The features that probes work on: computed once for all of them, for as many layers at a time as memory holds.
+import { allFinite } from '../../support/collections.js';
 import { PretrainError } from '../../support/errors.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
 import { formatBytes, formatDuration } from '../../support/format.js';
@@ -60,10 +61,4 @@ export class HeldFeatures {
       held.clear();
     }
   }
-}
-
-function allFinite(values: Float32Array): boolean {
-  let sum = 0;
-  for (let i = 0; i < values.length; i++) sum += values[i];
-  return Number.isFinite(sum);
 }

@@ -1,12 +1,13 @@
 // Tables of scores, the probes' charts, and the error rates on test sets.
+
 import { basename } from 'node:path';
 import { formatCount } from '../../support/format.js';
 import { compare, comparisonTable, recognitionEntries } from '../comparison.js';
+import type { StoredRecognition } from '../error-statistics.js';
 import type { Evaluation } from '../evaluation.js';
 import { measuredProbes } from '../layer-table.js';
 import { PROBE_SCORES } from '../probes/probe.js';
 import { ranksByLoss } from '../probes/run.js';
-import type { StoredRecognition } from '../recognition.js';
 import { cellsOf, type Table } from '../table.js';
 import { type Axis, countAxis, shortPercent } from './axes.js';
 import { lineChart, type Series } from './charts.js';

@@ -1,4 +1,5 @@
 // SubRip and WebVTT, which differ in little that matters here.
+import { addTo } from '../../support/collections.js';
 import { parseClock } from '../../support/format.js';
 import { lineError } from '../../support/text.js';
 import type { Annotation, Tier } from './tiers.js';
@@ -65,8 +66,7 @@ export function readSubtitles(path: string, source: string, name: string): Tier[
   for (const cue of cues) {
     const voices = new Set(Array.from(cue.text.matchAll(VOICE), ([, voice]) => plain(voice)));
     const speaker = voices.size === 1 ? [...voices][0] : undefined;
-    const annotation = { ...cue, text: plain(cue.text.replace(MARKUP, '')) };
-    tiers.get(speaker)?.push(annotation) ?? tiers.set(speaker, [annotation]);
+    addTo(tiers, speaker, { ...cue, text: plain(cue.text.replace(MARKUP, '')) });
   }
   return Array.from(tiers, ([speaker, intervals]) => ({ name, speaker, intervals }));
 }

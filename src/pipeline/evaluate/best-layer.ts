@@ -1,4 +1,5 @@
 // What pretraining asks of the scores: the layer to take the next labels from, and an early check of their inputs.
+import { readManifests } from '../../data/manifest.js';
 import type { Context } from '../../engine/context.js';
 import type { Alignments } from '../../evaluate/alignments.js';
 import { pnmiClips } from '../../evaluate/diagnostics.js';
@@ -15,7 +16,7 @@ import { formatPercent } from '../../support/format.js';
 import { lineageOf } from '../lineage.js';
 import { openScoredModel } from './model.js';
 import { openCtcProbe } from './probes.js';
-import { readManifests, sampleFor } from './sample.js';
+import { sampleFor } from './sample.js';
 import { checkTrainedOn } from './trained-on.js';
 
 type ScoringOptions = Pick<EvaluateOptions, 'expDir' | 'phones' | 'transcripts'> & { seed: number };

@@ -1,6 +1,6 @@
 // The audio of an experiment that is scored, with its alignments.
 import { demoAlignments } from '../../data/corpus/demo.js';
-import { type Manifest, readManifest } from '../../data/manifest.js';
+import type { Manifest } from '../../data/manifest.js';
 import { readSnapshot } from '../../data/manifest-snapshot.js';
 import { type Alignments, phonesWarning, readAlignments } from '../../evaluate/alignments.js';
 import { Sample } from '../../evaluate/sample.js';
@@ -26,10 +26,6 @@ export function sampleFor(
     );
   if (message) monitor.report({ type: 'warning', message });
   return sample;
-}
-
-export function readManifests(expDir: string): Record<Split, Manifest> {
-  return { train: readManifest(expDir, 'train'), valid: readManifest(expDir, 'valid') };
 }
 
 function alignmentsOf({ expDir, phones }: { expDir: string; phones?: string }): Alignments | undefined {

@@ -4,14 +4,16 @@ import { join } from 'node:path';
 import { getHeapStatistics } from 'node:v8';
 import type { Context } from '../../engine/context.js';
 import type { Ranks } from '../../engine/ranks.js';
-import { fingerprintOf } from '../../labels/record.js';
 import type { ExtractOptions } from '../../settings/inference.js';
+import { groupBy } from '../../support/collections.js';
+import { fingerprintOf } from '../../support/digest.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
+import { silent } from '../../support/events.js';
 import { removeLeftoversOf } from '../../support/files.js';
 import { formatCount, formatDuration } from '../../support/format.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
-import { type AudioInput, byRecording, listAudio, namedFiles, wholeInput } from '../inference/audio-inputs.js';
+import { byRecording, listAudio, namedFiles, wholeInput } from '../inference/audio-inputs.js';
 import { cutAtPauses } from '../inference/stretches.js';
 import { type Tally, writeRounds } from './batches.js';
 import { openExtractor } from './extractor.js';
@@ -41,7 +43,7 @@ export async function extractFeatures(options: StageOptions, context: Context): 
   const { ranks, engine } = context;
   const shape = shapeOf(options);
   // Every rank would say the same of the inputs.
-  const monitor = ranks.rank === 0 ? context : { signal: context.signal, report: () => {} };
+  const monitor = ranks.rank === 0 ? context : silent(context);
   const listed = await listAudio(options.audio, monitor, { segments: options.segments ?? undefined });
   let recordings = recordingsOf(
     listed.inputs,
@@ -93,9 +95,8 @@ async function withLongOnesCut(
   if (ranks.rank === 0) await ranks.barrier();
   if (parts.every((part, i) => part === inputs[i])) return recordings;
 
-  const byPath = new Map<string, AudioInput[]>();
-  for (const part of parts.filter(({ segment }) => segment))
-    byPath.get(wholeInput(part).path)?.push(part) ?? byPath.set(wholeInput(part).path, [part]);
+  const stretches = parts.filter(({ segment }) => segment);
+  const byPath = groupBy(stretches, (part) => wholeInput(part).path);
   const cut = recordingsOf(recordings.flatMap(({ input }) => byPath.get(input.path) ?? input));
   keepEarlierNames(cut, stores, digests);
   return cut;

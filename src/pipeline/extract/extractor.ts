@@ -7,13 +7,13 @@ import type { StoredModel } from '../../checkpoints/stored-model.js';
 import { bestClasses } from '../../decode/greedy.js';
 import type { Engine } from '../../engine/engine.js';
 import type { Tensor } from '../../engine/layers.js';
-import { padRows } from '../../model/batches.js';
+import { unpadRows, uploadRows } from '../../model/batches.js';
 import type { Hubert } from '../../model/hubert.js';
 import type { Instance } from '../../model/weights.js';
 import type { TargetOptions } from '../../settings/inference.js';
+import { allFinite } from '../../support/collections.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
-import { frameCount } from '../../support/frames.js';
 import { isOnnxFile, type ModelOptions, openOnnxExtractor } from '../inference/onnx-model.js';
 import { chooseTargets, describeTarget, identityOf, type Target } from './target.js';
 
@@ -69,25 +69,20 @@ export function engineExtractor(engine: Engine, stored: StoredModel, targets: re
     async compute(waveforms): Promise<Values[][]> {
       instance ??= loadModel(engine, firstLayers(stored, deepest));
       const { model } = instance;
-      const lengths = waveforms.map(({ length }) => length);
-      const longest = Math.max(...lengths);
-      const padded = padRows(waveforms, longest);
-
       const results: Values[][] = [];
       const onLayer = (layer: number | undefined, features: Tensor): void => {
         for (const [i, target] of targets.entries()) {
           if (target.layer !== layer) continue;
           const [values, checked] = engine.scope(() => valuesOf(engine, model, target, features));
-          if (!unpadded(checked, lengths).every(allFinite)) {
+          if (!unpadRows(checked, waveforms).every(allFinite)) {
             throw new PretrainError(`${stored.source} gives NaN or infinite features. Use an earlier checkpoint.`);
           }
-          results[i] = unpadded(values, lengths);
+          results[i] = unpadRows(values, waveforms);
         }
       };
       engine.scope(() => {
-        const batch = engine.upload(padded, [waveforms.length, longest]);
-        const options = { layer: deepest, onLayer };
-        onLayer(undefined, model.encoder.forward(engine, batch, engine.lengths(lengths, longest), options));
+        const [batch, lengths] = uploadRows(engine, waveforms);
+        onLayer(undefined, model.encoder.forward(engine, batch, lengths, { layer: deepest, onLayer }));
       });
       return results;
     },
@@ -114,20 +109,6 @@ function valuesOf(engine: Engine, model: Hubert, target: Target, features: Tenso
   return [indices, squaredDistances];
 }
 
-/** [B, T, …] → each row's own frames, by its length in samples. */
-function unpadded(values: Values, lengths: readonly number[]): Values[] {
-  const rowSize = values.length / lengths.length;
-  const width = rowSize / frameCount(Math.max(...lengths));
-  return lengths.map((length, row) => values.subarray(row * rowSize, row * rowSize + frameCount(length) * width));
-}
-
-function allFinite(values: Values): boolean {
-  let sum = 0;
-  for (let i = 0; i < values.length; i++) sum += values[i];
-  return Number.isFinite(sum);
-}
-
-/** Each waveform goes alone: the file may take no mask, and int8's scales would be shared among the rows. */
 async function onnxExtractor({ layerIndex, ...options }: ModelOptions & TargetOptions): Promise<Extractor> {
   if (typeof layerIndex !== 'number' && layerIndex !== undefined) {
     throw new UsageError(`${options.checkpoint} gives one layer. For several, name the checkpoint that it came from.`);
@@ -136,11 +117,7 @@ async function onnxExtractor({ layerIndex, ...options }: ModelOptions & TargetOp
   const description = `${model.description} from ${model.source}`;
   return {
     taps: [{ width: model.width ?? 1, description, made: { model: model.identity } }],
-    async compute(waveforms): Promise<Values[][]> {
-      const rows: Values[] = [];
-      for (const waveform of waveforms) rows.push(await model.compute(waveform));
-      return [rows];
-    },
+    compute: async (waveforms) => [await model.computeAll(waveforms)],
     close: () => model.close(),
   };
 }

@@ -1,9 +1,11 @@
 // A file for each recording: features as NAME.npy, or units as NAME.km. Several calls may share the folder.
+
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { npyHeader } from '../../formats/npy.js';
 import { bytesOf } from '../../formats/tensor-file.js';
-import { appendBatch, namesIn, readBatches } from '../../support/journal.js';
+import { namesIn } from '../../support/files.js';
+import { appendBatch, readBatches } from '../../support/journal.js';
 import { type Inputs, Outputs } from '../../support/outputs.js';
 import { WrittenRecord } from '../../support/written.js';
 import { type Draft, type Entry, HIDDEN_FOLDER, type Store, type Writer } from './store.js';

@@ -1,12 +1,12 @@
 // An output folder: it says what made its features or units, and refuses to mix them with another's.
+
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { fingerprintOf } from '../../labels/record.js';
 import { SHARD_FORMATS, type ShardFormat } from '../../labels/unit-shards.js';
 import type { ExtractOptions } from '../../settings/inference.js';
+import { fingerprintOf } from '../../support/digest.js';
 import { UsageError } from '../../support/errors.js';
-import { removeLeftovers } from '../../support/files.js';
-import { namesIn } from '../../support/journal.js';
+import { namesIn, removeLeftovers } from '../../support/files.js';
 import { beginsWith, type Inputs, Outputs } from '../../support/outputs.js';
 import { readStored, writeStored } from '../../support/stored-json.js';
 import type { Tap } from './extractor.js';

@@ -1,6 +1,8 @@
 // A recording's name can depend on the others: it gains its shard's when a new shard uses the same names, and a
 // folder's when a table comes to span more folders. One that an output already has keeps its name there.
+
 import { basename, resolve } from 'node:path';
+import { groupBy } from '../../support/collections.js';
 import type { Digests, Recording } from './recording.js';
 import type { Entry, Store } from './store.js';
 
@@ -23,9 +25,7 @@ export function keepEarlierNames(recordings: readonly Recording[], stores: reado
     keyOf: (item: Entry | Recording) => string,
     isSame: (entry: Entry, recording: Recording) => boolean,
   ): void => {
-    const entries = new Map<string, Entry[]>();
-    for (const entry of unclaimed.values())
-      entries.get(keyOf(entry))?.push(entry) ?? entries.set(keyOf(entry), [entry]);
+    const entries = groupBy(unclaimed.values(), keyOf);
     for (const recording of entries.size > 0 ? unnamed : []) {
       const entry = entries
         .get(keyOf(recording))

@@ -1,11 +1,12 @@
 // What `extract` knows of a recording without decoding it: roughly how long it is, and whether it is one seen before.
+
 import { createHash } from 'node:crypto';
 import { statSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
 import { AudioFile, type AudioPlace, BadAudioError, systemPath } from '../../audio/audio-file.js';
 import { TO_THE_END } from '../../data/sources/source.js';
-import { fingerprintOf } from '../../labels/record.js';
-import { UsageError } from '../../support/errors.js';
+import { fingerprintOf } from '../../support/digest.js';
+import { UsageError, unless } from '../../support/errors.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
 import type { AudioInput } from '../inference/audio-inputs.js';
 
@@ -86,15 +87,11 @@ export class Digests {
     const { file, member, segment, channel } = recording.input;
     const place = { path: file, range: member?.range };
     const key = JSON.stringify(place);
-    try {
-      const digest = this.shared.get(key) ?? digestOf(place);
-      if (segment || member?.packed || channel !== undefined) this.shared.set(key, digest);
-      recording.digest = fingerprintOf(JSON.stringify([digest, member?.packed, ...partOf(recording.input)]));
-      return recording.digest;
-    } catch (error) {
-      if (error instanceof BadAudioError) return undefined;
-      throw error;
-    }
+    const digest = this.shared.get(key) ?? unless(BadAudioError, () => digestOf(place));
+    if (digest === undefined) return undefined;
+    if (segment || member?.packed || channel !== undefined) this.shared.set(key, digest);
+    recording.digest = fingerprintOf(JSON.stringify([digest, member?.packed, ...partOf(recording.input)]));
+    return recording.digest;
   }
 }
 

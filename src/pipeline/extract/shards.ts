@@ -1,4 +1,5 @@
 // Units as shards. Each rank adds its batches to a journal of the round, and the leader makes a shard of each round.
+
 import fs from 'node:fs';
 import { join } from 'node:path';
 import {
@@ -10,8 +11,8 @@ import {
   writeShard,
 } from '../../labels/unit-shards.js';
 import { UsageError } from '../../support/errors.js';
-import { writeAtomically } from '../../support/files.js';
-import { appendBatch, namesIn, readBatches } from '../../support/journal.js';
+import { namesIn, writeAtomically } from '../../support/files.js';
+import { appendBatch, readBatches } from '../../support/journal.js';
 import { type Draft, type Entry, HIDDEN_FOLDER, type Store } from './store.js';
 
 const PENDING = /^round-(\d+)-rank-\d+$/;

@@ -6,9 +6,9 @@ import { checkLayer, type StoredModel } from '../../checkpoints/stored-model.js'
 import { bytesOf } from '../../formats/tensor-file.js';
 import { CODEBOOK_FILE, readCodebook } from '../../labels/codebook.js';
 import { fittedTo, type LayerCodebook, openCodebookFor } from '../../labels/layer-codebook.js';
-import { fingerprintOf } from '../../labels/record.js';
 import { headOf } from '../../model/heads/index.js';
 import type { TargetOptions } from '../../settings/inference.js';
+import { fingerprintOf } from '../../support/digest.js';
 import { UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { iterationsIn, layout } from '../../support/layout.js';

@@ -1,20 +1,14 @@
 // Takes the snapshot of a fine-tuning run's data, says what is in it, and on later calls holds the data to it.
 
 import { existsSync } from 'node:fs';
-import { isDeepStrictEqual } from 'node:util';
-import { changedRecordings, restoreCopies } from '../../data/corpus/recheck.js';
-import { type Stretch, sharedWith } from '../../data/corpus/same-audio.js';
-import type { StoredManifest } from '../../data/manifest.js';
+import { type Stretch, sharedWith, stretchKey } from '../../data/corpus/same-audio.js';
 import { manifestFiles, readSnapshot } from '../../data/manifest-snapshot.js';
-import { statOf } from '../../data/sources/folder.js';
 import { type DataOptions, type Gathered, gatherData, textsOf } from '../../data/transcripts/gather.js';
 import {
-  begunWith,
   differenceFrom,
-  hasOtherData,
+  followSources,
   hasTranscribed,
   inheritedAudio,
-  openTranscribed,
   storedEntries,
   storedPlaces,
   storedSources,
@@ -25,11 +19,13 @@ import type { Symbols, TranscribedEntry } from '../../data/transcripts/targets.j
 import { reportTrainedOn } from '../../evaluate/trained-on.js';
 import { unknownTokens, type Vocabulary } from '../../model/vocabulary.js';
 import type { Request } from '../../settings/request.js';
+import { groupBy } from '../../support/collections.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
+import { progressOnly } from '../../support/events.js';
 import { formatCount, formatDuration } from '../../support/format.js';
-import { SAMPLE_RATE } from '../../support/frames.js';
-import { checkpointSteps, layout, SPLITS, type Split } from '../../support/layout.js';
+import { SAMPLE_RATE, samplesIn } from '../../support/frames.js';
+import { bySplit, checkpointSteps, layout, SPLITS, type Split } from '../../support/layout.js';
 import type { Lineage } from '../lineage.js';
 import { hasEnded } from '../run/continue.js';
 
@@ -52,27 +48,27 @@ export interface Start extends Symbols, Pick<DataOptions, 'learnsLetters'> {
   lineage?: Lineage;
   /** The folder of the round before. */
   lastRound?: string;
+  /** Of a run that has ended: its data, if this call has gathered it already. */
+  gathered?: Gathered;
   /** Gives a new run its model-labelled speech. */
   label?(data: Gathered): Promise<TranscribedEntry[]>;
 }
 
-/** Of a run that has ended: whether the sources that this call names give other data than it had. */
-export async function hasNewData(
+/** Of a run that has ended: the data of the sources that this call names, if it names any that can be read. */
+export async function gatherNamed(
   given: Readonly<DataOptions>,
   start: Start,
   { now }: Request,
   monitor: Monitor,
-): Promise<boolean> {
-  const run = layout.run(given.expDir, 'finetune');
+): Promise<Gathered | undefined> {
   const { places, named } = placesOf(given, now);
   // A pipe can be read only once.
-  if (named.length === 0 || SPLITS.some((split) => PIPE.test(places[split] ?? ''))) return false;
-  const quiet: Monitor = { ...monitor, report: (event) => event.type === 'progress' && monitor.report(event) };
+  if (named.length === 0 || SPLITS.some((split) => PIPE.test(places[split] ?? ''))) return undefined;
   try {
-    return hasOtherData(run, await gatherData(optionsFor({ ...given, ...places }, start), quiet));
+    return await gatherData(optionsFor({ ...given, ...places }, start), progressOnly(monitor));
   } catch (error) {
     // `prepareTranscribed` will meet it again, and knows what to make of it.
-    if (error instanceof PretrainError && !monitor.signal.aborted) return false;
+    if (error instanceof PretrainError && !monitor.signal.aborted) return undefined;
     throw error;
   }
 }
@@ -87,21 +83,21 @@ function placesOf(given: Readonly<DataOptions>, now: Request['now']): { places: 
   return { places, named };
 }
 
-function optionsFor(given: Readonly<DataOptions>, { lineage, lastRound, label: _, ...symbols }: Start): DataOptions {
+function optionsFor(
+  given: Readonly<DataOptions>,
+  { lineage, lastRound, vocabulary, labels, learnsLetters }: Start,
+): DataOptions {
   const run = layout.run(given.expDir, 'finetune');
   const begunRules = hasTranscribed(run) ? storedSymbols(run).vocabulary : undefined;
   const history =
     checkpointSteps(run).length > 0
-      ? { begunWith: begunWith(run), begunAt: storedPlaces(run), trained: inheritedAudio(run) }
+      ? { begunAt: storedPlaces(run), trained: inheritedAudio(run) }
       : {
           trained: distinct(lineage?.audio('finetuning') ?? []),
           earlierValid: validationOf(lineage?.home),
-          lastSplits:
-            lastRound === undefined
-              ? undefined
-              : { train: storedEntries(lastRound, 'train').given, valid: storedEntries(lastRound, 'valid').given },
+          lastSplits: lastRound === undefined ? undefined : bySplit((split) => storedEntries(lastRound, split).given),
         };
-  return { ...given, ...symbols, begunRules, ...history };
+  return { ...given, vocabulary, labels, learnsLetters, begunRules, ...history };
 }
 
 /** Gives where the data lies now. */
@@ -121,13 +117,13 @@ export async function prepareTranscribed(
   const options = optionsFor({ ...given, ...places }, start);
   let data: Gathered;
   try {
-    data = await gatherData(options, monitor);
+    data = start.gathered ?? (await gatherData(options, monitor));
     if (started) refuseChanges(run, data, Boolean(places.valid) || 'valid' in now.all);
   } catch (error) {
     // An earlier release listed sources by other rules, so a difference may be none of the user's making.
-    const isOlder = started && !options.trained && isDeepStrictEqual(places, storedSources(run));
+    const isOlder = started && !options.trained;
     if (!isOlder || !(error instanceof PretrainError) || monitor.signal.aborted) throw error;
-    if (!(await hasItsAudio(run, monitor))) throw error;
+    if (!(await followSources(run, places, monitor))) throw error;
     const message = `${run} continues with the utterances and texts that it began with, though its sources now give others.`;
     monitor.report({ type: 'warning', message });
     return places;
@@ -155,18 +151,9 @@ function refuseChanges(run: string, { splits }: Gathered, hasValid: boolean): vo
   }
 }
 
-/** Whether the audio of the stored entries is there, and as it was. */
-async function hasItsAudio(run: string, monitor: Monitor): Promise<boolean> {
-  const [train, valid] = SPLITS.map((split) => openTranscribed(run, split).manifest);
-  await restoreCopies({ train, valid }, run, monitor);
-  const isThere = (manifest: StoredManifest): boolean =>
-    manifest.lengths.every((_, index) => statOf(manifest.span(index).path));
-  return [train, valid].every(isThere) && (await changedRecordings({ train, valid }, run, monitor)).length === 0;
-}
-
 /** Each round on the same data would otherwise add it to the record again. */
 function distinct(stretches: Iterable<Stretch>): Stretch[] {
-  return [...new Map(Array.from(stretches, (stretch) => [JSON.stringify(stretch), stretch])).values()];
+  return [...new Map(Array.from(stretches, (stretch) => [stretchKey(stretch), stretch])).values()];
 }
 
 /** The validation set of an earlier fine-tuning run, if that was one of its own and is still there. */
@@ -180,8 +167,7 @@ function validationOf(run: string | undefined): string | undefined {
 function summaryOf({ splits, validation, vocabulary, labels = [] }: Gathered): string {
   const describe = (split: Split): string => {
     const { root, entries: utterances } = splits[split];
-    const seconds = utterances.reduce((sum, { samples }) => sum + samples, 0) / SAMPLE_RATE;
-    return `  ${split}  ${formatDuration(seconds)} in ${formatCount(utterances.length, 'utterance')} of ${root}`;
+    return `  ${split}  ${formatDuration(samplesIn(utterances) / SAMPLE_RATE)} in ${formatCount(utterances.length, 'utterance')} of ${root}`;
   };
   return [
     vocabulary ? 'Transcribed speech:' : 'Labelled speech:',
@@ -215,11 +201,7 @@ function speakersApart(splits: Gathered['splits']): string {
 }
 
 function* warningsOf({ splits, vocabulary, leftOut }: Gathered, run: string): Generator<string> {
-  const kinds = new Map<string, typeof leftOut>();
-  for (const item of leftOut) {
-    const [kind] = item.reason.split(':');
-    kinds.get(kind)?.push(item) ?? kinds.set(kind, [item]);
-  }
+  const kinds = groupBy(leftOut, ({ reason }) => reason.split(':')[0]);
   const lines = [...kinds.values()]
     .slice(0, 10)
     .map((items) => `  ${formatCount(items.length)} like ${items[0].name}: ${items[0].reason}`);

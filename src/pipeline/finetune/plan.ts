@@ -6,7 +6,8 @@ import { findCheckpoint } from '../../checkpoints/find.js';
 import type { OpenOptions } from '../../checkpoints/open.js';
 import { readSnapshot } from '../../data/manifest-snapshot.js';
 import { isFolder } from '../../data/sources/list.js';
-import { storedSymbols } from '../../data/transcripts/snapshot.js';
+import type { Gathered } from '../../data/transcripts/gather.js';
+import { hasOtherData, storedSymbols } from '../../data/transcripts/snapshot.js';
 import type { Symbols, TaskName } from '../../data/transcripts/targets.js';
 import type { Context } from '../../engine/context.js';
 import { headOf } from '../../model/heads/index.js';
@@ -24,7 +25,7 @@ import { checkpointSteps, iterationsIn, layout } from '../../support/layout.js';
 import { lineageOf } from '../lineage.js';
 import { hasEnded } from '../run/continue.js';
 import { describeSource } from '../run/model.js';
-import { hasNewData, prepareTranscribed, type Start } from './data.js';
+import { gatherNamed, prepareTranscribed, type Start } from './data.js';
 import { isSelfTrainingDue, OF_SELF_TRAINING, OF_THE_MODEL, presentRound, retireRound } from './rounds.js';
 import { labelWithTeacher } from './self-training.js';
 
@@ -35,7 +36,8 @@ const OTHER_TASKS_SETTINGS = {
 
 /** Self-training computes, and so needs a whole context. */
 export async function planFinetuning(request: Request, ranks: number, monitor: Monitor | Context): Promise<Unresolved> {
-  if (!(await isRoundDue(request, monitor))) return planRound(request, ranks, monitor);
+  const { isDue, gathered } = await lookForNewRound(request, monitor);
+  if (!isDue) return planRound(request, ranks, monitor, gathered);
   const restore = retireRound(request.expDir, monitor);
   try {
     return await planRound(request, ranks, monitor);
@@ -45,19 +47,28 @@ export async function planFinetuning(request: Request, ranks: number, monitor: M
   }
 }
 
-async function isRoundDue(request: Request, monitor: Monitor): Promise<boolean> {
+/** The data is gathered to tell, and need not be again if it is as it was. */
+async function lookForNewRound(request: Request, monitor: Monitor): Promise<{ isDue: boolean; gathered?: Gathered }> {
   const { expDir, explicit } = request;
   const run = layout.run(expDir, 'finetune');
-  if (explicit.all.dryRun || checkpointSteps(run).length === 0 || !hasEnded(expDir, 'finetune')) return false;
+  if (explicit.all.dryRun || checkpointSteps(run).length === 0 || !hasEnded(expDir, 'finetune'))
+    return { isDue: false };
   const model = await settleModel(request, run, monitor);
   const { settings, source } = readRunSettings(run) as RunSettings;
   const given = withDefaults(FINETUNE_SETTINGS, { ...settings, ...explicit.all, ...model, expDir });
   checkFlags(given, request);
   const start = presentRound(expDir) ? symbolsAfter(run) : keptSymbols(given, given.checkpoint ?? null, source);
-  return isSelfTrainingDue(request) || hasNewData(given as FinetuneSettings, start, request, monitor);
+  if (isSelfTrainingDue(request)) return { isDue: true };
+  const gathered = await gatherNamed(given as FinetuneSettings, start, request, monitor);
+  return { isDue: gathered !== undefined && hasOtherData(run, gathered), gathered };
 }
 
-async function planRound(request: Request, ranks: number, monitor: Monitor | Context): Promise<Unresolved> {
+async function planRound(
+  request: Request,
+  ranks: number,
+  monitor: Monitor | Context,
+  gathered?: Gathered,
+): Promise<Unresolved> {
   const { expDir, explicit, overrides } = request;
   const [run, round] = [layout.run(expDir, 'finetune'), presentRound(expDir)];
   const isStarted = checkpointSteps(run).length > 0;
@@ -97,7 +108,12 @@ async function planRound(request: Request, ranks: number, monitor: Monitor | Con
       start.label = (data) => labelWithTeacher({ ...given, untranscribed, teacher }, data, monitor as Context);
     }
   }
-  const places = await prepareTranscribed({ ...given, train } as FinetuneSettings, start, request, monitor);
+  const places = await prepareTranscribed(
+    { ...given, train } as FinetuneSettings,
+    { ...start, gathered },
+    request,
+    monitor,
+  );
   const hours = readSnapshot(run).splits.train.seconds / 3600;
   for (const message of [...overrides, ...changes]) monitor.report({ type: 'note', message });
   return {

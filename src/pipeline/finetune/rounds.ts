@@ -1,21 +1,24 @@
 // Rounds of fine-tuning. The present one is always EXP/finetune, and each before it is EXP/round-N.
+
 import { existsSync, renameSync, rmSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { chosenEarlier, type RoundOutcome, readOutcome, writeOutcome } from '../../checkpoints/rounds.js';
 import { modelLabelledCount } from '../../data/transcripts/snapshot.js';
 import type { Context } from '../../engine/context.js';
-import { classificationFiles, macroF1Difference, writeClassification } from '../../evaluate/classification.js';
-import { errorShares } from '../../evaluate/error-statistics.js';
-import { writeRecognition } from '../../evaluate/recognition.js';
+import { CLASSIFICATION_SCORES, macroF1Difference } from '../../evaluate/classification.js';
+import { errorShares, RECOGNITION_SCORES } from '../../evaluate/error-statistics.js';
 import { pairedDifference } from '../../evaluate/resampling.js';
+import type { ScoreFolder, StoredScores } from '../../evaluate/score-files.js';
 import type { Request } from '../../settings/request.js';
 import type { FinetunePlan, Round } from '../../settings/resolve-finetune.js';
 import { readRunSettings } from '../../settings/stored.js';
 import type { Monitor } from '../../support/events.js';
+import { progressOnly } from '../../support/events.js';
 import { explained } from '../../support/files.js';
 import { layout, roundsIn } from '../../support/layout.js';
 import { type ClassifierScores, scoreClassifier } from '../evaluate/classifier.js';
+import type { SetScores } from '../evaluate/score-set.js';
 import { type RecognitionScores, scoreRecognition } from '../inference/transcribe-score.js';
 
 /** The settings that say what the model is. Every round keeps the first one's. */
@@ -65,33 +68,35 @@ export async function concludeRound(
 ): Promise<RoundOutcome | undefined> {
   const { expDir, task } = settings;
   const run = layout.run(expDir, 'finetune');
-  const quiet: Context = { ...context, report: (event) => event.type === 'progress' && context.report(event) };
-  const { scoreOf, compare } = COMPARISONS[task] as Comparison<unknown>;
+  const { score, folder, compare } = COMPARISONS[task] as unknown as Comparison<SetScores>;
+  const scoreOf = async (checkpoint: string): Promise<SetScores> => {
+    const scores = await score({ expDir, checkpoint }, progressOnly(context));
+    folder.write(expDir, { ...scores, system: relative(expDir, scores.model) });
+    return scores;
+  };
   // A round that has been scored may be exported again without its data.
   if (!round) {
-    if (task === 'classify' && classificationFiles(expDir).length === 0) await scoreOf(expDir, run, quiet);
+    if (task === 'classify' && folder.files(expDir).length === 0) await scoreOf(run);
     return undefined;
   }
   if (!readOutcome(run)) {
-    const before = await scoreOf(expDir, layout.round(expDir, round.from), quiet);
-    writeOutcome(run, { ...round, ...compare(before, await scoreOf(expDir, run, quiet)) });
+    const before = await scoreOf(layout.round(expDir, round.from));
+    writeOutcome(run, { ...round, ...compare(before, await scoreOf(run)) });
   }
   return readOutcome(run);
 }
 
 interface Comparison<Scores> {
-  /** On the present round's validation set. They are kept for the report. */
-  scoreOf(expDir: string, checkpoint: string, context: Context): Promise<Scores>;
+  /** On the present round's validation set. */
+  score(options: { expDir: string; checkpoint: string }, context: Context): Promise<Scores>;
+  folder: Omit<ScoreFolder<Scores & StoredScores>, 'read'>;
   compare(before: Scores, after: Scores): Omit<RoundOutcome, keyof Round>;
 }
 
 const COMPARISONS: { transcribe: Comparison<RecognitionScores>; classify: Comparison<ClassifierScores> } = {
   transcribe: {
-    async scoreOf(expDir, checkpoint, context): Promise<RecognitionScores> {
-      const scores = await scoreRecognition({ expDir, checkpoint }, context);
-      writeRecognition(expDir, { ...scores, system: relative(expDir, scores.model) });
-      return scores;
-    },
+    score: scoreRecognition,
+    folder: RECOGNITION_SCORES,
     compare: (before, after) => ({
       ...{ isChosen: after.cer <= before.cer, measure: 'CER', before: before.cer, after: after.cer },
       interval: pairedDifference(errorShares(before.perUtterance).cer, errorShares(after.perUtterance).cer)?.interval,
@@ -99,18 +104,13 @@ const COMPARISONS: { transcribe: Comparison<RecognitionScores>; classify: Compar
     }),
   },
   classify: {
-    async scoreOf(expDir, checkpoint, context): Promise<ClassifierScores> {
-      const scores = await scoreClassifier({ expDir, checkpoint }, context);
-      writeClassification(expDir, { ...scores, system: relative(expDir, scores.model) });
-      return scores;
-    },
+    score: scoreClassifier,
+    folder: CLASSIFICATION_SCORES,
     compare: (before, after) => ({
-      ...{
-        isChosen: after.macroF1 >= before.macroF1,
-        measure: 'Macro F1',
-        before: before.macroF1,
-        after: after.macroF1,
-      },
+      isChosen: after.macroF1 >= before.macroF1,
+      measure: 'Macro F1',
+      before: before.macroF1,
+      after: after.macroF1,
       interval: macroF1Difference(before.perUtterance, after.perUtterance),
       earlier: { accuracy: before.accuracy, macroF1: before.macroF1 },
     }),

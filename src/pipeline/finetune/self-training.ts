@@ -1,45 +1,40 @@
 // --untranscribed: a teacher writes the text of speech that has none, and its most confident stretches are trained on.
-import { existsSync } from 'node:fs';
+
 import { join, relative, resolve } from 'node:path';
 import { BadAudioError } from '../../audio/audio-file.js';
-import { type BuiltEntry, buildEntries } from '../../data/corpus/build.js';
-import { sharedWith } from '../../data/corpus/same-audio.js';
+import { readSpan } from '../../audio/read.js';
+import { audioOfEntry, type BuiltEntry, buildEntries } from '../../data/corpus/build.js';
+import { sharedWith, stretchKey } from '../../data/corpus/same-audio.js';
 import { stampOf } from '../../data/sources/folder.js';
 import { listUtterances } from '../../data/sources/list.js';
-import type { Utterance } from '../../data/sources/source.js';
+import { renamed } from '../../data/sources/source.js';
 import type { Gathered } from '../../data/transcripts/gather.js';
+import { stampedKeys } from '../../data/transcripts/gather.js';
 import { placeOf } from '../../data/transcripts/source.js';
 import type { TranscribedEntry } from '../../data/transcripts/targets.js';
 import { textOf } from '../../decode/index.js';
+import { meanConfidence } from '../../decode/words.js';
 import type { Context } from '../../engine/context.js';
 import { planBatches } from '../../model/batches.js';
 import { framesToSpell, normalizeText, unknownTokens, type Vocabulary } from '../../model/vocabulary.js';
 import { MAX_WINDOW_SAMPLES } from '../../model/windows.js';
 import type { FinetuneSettings } from '../../settings/finetune.js';
+import { hashOf } from '../../support/digest.js';
 import { PretrainError } from '../../support/errors.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
-import { makeFolder } from '../../support/files.js';
 import { formatCount, formatDuration } from '../../support/format.js';
-import { frameCount, SAMPLE_RATE } from '../../support/frames.js';
+import { frameCount, SAMPLE_RATE, samplesIn } from '../../support/frames.js';
 import { appendBatch, readBatches } from '../../support/journal.js';
 import { layout } from '../../support/layout.js';
-import { hashOf } from '../../support/written.js';
 import { limitsFor } from '../extract/plan.js';
-import { type AudioInput, inputsOf, openInput, reportLeftOut } from '../inference/audio-inputs.js';
+import { reportLeftOut } from '../inference/audio-inputs.js';
 import { openDecoding, withRecogniser, wordsIn } from '../inference/listen.js';
-import { cutAtPauses } from '../inference/stretches.js';
 import { lineageOf } from '../lineage.js';
 
 type Options = Pick<FinetuneSettings, 'expDir' | 'lm' | 'confidentShare' | 'maxSeconds' | 'secondsPerPiece'> & {
   untranscribed: string;
   teacher: string;
 };
-
-/** A stretch of speech: as a manifest has it, and as it is opened. */
-interface Piece {
-  entry: BuiltEntry;
-  input: AudioInput;
-}
 
 interface Heard {
   key: string;
@@ -49,10 +44,6 @@ interface Heard {
 
 /** This many are decoded together, and sorted by length. */
 const GROUP = 64;
-
-const keyOf = ({ checksum, whole, offset, samples }: BuiltEntry): string => `${checksum} ${whole} ${offset} ${samples}`;
-const secondsOf = (entries: readonly BuiltEntry[]): number =>
-  entries.reduce((sum, { samples }) => sum + samples, 0) / SAMPLE_RATE;
 
 /** Entries to train on beside those of `data`, named from the same root. None shares audio with either of its splits. */
 export async function labelWithTeacher(
@@ -69,16 +60,13 @@ export async function labelWithTeacher(
     context.report({ type: 'warning', message });
   }
   const { root, pieces: all } = await piecesOf(options, train.root, context);
-  const known = sharedWith(
-    all.map(({ entry }) => entry),
-    [...train.entries, ...valid.entries],
-  );
+  const known = sharedWith(all, [...train.entries, ...valid.entries]);
   const longest = Math.min(MAX_WINDOW_SAMPLES, SAMPLE_RATE * options.maxSeconds);
-  const pieces = all.filter(({ entry }) => !known.has(entry) && entry.samples <= longest);
-  const heard = await hear(pieces, options, context);
+  const pieces = all.filter((entry) => !known.has(entry) && entry.samples <= longest);
+  const heard = await hear(pieces, root, options, context);
 
-  const written = pieces.flatMap(({ entry }) => {
-    const { text: raw = '', confidence = 0 } = heard.get(keyOf(entry)) ?? {};
+  const written = pieces.flatMap((entry) => {
+    const { text: raw = '', confidence = 0 } = heard.get(stretchKey(entry)) ?? {};
     const text = normalizeText(raw, vocabulary);
     const isSpelt =
       unknownTokens([text], vocabulary).length === 0 && framesToSpell(text, vocabulary) <= frameCount(entry.samples);
@@ -95,17 +83,12 @@ export async function labelWithTeacher(
         : `${teacher} wrote nothing in the transcripts' letters for ${untranscribed}. Name a better --teacher`;
     throw new PretrainError(`${reason}, or give --untranscribed none.`);
   }
-  const [whole, part] = [pieces.map(({ entry }) => entry), kept].map((entries) => formatDuration(secondsOf(entries)));
+  const [whole, part] = [pieces, kept].map((entries) => formatDuration(samplesIn(entries) / SAMPLE_RATE));
   const message =
     `Model-labelled speech: ${teacher} transcribed ${whole} of ${untranscribed}. ` +
     `The most confident ${part}, in ${formatCount(kept.length, 'stretch')}, will be trained on.`;
   context.report({ type: 'note', message });
-  const moved = (name: string): string => relative(train.root, resolve(root, name));
-  return kept.map(({ name, member, ...entry }) => ({
-    ...entry,
-    name: moved(name),
-    member: member && { ...member, archive: moved(member.archive) },
-  }));
+  return kept.map((entry) => renamed(entry, (name) => relative(train.root, resolve(root, name))));
 }
 
 /** The source's training audio, with long recordings cut at their pauses. */
@@ -113,59 +96,49 @@ async function piecesOf(
   { untranscribed, expDir }: Options,
   trainRoot: string,
   monitor: Monitor,
-): Promise<{ root: string; pieces: Piece[] }> {
+): Promise<{ root: string; pieces: BuiltEntry[] }> {
   const run = layout.run(expDir, 'finetune');
   const listing = await listUtterances(placeOf(untranscribed, 'train', { expDir }), false, monitor);
   const { root } = listing;
   const utterances = listing.utterances.filter(({ split }) => !split);
   // Recordings that are transcribed in part have been converted already.
-  const use = root === trainRoot ? 'train' : 'untranscribed';
-  const stamped = ({ name, member }: Utterance): string =>
-    `${use} ${name} ${stampOf(resolve(root, member?.archive ?? name))}`;
-  const [{ entries, leftOut }] = await buildEntries([{ ...listing, utterances, keyOf: stamped }], run, monitor);
+  const keyOf = stampedKeys(root === trainRoot ? 'train' : 'untranscribed', root);
+  const [{ entries, leftOut }] = await buildEntries(
+    [{ ...listing, utterances, keyOf, cutsAtPauses: true }],
+    run,
+    monitor,
+  );
   reportLeftOut({ root, utterances: [], leftOut }, monitor);
-
-  const inputs = inputsOf({
-    ...{ root, leftOut: [] },
-    utterances: entries.map(({ name, member, channel, offset, samples }) => ({
-      ...{ name, member, channel },
-      segment: offset === undefined ? undefined : { start: offset, end: offset + samples },
-    })),
-  });
-  const recordingOf = ({ file, member, channel }: AudioInput): string => JSON.stringify([file, member, channel]);
-  const recordings = new Map(inputs.map((input, i) => [recordingOf(input), entries[i]]));
-  const cut = await cutAtPauses(inputs, monitor, join(layout.modelLabelling(run), 'speech'));
-  const pieces = cut.map((input): Piece => {
-    const [recording, { segment }] = [recordings.get(recordingOf(input)) as BuiltEntry, input];
-    const samples = segment ? segment.end - segment.start : recording.whole;
-    return { input, entry: { ...recording, offset: segment?.start, samples } };
-  });
-  return { root, pieces: [...new Map(pieces.map((piece) => [keyOf(piece.entry), piece])).values()] };
+  return { root, pieces: [...new Map(entries.map((entry) => [stretchKey(entry), entry])).values()] };
 }
 
 /** By each piece's key. A call that was stopped has left what it heard in a journal. */
-function hear(pieces: readonly Piece[], options: Options, context: Context): Promise<Map<string, Heard>> {
+function hear(
+  pieces: readonly BuiltEntry[],
+  root: string,
+  options: Options,
+  context: Context,
+): Promise<Map<string, Heard>> {
   const { expDir, teacher, lm } = options;
-  const folder = layout.modelLabelling(layout.run(expDir, 'finetune'));
+  const run = layout.run(expDir, 'finetune');
   const limits = limitsFor(context.engine.info.device, options.secondsPerPiece);
   return withRecogniser({ checkpoint: teacher }, context, async (model) => {
-    const journal = join(folder, hashOf([model.source, stampOf(model.source), lm, lm && stampOf(lm)]));
-    const heard = new Map(
-      Array.from(existsSync(journal) ? readBatches<Heard>(journal) : [], (item) => [item.key, item]),
+    const journal = join(
+      layout.modelLabelling(run),
+      hashOf([model.source, stampOf(model.source), lm, lm && stampOf(lm)]),
     );
+    const heard = new Map(Array.from(readBatches<Heard>(journal), (item) => [item.key, item]));
     const decoding = await openDecoding({ lm: lm ?? undefined }, context);
-    const left = pieces.filter(({ entry }) => !heard.has(keyOf(entry)));
+    const left = pieces.filter((entry) => !heard.has(stretchKey(entry)));
     const progress = (): void =>
       context.report({ type: 'progress', task: 'Transcribing', done: heard.size, total: pieces.length, unit: 'files' });
-    makeFolder(folder);
     for (let first = 0; first < left.length; first += GROUP) {
-      for (const batch of planBatches(await decoded(left.slice(first, first + GROUP), context), limits)) {
+      for (const batch of planBatches(await decoded(left.slice(first, first + GROUP), run, root, context), limits)) {
         await stopIfAsked(context);
         const items: Heard[] = [];
         for (const [row, logits] of (await model.computeAll(batch.map(({ waveform }) => waveform))).entries()) {
           const words = await wordsIn([logits], model.vocabulary, decoding);
-          const confidence = words.reduce((sum, word) => sum + word.confidence, 0) / Math.max(1, words.length);
-          items.push({ key: batch[row].key, text: textOf(words), confidence });
+          items.push({ key: batch[row].key, text: textOf(words), confidence: meanConfidence(words) });
         }
         appendBatch(
           journal,
@@ -180,15 +153,17 @@ function hear(pieces: readonly Piece[], options: Options, context: Context): Pro
 }
 
 async function decoded(
-  pieces: readonly Piece[],
+  pieces: readonly BuiltEntry[],
+  run: string,
+  root: string,
   monitor: Monitor,
 ): Promise<{ key: string; waveform: Float32Array; samples: number }[]> {
   const clips = [];
-  for (const { entry, input } of pieces) {
+  for (const entry of pieces) {
     try {
-      const audio = await openInput(input);
-      const waveform = await audio.read(0, audio.samples).finally(() => audio.close());
-      if (frameCount(waveform.length) > 0) clips.push({ key: keyOf(entry), waveform, samples: waveform.length });
+      const { offset = 0, samples } = entry;
+      const waveform = await readSpan({ ...audioOfEntry(run, root, entry), offset, samples });
+      clips.push({ key: stretchKey(entry), waveform, samples });
     } catch (error) {
       if (!(error instanceof BadAudioError)) throw error;
       monitor.report({ type: 'warning', message: error.message });

@@ -9,7 +9,7 @@ import { EXTRACTOR_PREFIX } from '../../model/encoder.js';
 import { headOf } from '../../model/heads/index.js';
 import { MASK_EMBEDDING } from '../../model/hubert.js';
 import type { FinetunePlan } from '../../settings/resolve-finetune.js';
-import { SAMPLE_RATE } from '../../support/frames.js';
+import { SAMPLE_RATE, totalSeconds } from '../../support/frames.js';
 import { layout, type Split } from '../../support/layout.js';
 import { bucketFeed } from '../../train/feeds/buckets.js';
 import type { FeedSplit } from '../../train/feeds/feed.js';
@@ -18,7 +18,7 @@ import { Classification } from '../../train/tasks/classification.js';
 import { FrozenFeatures } from '../../train/tasks/frozen-features.js';
 import { Recognition } from '../../train/tasks/recognition.js';
 import type { Training } from '../../train/tasks/task.js';
-import { forecastRun, secondsOf, type Timing } from '../run/forecast.js';
+import { forecastRun, type Timing } from '../run/forecast.js';
 import { sourceOptions } from './plan.js';
 
 const LEAST_GIVEN_SHARE = 1 / 3;
@@ -116,7 +116,7 @@ async function openSource({ settings, description, round }: FinetunePlan, contex
 /** People's transcripts keep their share of the batches, however much a model has written. */
 function sharesOf({ lengths }: FeedSplit['manifest'], modelLabelled: number): CorpusRange[] | undefined {
   const [count, all] = [lengths.length - modelLabelled, Array.from(lengths)];
-  const share = secondsOf(all.slice(0, count)) / secondsOf(all);
+  const share = totalSeconds(all.slice(0, count)) / totalSeconds(all);
   if (share >= LEAST_GIVEN_SHARE) return undefined;
   return [
     { name: 'transcribed', first: 0, end: count, share: LEAST_GIVEN_SHARE },

@@ -4,6 +4,7 @@ import { dirname, relative, resolve } from 'node:path';
 import type { Alignment } from '../../decode/align.js';
 import { textOf, type Word } from '../../decode/index.js';
 import { durationOf, phrasesOf } from '../../decode/phrases.js';
+import { meanConfidence } from '../../decode/words.js';
 import { pathCell, tsvLine } from '../../formats/tsv.js';
 import { ALIGN_SETTINGS, type AlignOptions } from '../../settings/inference.js';
 import { withDefaults } from '../../settings/table.js';
@@ -67,7 +68,7 @@ export class SegmentTable {
     speech.sort((a, b) => a.start - b.start || a.end - b.end);
     for (const [i, { start: first, end: last, phrase }] of speech.entries()) {
       if (!phrase) continue;
-      const confidence = phrase.reduce((sum, word) => sum + word.confidence, 0) / phrase.length;
+      const confidence = meanConfidence(phrase);
       if (confidence < minConfidence || phrase.some((word) => word.confidence === 0)) {
         this.counts.leftOut++;
         continue;

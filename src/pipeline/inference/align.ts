@@ -5,19 +5,20 @@ import { namedAsAudio } from '../../data/sources/folder.js';
 import { isFolder } from '../../data/sources/list.js';
 import { Aligner, type Alignment } from '../../decode/align.js';
 import type { Word } from '../../decode/index.js';
-import { secondsAt } from '../../decode/words.js';
+import { meanConfidence, secondsAt } from '../../decode/words.js';
 import type { Context } from '../../engine/context.js';
 import type { Vocabulary } from '../../model/vocabulary.js';
 import type { AlignOptions } from '../../settings/inference.js';
 import { UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
-import { formatCount, formatDuration } from '../../support/format.js';
+import { formatCount, formatDuration, formatSome } from '../../support/format.js';
 import { frameCount, SAMPLE_RATE } from '../../support/frames.js';
 import { readText } from '../../support/text.js';
 import { filesBehind } from '../experiment-files.js';
 import { type SegmentCounts, SegmentTable } from './align-segments.js';
+import type { Spoken } from './audio-inputs.js';
 import { listAudioInputs, listTranscribedInputs } from './audio-inputs.js';
-import { listenToEach, type Spoken, withRecogniser } from './listen.js';
+import { listenToEach, withRecogniser } from './listen.js';
 import { besideAudio, openTimedOutput } from './timed-output.js';
 
 /** Below this mean confidence, a transcript is more likely another recording's than this one's. */
@@ -46,27 +47,22 @@ export async function alignAudio(options: AlignOptions, context: Context): Promi
   try {
     return await withRecogniser(options, context, async (model) => {
       const result: AlignResult = { files: [], failed: [] };
-      const { failed, times } = await listenToEach(
-        'Aligning',
-        inputs,
-        model,
-        context,
-        async (input, logits, samples, { audio: { recordingSamples = samples } }) => {
-          const warn = (problem: string): void =>
-            context.report({ type: 'warning', message: `${input.path}: ${problem}` });
-          const aligned = await alignOne(input.text, logits, samples, model.vocabulary, warn);
-          if (typeof aligned === 'string') {
-            warn(`${aligned}. Check that the two belong together.`);
-            return () => result.failed.push({ audio: input.path, reason: aligned });
-          }
-          return () => {
-            const stretches = [{ start: 0, end: samples / SAMPLE_RATE, words: aligned.words }];
-            timed?.write(input, { stretches, samples, recordingSamples });
-            table?.add(input, aligned, samples);
-            result.files.push({ audio: input.path, words: aligned.words, unsaidLines: aligned.unsaidLines });
-          };
-        },
-      );
+      const { failed, times } = await listenToEach('Aligning', inputs, context, async (input, { audio, logits }) => {
+        const { samples, recordingSamples = samples } = audio;
+        const warn = (problem: string): void =>
+          context.report({ type: 'warning', message: `${input.path}: ${problem}` });
+        const aligned = await alignOne(input.text, logits(model), samples, model.vocabulary, warn);
+        if (typeof aligned === 'string') {
+          warn(`${aligned}. Check that the two belong together.`);
+          return () => result.failed.push({ audio: input.path, reason: aligned });
+        }
+        return () => {
+          const stretches = [{ start: 0, end: samples / SAMPLE_RATE, words: aligned.words }];
+          timed?.write(input, { stretches, samples, recordingSamples });
+          table?.add(input, aligned, samples);
+          result.files.push({ audio: input.path, words: aligned.words, unsaidLines: aligned.unsaidLines });
+        };
+      });
       timed?.finish();
       const note = (message: string): void => context.report({ type: 'note', message });
       note(`Aligned ${formatCount(result.files.length, 'file')} with ${model.source}: ${times}.`);
@@ -109,16 +105,15 @@ async function alignOne(
   if (words.length === 0) return 'no line of its transcript is heard in it';
 
   const unsaidLines = alignment.unsaid.map((index) => index + 1);
-  const some = (items: readonly unknown[]): string => items.slice(0, 10).join(', ') + (items.length > 10 ? ', …' : '');
   if (unsaidLines.length > 0) {
     warn(
-      `left out ${formatCount(unsaidLines.length, 'line')} of its transcript, not heard in it: ${some(unsaidLines)}.`,
+      `left out ${formatCount(unsaidLines.length, 'line')} of its transcript, not heard in it: ${formatSome(unsaidLines, 10)}.`,
     );
   }
   if (unspelt.length > 0) {
-    warn(`the model cannot spell ${some([...new Set(unspelt)])}. For exact times, write each as it is said.`);
+    warn(`the model cannot spell ${formatSome([...new Set(unspelt)], 10)}. For exact times, write each as it is said.`);
   }
-  const confidence = words.reduce((sum, word) => sum + word.confidence, 0) / words.length;
+  const confidence = meanConfidence(words);
   if (confidence < DOUBTFUL) {
     warn(`the words' mean confidence is only ${confidence.toFixed(2)}. Check that this is its transcript.`);
   }

@@ -1,4 +1,5 @@
 // The audio that a command is given: files, folders to search, and every other source.
+
 import fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, dirname, extname, isAbsolute, join, resolve } from 'node:path';
@@ -20,7 +21,9 @@ import {
 } from '../../data/sources/source.js';
 import { storedAudio } from '../../data/sources/stored-audio.js';
 import { openTranscribed } from '../../data/transcripts/snapshot.js';
+import type { Transcribed } from '../../data/transcripts/source.js';
 import { readTranscribed } from '../../data/transcripts/source.js';
+import { groupBy } from '../../support/collections.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { explained } from '../../support/files.js';
@@ -65,8 +68,10 @@ export interface Failure {
   reason: string;
 }
 
+export type Spoken = AudioInput & { text: string };
+
 export interface TranscribedInputs {
-  inputs: (AudioInput & { text: string })[];
+  inputs: Spoken[];
   leftOut: number;
   /** Those of `leftOut` that are missing or cannot be read. Each has been named in a warning. */
   failed?: Failure[];
@@ -92,36 +97,14 @@ export async function listAudio(
   if (empty !== undefined) throw new PretrainError(`${empty} holds no audio files. Check the path.`);
   if (listings.every(isEmpty)) throw new PretrainError('None of the audio could be read. Mend what is named above.');
   if (segments) {
-    // As one listing, so that a file which the table does not name is left out wherever it stands.
-    const utterances = listings.flatMap(({ root, utterances }) =>
-      utterances.map(({ name, member, channel }) => ({
-        name: resolve(root, name),
-        member: member && { ...member, archive: resolve(root, member.archive) },
-        channel,
-      })),
-    );
-    const all = { root: '/', utterances, leftOut: [] };
     const roots = [...new Set(listings.map(({ root }) => resolve(root)))];
     const named = new Set(failures.flat().map(({ audio }) => audio));
     const lost: LeftOut[] = [];
-    cutByTable([all], segments, roots, monitor, ({ line, path }) => {
+    cutByTable(listings, segments, roots, monitor, ({ line, path }) => {
       if (roots.some((root) => named.has(resolve(root, path)))) return;
       lost.push({ name: path, reason: `missing from the audio, though line ${line} of ${segments} names it` });
     });
     failures.push(reportLeftOut({ root: roots[0], utterances: [], leftOut: lost }, monitor));
-    const cuts = new Map<string, Utterance[]>();
-    for (const item of all.utterances) cuts.get(item.name)?.push(item) ?? cuts.set(item.name, [item]);
-    for (const listing of listings) {
-      const recordings = new Map(listing.utterances.map((item) => [item.name, item]));
-      listing.utterances = [...recordings.values()].flatMap(({ name, member }) =>
-        (cuts.get(resolve(listing.root, name)) ?? []).map(({ segment, channel }) => ({
-          name,
-          member,
-          segment,
-          channel,
-        })),
-      );
-    }
   }
   return { inputs: listings.flatMap(inputsOf), failed: failures.flat() };
 }
@@ -139,11 +122,7 @@ export function namedFiles(paths: readonly string[]): string[] {
 /** With the segments of each recording together, since opening a recording may mean decoding all of it. */
 export function byRecording<Item extends { input: InputAudio }>(items: readonly Item[]): Item[] {
   if (!items.some(({ input }) => input.segment)) return [...items];
-  const groups = new Map<string, Item[]>();
-  for (const item of items) {
-    const key = JSON.stringify([item.input.file, item.input.member, item.input.channel]);
-    groups.get(key)?.push(item) ?? groups.set(key, [item]);
-  }
+  const groups = groupBy(items, ({ input }) => JSON.stringify([input.file, input.member, input.channel]));
   return [...groups.values()].flat();
 }
 
@@ -196,9 +175,13 @@ export async function listTranscribedInputs(
   monitor: Monitor,
   tier?: TierChoice,
 ): Promise<TranscribedInputs> {
-  const set = await readTranscribed(path, 'valid', { expDir, tier }, monitor);
+  return spokenIn(await readTranscribed(path, 'valid', { expDir, tier }, monitor), monitor);
+}
+
+/** Names each failure. */
+export function spokenIn(set: Transcribed, monitor: Monitor): TranscribedInputs {
   const failed = reportLeftOut(set, monitor);
-  return { inputs: inputsOf(set) as TranscribedInputs['inputs'], leftOut: set.leftOut.length, failed };
+  return { inputs: inputsOf(set) as Spoken[], leftOut: set.leftOut.length, failed };
 }
 
 /** What an experiment's fine-tuning validates on. */
@@ -212,17 +195,11 @@ export function listValidationInputs(expDir: string): TranscribedInputs {
   const { manifest, texts } = openTranscribed(run, 'valid');
   const utterances = texts.map((text, i): Utterance => {
     const { name, member, channel, speaker, offset, samples } = manifest.entry(i);
-    return {
-      name,
-      member,
-      channel,
-      speaker,
-      text,
-      segment: offset === undefined ? undefined : { start: offset, end: offset + samples },
-    };
+    const segment = offset === undefined ? undefined : { start: offset, end: offset + samples };
+    return { name, member, channel, speaker, text, segment };
   });
   const listing = { root: manifest.root, utterances: inReadingOrder(utterances), leftOut: [] };
-  return { inputs: inputsOf(listing) as TranscribedInputs['inputs'], leftOut: 0 };
+  return { inputs: inputsOf(listing) as Spoken[], leftOut: 0 };
 }
 
 /** A pipe does not reach another process, so what it lists lies in a temporary file while `run` works. */

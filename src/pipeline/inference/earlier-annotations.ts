@@ -1,8 +1,8 @@
 // What people have annotated of the recordings that are to be drafted.
+
 import { readdirSync } from 'node:fs';
 import { dirname, extname, join, resolve } from 'node:path';
 import type { Span } from '../../audio/speech.js';
-import { isInside } from '../../data/manifest-snapshot.js';
 import { candidatesAmong, listOf, transcriptTiers } from '../../data/sources/annotations/choose-tiers.js';
 import { isDraftTier, isModelTier, uncorrectedTest } from '../../data/sources/annotations/drafts.js';
 import type { Located } from '../../data/sources/annotations/locate.js';
@@ -11,9 +11,11 @@ import { isFolder } from '../../data/sources/list.js';
 import { Lister } from '../../data/sources/lister.js';
 import type { TierChoice } from '../../data/sources/source.js';
 import type { Annotation, Tier } from '../../formats/annotations/tiers.js';
+import { addTo } from '../../support/collections.js';
 import type { Monitor } from '../../support/events.js';
 import { explained } from '../../support/files.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
+import { isInside } from '../../support/paths.js';
 import { type AudioInput, recordingPath } from './audio-inputs.js';
 
 export interface Earlier {
@@ -104,11 +106,7 @@ async function annotationsOf(
     const lister = new Lister(root, true, monitor);
     await lister.search({ root, folders: [''], excluded });
     for (const located of lister.locateAnnotations((name) => wanted.has(resolve(root, name)))) {
-      const [recording, source] = [
-        resolve(root, located.recording.name),
-        { ...located, file: resolve(root, located.file) },
-      ];
-      found.get(recording)?.push(source) ?? found.set(recording, [source]);
+      addTo(found, resolve(root, located.recording.name), { ...located, file: resolve(root, located.file) });
     }
   }
   return found;

@@ -1,4 +1,4 @@
-// What transcribing, scoring and aligning share: a model with a CTC head, run over each recording in turn.
+// What transcribing, aligning, classifying and scoring share: a model, run over each recording in turn.
 
 import { BadAudioError } from '../../audio/audio-file.js';
 import type { AudioSource } from '../../audio/read.js';
@@ -6,17 +6,14 @@ import type { Span } from '../../audio/speech.js';
 import { createDecoder, type DecodeOptions, type Word } from '../../decode/index.js';
 import type { Context } from '../../engine/context.js';
 import type { Vocabulary } from '../../model/vocabulary.js';
+import { planWindows } from '../../model/windows.js';
 import { openLanguageModel } from '../../runtime/language-model-file.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
 import { formatDuration } from '../../support/format.js';
-import { FRAME_HOP, frameCount, SAMPLE_RATE } from '../../support/frames.js';
-import { type AudioInput, byRecording, type Failure, openInput, type TranscribedInputs } from './audio-inputs.js';
-import { encodeRecording } from './frame-model.js';
+import { SAMPLE_RATE } from '../../support/frames.js';
+import { type AudioInput, byRecording, type Failure, openInput } from './audio-inputs.js';
 import type { ModelOptions } from './onnx-model.js';
 import { openRecogniser, type Recogniser } from './recogniser.js';
-import { partOf } from './stretches.js';
-
-export type Spoken = TranscribedInputs['inputs'][number];
 
 export async function withRecogniser<Result>(
   options: ModelOptions,
@@ -31,61 +28,55 @@ export async function withRecogniser<Result>(
   }
 }
 
-/** For work that hears only parts of its input. */
+/** An input that is open. */
 export interface Listening {
   audio: AudioSource;
-  logits(span: Span): AsyncIterable<Float32Array>;
-}
-
-interface Outcome {
-  failed: Failure[];
-  /** As in "50 s of audio in 3.9 s". */
-  times: string;
+  /** [frames, classes] for one window after another, computed only as they are taken. By default, of all the audio. */
+  logits(model: Recogniser, span?: Span): AsyncIterable<Float32Array>;
 }
 
 /**
- * A recording that cannot be read does not stop the others. `logits` are [frames, classes] for one window after
- * another, and are computed only as they are taken. The segments of one recording are heard together, so `work` may
- * come out of turn. It can give a function, and those are called in the order of `inputs`. `recall` may give
- * that function at once, for an input that then is not opened.
+ * A recording that cannot be read does not stop the others. The segments of one recording are heard together, so `work`
+ * may come out of turn. It can give a function, and those are called in the order of `inputs`. `recall` may give that
+ * function at once, for an input that then is not opened. `times` is as in "50 s of audio in 3.9 s".
  */
 export async function listenToEach<Input extends AudioInput>(
   task: string,
   inputs: readonly Input[],
-  model: Recogniser,
   monitor: Monitor,
-  work: (input: Input, logits: AsyncIterable<Float32Array>, samples: number, listening: Listening) => Promise<unknown>,
+  work: (input: Input, listening: Listening) => Promise<unknown>,
   recall?: (input: Input) => (() => void) | undefined,
-): Promise<Outcome> {
-  const failed: Outcome['failed'] = [];
+): Promise<{ failed: Failure[]; times: string }> {
+  const failed: Failure[] = [];
   const started = performance.now();
-  let samples = 0;
+  let heard = 0;
   const progress = (done: number): void =>
     monitor.report({ type: 'progress', task, done, total: inputs.length, unit: 'files' });
-  async function* logitsOf(audio: AudioSource, filesDone: number, span: Span): AsyncGenerator<Float32Array> {
-    let done = span.start / FRAME_HOP;
-    for await (const window of encodeRecording(model, partOf(audio, span), monitor)) {
-      yield window;
-      done += window.length / model.vocabulary.tokens.length;
-      if (done < frameCount(audio.samples)) progress(filesDone + done / frameCount(audio.samples));
-    }
-  }
 
   async function listen(input: Input, filesDone: number): Promise<unknown> {
     const audio = await openInput(input);
     if (audio.remark) monitor.report({ type: 'warning', message: `${input.path}: ${audio.remark}.` });
-    const logits = (span: Span): AsyncIterable<Float32Array> => logitsOf(audio, filesDone, span);
-    const whole = logits({ start: 0, end: audio.samples });
-    const finish = await work(input, whole, audio.samples, { audio, logits }).finally(() => audio.close());
-    samples += audio.samples;
+    async function* logits(
+      model: Recogniser,
+      { start, end }: Span = { start: 0, end: audio.samples },
+    ): AsyncGenerator<Float32Array> {
+      const classes = model.vocabulary.tokens.length;
+      for (const { offset, samples, keepFrom, keepTo } of planWindows(end - start)) {
+        if (start + offset > 0) progress(filesDone + (start + offset) / audio.samples);
+        await stopIfAsked(monitor);
+        const window = await model.compute(await audio.read(start + offset, samples));
+        yield window.subarray(keepFrom * classes, keepTo * classes);
+      }
+    }
+    const finish = await work(input, { audio, logits }).finally(() => audio.close());
+    heard += audio.samples;
     return finish;
   }
 
+  const order = byRecording(inputs.map((input, position) => ({ input, position })));
   const waiting = new Map<number, unknown>();
   let turn = 0;
-  for (const [i, { input, position }] of byRecording(
-    inputs.map((input, position) => ({ input, position })),
-  ).entries()) {
+  for (const [i, { input, position }] of order.entries()) {
     await stopIfAsked(monitor);
     progress(i);
     try {
@@ -101,7 +92,7 @@ export async function listenToEach<Input extends AudioInput>(
     }
   }
   progress(inputs.length);
-  const [length, time] = [samples / SAMPLE_RATE, (performance.now() - started) / 1000].map(formatDuration);
+  const [length, time] = [heard / SAMPLE_RATE, (performance.now() - started) / 1000].map(formatDuration);
   return { failed, times: `${length} of audio in ${time}` };
 }
 

@@ -5,7 +5,6 @@ import { type ModelInfo, PORTS } from '../../runtime/model-info.js';
 import { openSession, readModelInfo } from '../../runtime/onnxruntime.js';
 import type { Output } from '../../runtime/session.js';
 import { UsageError } from '../../support/errors.js';
-import type { FrameModel } from './frame-model.js';
 
 export interface ModelOptions extends OpenOptions, Pick<EngineOptions, 'threads'> {
   checkpoint: string;
@@ -35,19 +34,31 @@ export function onnxInfo({ checkpoint, select, normalize }: ModelOptions): Model
   return info;
 }
 
+export interface OnnxOutput<Values extends Output = Output> {
+  source: string;
+  /** At most 60 s at 16 kHz. */
+  compute(samples: Float32Array): Promise<Values>;
+  computeAll(waveforms: readonly Float32Array[]): Promise<Values[]>;
+  close(): Promise<void>;
+}
+
 export async function openOnnxOutput<Values extends Output>(
   { checkpoint, threads }: ModelOptions,
   output: string,
-): Promise<FrameModel<Values>> {
+): Promise<OnnxOutput<Values>> {
   const session = await openSession(checkpoint, threads ? { intraOpNumThreads: threads } : {});
-  return {
-    source: checkpoint,
-    compute: async (samples) => (await session.run(samples, [samples.length], [output]))[0] as Values,
-    close: () => session.close(),
+  const compute = async (samples: Float32Array): Promise<Values> =>
+    (await session.run(samples, [samples.length], [output]))[0] as Values;
+  // One at a time, since the file may take no mask.
+  const computeAll = async (waveforms: readonly Float32Array[]): Promise<Values[]> => {
+    const rows: Values[] = [];
+    for (const waveform of waveforms) rows.push(await compute(waveform));
+    return rows;
   };
+  return { source: checkpoint, compute, computeAll, close: () => session.close() };
 }
 
-export interface OnnxExtractor extends FrameModel {
+export interface OnnxExtractor extends OnnxOutput {
   info: ModelInfo;
   /** Of the features. Absent for units. */
   width?: number;

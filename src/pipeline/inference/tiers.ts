@@ -1,4 +1,5 @@
 // A recording's timed words as the tiers of an ELAN or Praat file.
+
 import { extname, relative, resolve } from 'node:path';
 import { LONGEST_SPAN } from '../../audio/speech.js';
 import { checkText, DRAFT_TIERS, nextDraftSuffix } from '../../data/sources/annotations/drafts.js';
@@ -6,6 +7,7 @@ import type { Located } from '../../data/sources/annotations/locate.js';
 import { Files } from '../../data/sources/files.js';
 import { textOf, type Word } from '../../decode/index.js';
 import { durationOf, phrasesOf } from '../../decode/phrases.js';
+import { meanConfidence } from '../../decode/words.js';
 import type { ElanTarget } from '../../formats/annotations/elan-writer.js';
 import { type Annotation, disjoint, type Tier } from '../../formats/annotations/tiers.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
@@ -80,10 +82,11 @@ export function draftTiers(stretches: readonly Heard[], earlier: readonly Tier[]
   const nameOf = (kind: keyof typeof DRAFT_TIERS): string => DRAFT_TIERS[kind] + nextDraftSuffix(earlier);
   const utterances = utterancesOf(stretches);
   const words = utterances.flatMap((utterance) => utterance.words);
-  const checks = utterances.map(({ start, end, text, words: own }) => {
-    const confidence = own.reduce((sum, word) => sum + word.confidence / own.length, 0);
-    return { start, end, text: checkText(text, confidence) };
-  });
+  const checks = utterances.map(({ start, end, text, words }) => ({
+    start,
+    end,
+    text: checkText(text, meanConfidence(words)),
+  }));
   return [
     { name: nameOf('utterances'), intervals: utterances },
     // It has no parent, so that it outlasts whatever is done to the utterances.

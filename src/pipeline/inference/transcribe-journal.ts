@@ -1,14 +1,15 @@
 // What a job with an output folder has heard so far, so that it continues after a kill. It goes when the job ends.
+
 import fs from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { stampOf } from '../../data/sources/folder.js';
 import type { DecodeOptions } from '../../decode/index.js';
 import { bytesOf } from '../../formats/tensor-file.js';
-import { makeFolder } from '../../support/files.js';
+import { hashOf } from '../../support/digest.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
 import { appendBatch, readBatches } from '../../support/journal.js';
 import { Random } from '../../support/random.js';
-import { Checksum, hashOf, RECORD_FOLDER } from '../../support/written.js';
+import { Checksum, RECORD_FOLDER } from '../../support/written.js';
 import type { AudioInput } from './audio-inputs.js';
 import type { Recogniser } from './recogniser.js';
 
@@ -29,9 +30,8 @@ export async function openJournal(
   probe.add(bytesOf(await model.compute(new Random('probe').fillNormal(new Float32Array(SAMPLE_RATE), 0.1))));
   const job = [`${probe}`, model.vocabulary, lm && [resolve(lm), stampOf(lm)], beamSize, lmWeight, wordScore, hotwords];
   const path = join(output, RECORD_FOLDER, `heard-${hashOf(job)}`);
-  const known = new Map(fs.existsSync(path) ? readBatches<[string, unknown]>(path) : []);
+  const known = new Map(readBatches<[string, unknown]>(path));
   const keyOf = (input: AudioInput, part: unknown): string => hashOf([resolve(input.path), stampOf(input.file), part]);
-  makeFolder(dirname(path));
   return {
     recall: <Value>(input: AudioInput, part: unknown) => known.get(keyOf(input, part)) as Value | undefined,
     keep<Value>(input: AudioInput, part: unknown, value: Value): Value {

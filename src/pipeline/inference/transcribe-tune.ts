@@ -1,4 +1,5 @@
 // Tunes a language model's weights on transcribed speech, whose logits are computed once and kept in memory.
+
 import { type DecodeOptions, textOf, withDefaults } from '../../decode/index.js';
 import { tuneWeights, type Weights } from '../../decode/tune.js';
 import { splitWords } from '../../decode/words.js';
@@ -6,7 +7,8 @@ import { countErrors } from '../../evaluate/error-rate.js';
 import { normalizeText } from '../../model/vocabulary.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
 import { formatCount, formatPercent } from '../../support/format.js';
-import { listenToEach, type Spoken, wordsIn } from './listen.js';
+import type { Spoken } from './audio-inputs.js';
+import { listenToEach, wordsIn } from './listen.js';
 import type { Recogniser } from './recogniser.js';
 
 /** Two numbers need no more. The second limit is for vocabularies of thousands of characters. */
@@ -30,10 +32,10 @@ export async function tuneOnSample(
   const sample = inputs.filter((_, i) => i % Math.ceil(inputs.length / MAX_UTTERANCES) === 0);
   const kept = new Map<Spoken, Float32Array[]>();
   let bytes = 0;
-  const { failed } = await listenToEach('Listening', sample, model, monitor, async (input, logits) => {
+  const { failed } = await listenToEach('Listening', sample, monitor, async (input, { logits }) => {
     if (bytes > MAX_LOGIT_BYTES) return;
     const windows: Float32Array[] = [];
-    for await (const window of logits) windows.push(window);
+    for await (const window of logits(model)) windows.push(window);
     bytes += windows.reduce((sum, { byteLength }) => sum + byteLength, 0);
     kept.set(input, windows);
   });

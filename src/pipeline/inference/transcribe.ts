@@ -74,7 +74,7 @@ export async function transcribeAudio(options: TranscribeOptions, context: Conte
       const stretches: Heard[] = [];
       for (const span of spansOf(input, plan)) {
         const known = journal.recall<Heard>(input, span);
-        const words = known ? [] : await wordsIn(listening.logits(span), model.vocabulary, decoding);
+        const words = known ? [] : await wordsIn(listening.logits(model, span), model.vocabulary, decoding);
         const heard = { start: 0, end: (span.end - span.start) / SAMPLE_RATE, words };
         stretches.push(known ?? journal.keep(input, span, later(heard, span.start)));
       }
@@ -89,14 +89,7 @@ export async function transcribeAudio(options: TranscribeOptions, context: Conte
 
     if (inputs.some((input) => journal.recall(input, planKey(input))))
       context.report({ type: 'note', message: 'Continuing where an earlier call stopped.' });
-    const { failed, times } = await listenToEach(
-      'Transcribing',
-      inputs,
-      model,
-      context,
-      (input, _logits, _samples, listening) => hear(input, listening),
-      recall,
-    );
+    const { failed, times } = await listenToEach('Transcribing', inputs, context, hear, recall);
     output.finish();
     journal.remove();
     const message = `Transcribed ${formatCount(files.length, 'file')} with ${model.source}: ${times}.`;

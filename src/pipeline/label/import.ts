@@ -1,9 +1,9 @@
 // The label stage for a corpus that came with labels: they are checked, and copied into the experiment.
-import { existsSync, rmSync } from 'node:fs';
+import { existsSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { type Manifest, readManifest } from '../../data/manifest.js';
+import { type Manifest, readManifests } from '../../data/manifest.js';
 import { type PreparedLabels, preparedLabels } from '../../data/manifest-snapshot.js';
-import { BinaryFile } from '../../formats/tensor-file.js';
+import { bytesOfFile } from '../../formats/tensor-file.js';
 import { type LabelLines, splitsDisagree } from '../../labels/agreement.js';
 import { CODEBOOK_FILE } from '../../labels/codebook.js';
 import {
@@ -18,7 +18,6 @@ import { openLabels } from '../../labels/label-files.js';
 import { LabelWriter } from '../../labels/label-writer.js';
 import {
   checkClassCount,
-  fingerprintOf,
   type LabelRate,
   type LabelRecord,
   readLabelRecord,
@@ -26,6 +25,7 @@ import {
   unusableLabels,
   writeLabelRecord,
 } from '../../labels/record.js';
+import { fingerprintOf } from '../../support/digest.js';
 import { UsageError } from '../../support/errors.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
 import { removeLeftovers } from '../../support/files.js';
@@ -49,7 +49,7 @@ export async function importLabels(options: ImportOptions, monitor: Monitor): Pr
   const { expDir, numClasses } = options;
   if (numClasses !== undefined) checkClassCount(numClasses);
   const folder = labelsFolder(options);
-  const manifests = { train: readManifest(expDir, 'train'), valid: readManifest(expDir, 'valid') };
+  const manifests = readManifests(expDir);
   const sources = preparedLabels(expDir);
   if (!sources) throw new UsageError(`The corpus of ${expDir} came with no labels. Make some: hubert-pretrain label`);
   const finished = readLabelRecord(folder);
@@ -157,10 +157,6 @@ function refuseChangedSources(folder: string, { splits }: LabelRecord, sources: 
 
 /** Of a file's size and start only, since every run checks it, and the file may take minutes to read. */
 function sourceFingerprint(path: string): string {
-  const file = new BinaryFile(path);
-  try {
-    return fingerprintOf(`${file.size}\n`, file.read(0, Math.min(file.size, SOURCE_BYTES_COMPARED)));
-  } finally {
-    file.close();
-  }
+  const start = bytesOfFile(path, SOURCE_BYTES_COMPARED);
+  return fingerprintOf(`${statSync(path).size}\n`, start);
 }

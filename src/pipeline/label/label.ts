@@ -1,9 +1,10 @@
 // The label stage: fit a codebook on a sample of frames, then label every frame while it is decoded.
+
 import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { DecodePool } from '../../data/decode-pool.js';
-import { type Manifest, readManifest } from '../../data/manifest.js';
+import { type Manifest, readManifests } from '../../data/manifest.js';
 import { BadFiles } from '../../data/utterances.js';
 import type { Context } from '../../engine/context.js';
 import { CODEBOOK_FILE, readCodebook, writeCodebook } from '../../labels/codebook.js';
@@ -37,7 +38,7 @@ export async function prepareLabels(options: LabelOptions, context: Context): Pr
   const { expDir, numClasses } = options;
   checkClassCount(numClasses);
   const folder = labelsFolder(options);
-  const manifests = { train: readManifest(expDir, 'train'), valid: readManifest(expDir, 'valid') };
+  const manifests = readManifests(expDir);
   const finished = readLabelRecord(folder);
   if (finished) await refuseOtherLabels(finished, options, context);
   else await fitAndAssign(folder, manifests, options, context);

@@ -1,6 +1,7 @@
 // What a run asks of its labels, and whether finished ones are that.
+
 import { existsSync, realpathSync } from 'node:fs';
-import { isAbsolute, relative, resolve, sep } from 'node:path';
+import { relative, resolve, sep } from 'node:path';
 import { findCheckpoint, type Selection } from '../../checkpoints/find.js';
 import { isHubName, openModel } from '../../checkpoints/open.js';
 import type { StoredModel } from '../../checkpoints/stored-model.js';
@@ -9,6 +10,7 @@ import { type CheckpointRecord, type LabelRecord, readLabelRecord } from '../../
 import { UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { iterationsIn, layout } from '../../support/layout.js';
+import { isInside } from '../../support/paths.js';
 
 export interface LabelOptions {
   expDir: string;
@@ -103,6 +105,6 @@ function locate(expDir: string, reference: string): string {
 
 function inside(expDir: string, path: string): string | undefined {
   if (!existsSync(path)) return undefined;
-  const parts = relative(realpathSync(expDir), realpathSync(path)).split(sep);
-  return parts[0] === '..' || isAbsolute(parts.join(sep)) ? undefined : parts.join('/') || '.';
+  const [folder, real] = [realpathSync(expDir), realpathSync(path)];
+  return isInside(folder, real) ? relative(folder, real).replaceAll(sep, '/') || '.' : undefined;
 }

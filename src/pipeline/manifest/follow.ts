@@ -1,4 +1,5 @@
 // Finished manifests stay as they are, and follow their corpora to wherever these now lie.
+
 import { segmentsDigest } from '../../data/corpus/cuts.js';
 import { type CorpusRecord, corporaOf, locate, placeOf, type Snapshot } from '../../data/manifest-snapshot.js';
 import { entriesFingerprint } from '../../data/manifest-writer.js';
@@ -9,7 +10,7 @@ import { readRows } from '../../data/sources/rows.js';
 import { findSplits, type Where } from '../../data/sources/splits.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
-import { SPLITS, type Split } from '../../support/layout.js';
+import { bySplit, SPLITS, type Split } from '../../support/layout.js';
 
 /** The snapshot with its places and weights brought up to date. A flag that would have made other manifests is refused. */
 export async function followCorpora(stored: Snapshot, corpora: Where[], monitor: Monitor): Promise<Snapshot> {
@@ -21,20 +22,12 @@ export async function followCorpora(stored: Snapshot, corpora: Where[], monitor:
       record.validation === 'prepared'
         ? preparedRoots(stored, where, monitor)
         : await listedRoots(record, where, monitor);
-    const [train, valid] = SPLITS.map((split) => ({
-      ...record.splits[split],
-      root: placeOf(where.expDir, roots[split]),
-    }));
-    records.push({
-      ...record,
-      weight: where.weight,
-      rootPath: placeOf(where.expDir, where.rootPath),
-      splits: { train, valid },
-    });
+    const splits = bySplit((split) => ({ ...record.splits[split], root: placeOf(where.expDir, roots[split]) }));
+    records.push({ ...record, weight: where.weight, rootPath: placeOf(where.expDir, where.rootPath), splits });
   }
-  const [{ rootPath, splits }] = records;
-  const [train, valid] = SPLITS.map((split) => ({ ...stored.splits[split], root: splits[split].root }));
-  return { ...stored, rootPath, splits: { train, valid }, corpora: stored.corpora && records };
+  const [first] = records;
+  const splits = bySplit((split) => ({ ...stored.splits[split], root: first.splits[split].root }));
+  return { ...stored, rootPath: first.rootPath, splits, corpora: stored.corpora && records };
 }
 
 function refuseOtherFlags(stored: CorpusRecord, { expDir, validPath, segments }: Where): void {
@@ -49,7 +42,7 @@ function refuseOtherFlags(stored: CorpusRecord, { expDir, validPath, segments }:
 }
 
 export function storedRoots({ splits }: CorpusRecord, expDir: string): Record<Split, string> {
-  return { train: locate(expDir, splits.train.root), valid: locate(expDir, splits.valid.root) };
+  return bySplit((split) => locate(expDir, splits[split].root));
 }
 
 async function listedRoots(stored: CorpusRecord, where: Where, monitor: Monitor): Promise<Record<Split, string>> {

@@ -1,13 +1,13 @@
 // What happens to the manifests at the start of every run: they are compared with the audio, and what differs is told.
+
 import fs from 'node:fs';
 import { addedFiles, type Mismatch, NameSet, spotCheck } from '../../data/corpus/changes.js';
 import { changedRecordings, restoreCopies } from '../../data/corpus/recheck.js';
 import { keyPrefix } from '../../data/corpus/snapshot.js';
-import { quoteName, StoredManifest } from '../../data/manifest.js';
+import { quoteName, readManifests, type StoredManifest } from '../../data/manifest.js';
 import {
   type CorpusRecord,
   corporaOf,
-  isInside,
   manifestFiles,
   type Snapshot,
   writeSnapshot,
@@ -20,6 +20,7 @@ import { PretrainError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { formatCount } from '../../support/format.js';
 import { layout, SPLITS, type Split } from '../../support/layout.js';
+import { isInside } from '../../support/paths.js';
 import { lineError } from '../../support/text.js';
 import { storedRoots } from './follow.js';
 
@@ -43,8 +44,8 @@ export async function publish(
   monitor: Monitor,
 ): Promise<void> {
   const [{ expDir }] = places;
-  const [train, valid] = SPLITS.map((split) => new StoredManifest(expDir, split, snapshot));
-  const manifests = { train, valid };
+  const manifests = readManifests(expDir, snapshot);
+  const { train, valid } = manifests;
   const converted = SPLITS.some((split) => snapshot.splits[split].converted > 0);
   const restored = stored && converted ? await restoreCopies(manifests, expDir, monitor) : 0;
   if (restored > 0)

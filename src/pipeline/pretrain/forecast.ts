@@ -3,9 +3,9 @@
 import { readManifest } from '../../data/manifest.js';
 import type { Context } from '../../engine/context.js';
 import type { IterationPlan } from '../../settings/resolve-pretrain.js';
-import { SAMPLE_RATE } from '../../support/frames.js';
+import { SAMPLE_RATE, totalSeconds } from '../../support/frames.js';
 import { SPLITS } from '../../support/layout.js';
-import { forecastRun, type RunForecast, secondsOf } from '../run/forecast.js';
+import { forecastRun, type RunForecast } from '../run/forecast.js';
 import type { DecodedCorpus } from './decoded.js';
 import { pretraining } from './training.js';
 
@@ -45,8 +45,8 @@ export async function timeIteration(
   const training = pretraining({ ...plan, start: undefined }, { splits: { train, valid }, decoded }, context);
   const audioPerEpoch = training.feed.epochSamples / SAMPLE_RATE;
   const { forwardSeconds, ...run } = await forecastRun(training, settings, valid.manifest.lengths, context, seconds);
-  const validAudio = secondsOf(valid.manifest.lengths);
-  const audio = secondsOf(train.manifest.lengths) + validAudio;
+  const validAudio = totalSeconds(valid.manifest.lengths);
+  const audio = totalSeconds(train.manifest.lengths) + validAudio;
   const labelBytes = audio * (featureType === 'mfcc' ? 100 : 50) * `${numClasses - 1} `.length;
   return {
     run: {

@@ -1,12 +1,12 @@
 // The entry of a computing process: it takes one job from its parent, and sends back events and the outcome.
-import { appendFileSync } from 'node:fs';
+
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { OutOfMemoryError } from '../../engine/engine.js';
 import { openChosen } from '../../engine/open.js';
 import { explainFileError, PretrainError } from '../../support/errors.js';
 import { type ProgressEvent, STOP_SIGNALS, unlessStopped, type Validation } from '../../support/events.js';
-import { keepInPlace, makeFolder } from '../../support/files.js';
+import { appendToFile, keepInPlace } from '../../support/files.js';
 import { layout } from '../../support/layout.js';
 import { packagePath } from '../../support/package.js';
 import type { FromRank, Job, ToRank } from './compute.js';
@@ -79,11 +79,8 @@ function logger({ expDir, meeting }: Job): (text: string) => void {
   return (text) => {
     if (expDir === undefined) return;
     try {
-      makeFolder(layout.logs(expDir));
-      appendFileSync(
-        join(layout.logs(expDir), `rank-${meeting?.rank ?? 0}.log`),
-        `${new Date().toISOString()} ${text}\n`,
-      );
+      const log = join(layout.logs(expDir), `rank-${meeting?.rank ?? 0}.log`);
+      appendToFile(log, `${new Date().toISOString()} ${text}\n`);
     } catch {
       // A full disk must be reported by the write that matters, not by its log line.
     }

@@ -1,15 +1,15 @@
 // --export at the end of a training run.
 
-import { existsSync, readdirSync, renameSync, rmSync, type Stats, statSync } from 'node:fs';
+import { existsSync, readdirSync, rmSync, type Stats, statSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { openModel } from '../../checkpoints/open.js';
 import { CHECKPOINT_FILES } from '../../checkpoints/own.js';
 import { EXPORT_NAMES, type ExportFormat } from '../../export/options.js';
 import type { ExportOptions } from '../../settings/export.js';
-import { DamagedFileError } from '../../support/errors.js';
-import { explained } from '../../support/files.js';
+import { DamagedFileError, unless } from '../../support/errors.js';
 import { layout } from '../../support/layout.js';
+import { setAside } from '../../support/outputs.js';
 import { readStored, writeStored } from '../../support/stored-json.js';
 import { RECORD_FOLDER } from '../../support/written.js';
 import type { Launch } from '../process/launch.js';
@@ -41,7 +41,8 @@ export async function exportRun(
 
   const into = layout.exports(folder);
   const record = join(into, 'origins.json');
-  const origins = readOrigins(record);
+  // Without its record, every export is made again.
+  const origins = (existsSync(record) && unless(DamagedFileError, () => readStored<Origins>(record, FORMAT))) || {};
   const outputs = formats.map((format) => join(into, EXPORT_NAMES[format]));
   for (const [i, format] of formats.entries()) {
     const { bytes = {}, ...earlier } = origins[format] ?? {};
@@ -65,24 +66,6 @@ export async function exportRun(
     writeStored(record, FORMAT, origins);
   }
   return outputs;
-}
-
-function setAside(path: string, launched: Launch): void {
-  let number = 1;
-  while (existsSync(`${path}.changed-${number}`)) number++;
-  explained(path, () => renameSync(path, `${path}.changed-${number}`));
-  const message = `${path} has changed since it was exported, so it is kept as ${path}.changed-${number}.`;
-  launched.report({ type: 'warning', message });
-}
-
-/** Without its record, every export is made again. */
-function readOrigins(path: string): Origins {
-  try {
-    return existsSync(path) ? readStored<Origins>(path, FORMAT) : {};
-  } catch (error) {
-    if (error instanceof DamagedFileError) return {};
-    throw error;
-  }
 }
 
 function filesIn(folder: string): Map<string, Stats> {

@@ -1,10 +1,12 @@
 // --dry-run: a few real updates on the real audio, and what the whole run would then cost. Nothing is saved.
+
 import { statfsSync } from 'node:fs';
 import type { Context } from '../../engine/context.js';
 import { RUNS_BEFORE_REPLAY } from '../../engine/recording.js';
 import { batchesPerUpdate, type LoopSettings, type MachineSettings } from '../../settings/common.js';
+import { sum } from '../../support/collections.js';
 import { StoppedError } from '../../support/errors.js';
-import { SAMPLE_RATE } from '../../support/frames.js';
+import { totalSeconds } from '../../support/frames.js';
 import { Optimizer } from '../../train/optimizers/optimizer.js';
 import { closeTraining, type Training } from '../../train/tasks/task.js';
 import { Updates } from '../../train/updates.js';
@@ -60,7 +62,7 @@ export async function forecastRun(
   const secondsPerUpdate = Math.ceil(batches / context.ranks.size) * roundSeconds + stepSeconds;
   const forwardSeconds = (FORWARD_SHARE * roundSeconds) / audioSeconds;
   const validations = Math.ceil(maxUpdates / validInterval);
-  const validationSeconds = secondsOf(validLengths) * forwardSeconds;
+  const validationSeconds = totalSeconds(validLengths) * forwardSeconds;
   const { firstPass, feed } = training;
   const heard = (feed.epochSamples + sum(validLengths)) / context.ranks.size;
   const firstPassSeconds = firstPass?.samples ? (heard * firstPass.seconds) / firstPass.samples : 0;
@@ -76,10 +78,6 @@ export async function forecastRun(
     diskBytes: 4 * (frozen + (3 + keepBest) * trained * (emaDecay > 0 ? 4 : 3)),
     freeDiskBytes: bavail * bsize,
   };
-}
-
-export function secondsOf(lengths: ArrayLike<number>): number {
-  return sum(lengths) / SAMPLE_RATE;
 }
 
 /**
@@ -140,10 +138,4 @@ async function timeRounds(
   } finally {
     await updates.close();
   }
-}
-
-function sum(values: ArrayLike<number>): number {
-  let total = 0;
-  for (let i = 0; i < values.length; i++) total += values[i];
-  return total;
 }

@@ -1,5 +1,7 @@
 // Which tiers hold the transcript. A translation must never be taken for it, so whatever is in doubt is asked.
+
 import type { Tier } from '../../../formats/annotations/tiers.js';
+import { addTo } from '../../../support/collections.js';
 import { UsageError } from '../../../support/errors.js';
 import { formatCount } from '../../../support/format.js';
 import type { TierChoice } from '../source.js';
@@ -98,7 +100,7 @@ export function listOf(tiers: readonly Tier[]): string {
   const byName = new Map<string, string[][]>();
   for (const { name, intervals, points } of tiers) {
     const texts = intervals.flatMap(({ text }) => text.trim() || []);
-    if (!points) byName.get(name)?.push(texts) ?? byName.set(name, [texts]);
+    if (!points) addTo(byName, name, texts);
   }
   const lines = Array.from(byName, ([name, lists]) => {
     const texts = lists.flat();

@@ -1,5 +1,6 @@
 import { basename, dirname, join } from 'node:path';
-import { appendBatch, namesIn, readBatches } from '../../../support/journal.js';
+import { namesIn } from '../../../support/files.js';
+import { appendBatch, readBatches } from '../../../support/journal.js';
 import { RECORD_FOLDER } from '../../../support/written.js';
 
 export interface DraftRecord {

@@ -1,6 +1,8 @@
 // How a model's draft is told from a person's transcript, utterance by utterance. A draft keeps what the model wrote in
 // a tier of its own, and an utterance is a person's once it says something else, or has been passed.
+
 import type { Annotation, Tier } from '../../../formats/annotations/tiers.js';
+import { firstWhere } from '../../../support/collections.js';
 
 export const DRAFT_TIERS = {
   utterances: 'model-draft',
@@ -69,12 +71,8 @@ function spelt(text: string, space: string): string {
 
 /** `sorted` are in order and apart. */
 function overlapping(sorted: readonly Annotation[], start: number, end: number): Annotation[] {
-  let [low, high] = [0, sorted.length];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (sorted[middle].end <= start) low = middle + 1;
-    else high = middle;
-  }
-  while (sorted[high]?.start < end) high++;
-  return sorted.slice(low, high);
+  const first = firstWhere(0, sorted.length, (i) => sorted[i].end > start);
+  let after = first;
+  while (sorted[after]?.start < end) after++;
+  return sorted.slice(first, after);
 }

@@ -1,12 +1,12 @@
 // Which files hold annotations, and the reader of each.
 
 import { basename, extname } from 'node:path';
-import { AudioFile } from '../../../audio/audio-file.js';
 import { readElan } from '../../../formats/annotations/elan.js';
 import { readCheckNote, readSubtitles } from '../../../formats/annotations/subtitles.js';
 import { readTextGrid } from '../../../formats/annotations/textgrid.js';
 import type { Annotated, Annotation } from '../../../formats/annotations/tiers.js';
-import { PretrainError } from '../../../support/errors.js';
+import { bytesOfFile } from '../../../formats/tensor-file.js';
+import { PretrainError, unless } from '../../../support/errors.js';
 import { parseObject } from '../../../support/json.js';
 import { type Line, lineError } from '../../../support/text.js';
 import type { Files } from '../files.js';
@@ -47,20 +47,8 @@ export function holdsAnnotations(path: string, files: Files): boolean {
 }
 
 function linesAsLatin1(path: string): Line[] {
-  let file: AudioFile | undefined;
-  try {
-    file = new AudioFile(path);
-    const lines = file
-      .bytes(0, BYTES_JUDGED)
-      .toString('latin1')
-      .split(/[\r\n]+/);
-    return lines.map((text, i) => ({ number: i + 1, text }));
-  } catch (error) {
-    if (error instanceof PretrainError) return [];
-    throw error;
-  } finally {
-    file?.close();
-  }
+  const start = unless(PretrainError, () => bytesOfFile(path, BYTES_JUDGED).toString('latin1'));
+  return start?.split(/[\r\n]+/).map((text, i) => ({ number: i + 1, text })) ?? [];
 }
 
 /** Of each recording that the file speaks of. */

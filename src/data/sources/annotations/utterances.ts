@@ -1,6 +1,8 @@
 // From the tiers of annotated recordings to utterances that can be trained on.
+
 import { basename, resolve } from 'node:path';
 import type { Annotation, Tier } from '../../../formats/annotations/tiers.js';
+import { groupBy } from '../../../support/collections.js';
 import type { Monitor } from '../../../support/events.js';
 import { formatCount } from '../../../support/format.js';
 import { segmentAt } from '../columns.js';
@@ -57,8 +59,7 @@ export function annotatedUtterances(
     }
   }
   const used = [...recordings.values()].flatMap((spoken) => withoutOverlaps(withoutCopies(spoken, leftOut), leftOut));
-  const byTier = new Map<Tier, Spoken[]>();
-  for (const one of used) byTier.get(one.tier)?.push(one) ?? byTier.set(one.tier, [one]);
+  const byTier = groupBy(used, ({ tier }) => tier);
   const tiers = listOf(Array.from(byTier, ([{ name }, intervals]) => ({ name, intervals })));
   if (tiers)
     monitor.report({
