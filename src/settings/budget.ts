@@ -1,5 +1,5 @@
 // How --budget is spent: the size, batch, updates and iterations that follow from a time, a speed and a corpus.
-// docs/one-gpu.md says which of these figures were measured and which are extrapolated.
+// docs/reference/pretraining-settings.md says which of these figures were measured and which are extrapolated.
 
 import { MODEL_NAMES } from '../model/config.js';
 import { defaultValidInterval } from './common.js';

@@ -1,4 +1,4 @@
-// Where things lie in an experiment folder. docs/file-formats.md describes each file.
+// Where things lie in an experiment folder. docs/reference/file-formats.md describes each file.
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 

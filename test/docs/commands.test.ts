@@ -13,7 +13,7 @@ import { referencePython, scratch } from '../support/helpers.js';
 import { POST_NORM, PRE_NORM_CTC, sound, writeRandomModel } from '../support/models.js';
 import { CLI, succeed, tune } from '../support/runs.js';
 
-const PAGES = ['README.md', ...fs.readdirSync(packagePath('docs')).map((name) => `docs/${name}`)]
+const PAGES = ['README.md', ...fs.readdirSync(packagePath('docs'), { recursive: true }).map((name) => `docs/${name}`)]
   .filter((page) => page.endsWith('.md'))
   .map((page) => ({ page, text: fs.readFileSync(packagePath(page), 'utf8') }));
 
@@ -24,6 +24,7 @@ function callsIn(text: string) {
     .map((line) =>
       line
         .replace(/ +# .*/, '')
+        .replaceAll("'", '')
         .trim()
         .split(/ +/),
     )
@@ -48,6 +49,7 @@ beforeAll(async () => {
     put(join(home, `${set}.csv`), `path,label\n${names.map((name) => `${folder}/${name}.wav,${name[0]}\n`).join('')}`);
   }
   fs.cpSync(join(home, 'speech/1-1-0.wav'), join(home, 'talk.wav'));
+  fs.cpSync(join(home, 'yoruba'), join(home, 'more-speech'), { recursive: true });
   put(join(home, 'talk.txt'), 'Ab ba.\n');
   for (const [i, name] of names.entries()) {
     await writeWav(join(home, 'recordings', `${name}.wav`), [tune(i, SAMPLES)]);
@@ -95,7 +97,14 @@ function shrunk(args: string[]) {
   return `${line} ${more ?? ''}`.trim().split(' ');
 }
 
-test.for(PAGES.filter(({ text }) => callsIn(text).length > 0))(
+const [README, ...MANUAL] = PAGES;
+
+test("the README's commands are the manual's, which are run", () => {
+  expect(callsIn(README.text).length).toBeGreaterThan(0);
+  expect(MANUAL.flatMap(({ text }) => callsIn(text))).toEqual(expect.arrayContaining(callsIn(README.text)));
+});
+
+test.for(MANUAL.filter(({ text }) => callsIn(text).length > 0))(
   'the commands of $page run',
   async ({ text }, context) => {
     const cwd = scratch();
@@ -123,10 +132,25 @@ test('every link leads to a file, and to a heading in it', () => {
   for (const { page, text } of PAGES) {
     for (const [, path, anchor] of text.matchAll(/\]\((?!https:)([^)#]*)#?([^)]*)\)/g)) {
       const target = packagePath(path ? join(dirname(page), path) : page);
+      expect(fs.existsSync(target), `${page}: ${path}`).toBe(true);
+      if (!anchor) continue;
       const headings = [...fs.readFileSync(target, 'utf8').matchAll(/^#+ (.*)/gm)].map(([, heading]) =>
         anchorOf(heading),
       );
-      if (anchor) expect(headings, `${page}: ${path}`).toContain(anchor);
+      expect(headings, `${page}: ${path}`).toContain(anchor);
     }
+  }
+});
+
+test('every flag that a page names in its text exists', () => {
+  const ours = fs.readFileSync(packagePath('test/library/public.txt'), 'utf8').match(/--[\w-]+/g);
+  const known = [...ours, '--help', '--gpus-per-task', '--pty', '--splitting'];
+  // The flags of benchmarks are their own.
+  for (const { page, text } of PAGES.filter(({ page }) => page !== 'docs/results.md')) {
+    const flags = text.replace(/^```.*?^```/gms, '').match(/(?<=[` ])--[a-z][\w-]*/g) ?? [];
+    expect(
+      flags.filter((flag) => !known.includes(flag)),
+      page,
+    ).toEqual([]);
   }
 });
