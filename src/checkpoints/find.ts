@@ -10,8 +10,7 @@ import { readStored } from '../support/stored-json.js';
 import { CHECKPOINT_FILES, isOwnCheckpoint, TRAINING_STATE } from './own.js';
 import { chosenRun } from './rounds.js';
 
-export const SELECTIONS = ['latest', 'best', 'ema'] as const;
-export type Selection = (typeof SELECTIONS)[number];
+export type Selection = 'latest' | 'best' | 'ema';
 
 export interface FindOptions {
   /**

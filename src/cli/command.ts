@@ -5,7 +5,7 @@ import { COMMAND_LINE, checkOptions } from '../settings/check.js';
 import { keyOf, type Setting, showValue, type Table, type TypedOptions } from '../settings/table.js';
 import { display, warn, withTerminal } from './terminal.js';
 
-interface Definition<T extends Table, Result> {
+export interface Definition<T extends Table = Table, Result = unknown> {
   name: string;
   /** Its line in the list of commands. */
   summary?: string;
@@ -14,17 +14,25 @@ interface Definition<T extends Table, Result> {
   /** The flags that most runs need. --help then shows only these, and --help-all the rest. */
   common?: string;
   examples: string[];
+  /** Whether its arguments are another program and that program's flags. */
+  runsProgram?: boolean;
   /** Runs while progress is drawn. It imports what it needs, so that no command loads another's code. */
   work(options: TypedOptions<T>, control: Required<Control>): Promise<Result>;
   /** Runs once the terminal is free again, as a rule to print the result. */
   finish(result: Result, options: TypedOptions<T>, args: string[]): void | Promise<void>;
 }
 
-export function commandOf<T extends Table, Result>(definition: Definition<T, Result>): Command {
+/** Infers the options and the result of a definition, so that all can then stand in one list. */
+export function define<T extends Table, Result>(definition: Definition<T, Result>): Definition {
+  return definition as Definition;
+}
+
+export function commandOf(definition: Definition): Command {
   const { name, summary = '', description, table, common, examples, work, finish } = definition;
   const command = new Command(name).summary(summary).description(description).exitOverride();
   const positional = Object.keys(table).find((name) => table[name].commandLine === 'arguments');
   if (positional) command.argument(`<${table[positional].type.placeholder}>`, table[positional].help);
+  if (definition.runsProgram) command.argument('<command...>', 'the program and its arguments').passThroughOptions();
   for (const [name, setting] of Object.entries(table)) {
     for (const flag of flagsOf(keyOf(name), setting, 'iterations' in table)) command.addOption(flag);
   }
@@ -36,7 +44,7 @@ export function commandOf<T extends Table, Result>(definition: Definition<T, Res
   return command.action(async () => {
     const { debug: _, ...flags } = { ...command.opts(), ...(positional && { [positional]: command.args }) };
     // A list of values for each iteration stays text, which the library reads.
-    const options = { ...flags, ...checkOptions(table, flags, COMMAND_LINE).all } as TypedOptions<T>;
+    const options = { ...flags, ...checkOptions(table, flags, COMMAND_LINE).all };
     await finish(await withTerminal((control) => work(options, control)), options, command.args);
   });
 }

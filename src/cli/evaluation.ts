@@ -34,9 +34,8 @@ const MODEL_FLAGS = ['checkpoint', 'select', 'normalize', 'numClasses', 'measure
 export async function scoresFor({ json, csv, ...flags }: Flags, control: Control): Promise<Printed> {
   if (json && csv) throw new UsageError('--json and --csv both say how to print the scores. Give one of them.');
   const { units, phones, output, checkpoint = [] } = flags;
-  if (units !== undefined) {
+  if (units && phones) {
     refuseOthers(flags, { units, phones, ...COMPUTE_SETTINGS }, 'does not apply to --units. Leave it out.');
-    if (phones === undefined) throw new UsageError('--units are scored against alignments. Give them with --phones.');
     return ofUnitsFile(await scoreUnitsFile(units, readAlignments(phones)));
   }
   const score = asksForClasses(flags) ? scoreClasses : asksForErrorRates(flags) ? scoreErrorRates : scoreLayers;
@@ -47,7 +46,9 @@ export async function scoresFor({ json, csv, ...flags }: Flags, control: Control
   for (const model of checkpoints) {
     const scores = await score(flags, model, control);
     if (scores.entries(model).length === 0) {
-      throw new UsageError('Cluster use does not rank models. Add --phones, or --measures ctc --transcripts PATH.');
+      throw new UsageError(
+        'Cluster use alone cannot show which model is better. Add --phones, or --measures ctc --transcripts PATH.',
+      );
     }
     models.set(model, scores);
   }

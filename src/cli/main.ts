@@ -2,6 +2,7 @@ import { type Command, CommanderError } from 'commander';
 import { keyOf, suggestion } from '../settings/table.js';
 import { explainFileError, PretrainError, StoppedError, UsageError } from '../support/errors.js';
 import { packageVersion } from '../support/package.js';
+import { commandOf } from './command.js';
 import { command as align } from './commands/align.js';
 import { command as classify } from './commands/classify.js';
 import { command as evaluate } from './commands/evaluate.js';
@@ -43,10 +44,10 @@ export async function main(args: readonly string[]): Promise<void> {
 }
 
 export function program(): Command {
-  const root = pretrainCommand().version(packageVersion()).enablePositionalOptions().allowExcessArguments();
+  const root = commandOf(pretrainCommand).version(packageVersion()).enablePositionalOptions().allowExcessArguments();
   root.hook('preSubcommand', refuseFlagsBefore);
   root.hook('preAction', (_, command) => (command === root ? refuseArguments(root) : undefined));
-  for (const make of COMMANDS) root.addCommand(make());
+  for (const definition of COMMANDS) root.addCommand(commandOf(definition));
   return root;
 }
 

@@ -24,12 +24,10 @@ import {
 import type { TypedOptions } from '../settings/table.js';
 import { messageOf, PretrainError } from '../support/errors.js';
 import type { Monitor } from '../support/events.js';
-import { checkDecoding } from './transcribe.js';
 
 /** A fine-tuned model's word and character error rates on a transcribed set. An experiment keeps them for its report. */
 export async function evaluateRecognition(given: ScoreOptions, control: Control = {}): Promise<RecognitionScores> {
   const options = readOptions('evaluateRecognition', RECOGNITION_SCORE_SETTINGS, given);
-  checkDecoding(options);
   const stage = ['pipeline/inference/transcribe-score', 'scoreRecognition'] as const;
   const scores = await compute<RecognitionScores>(...stage, engineOptionsFor(options), control);
   await keepForReport(RECOGNITION_SCORES.write, scores, { ...options, set: options.transcripts }, monitorOf(control));

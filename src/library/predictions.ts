@@ -1,4 +1,5 @@
 // Masked prediction as a loop of one's own sees it: from the host's arrays, and with the two kinds of frame apart.
+
 import { withoutPadding } from '../data/collate.js';
 import type { Engine } from '../engine/engine.js';
 import type { Tensor } from '../engine/layers.js';
@@ -6,15 +7,10 @@ import { type FramePredictions, predictFrames } from '../loss/masked-prediction.
 import type { Hubert } from '../model/hubert.js';
 import type { Noise } from '../model/noise.js';
 import { frameCount } from '../support/frames.js';
+import type { LabelledBatch } from './dataset.js';
 
-export interface MaskedBatch {
-  /** [B, N], padded with 0. */
-  waveforms: Float32Array;
-  lengths: readonly number[];
-  /** [B, T] */
-  labels: Int32Array;
-  mask: Uint8Array;
-}
+/** `mask` is [rows, frames], as the labels are. */
+export type MaskedBatch = LabelledBatch & { mask: Uint8Array };
 
 export interface Predictions {
   /** [frames, classes] */

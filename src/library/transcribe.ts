@@ -1,7 +1,6 @@
 // Speech to timed text: transcribing, aligning, and the language models that help.
 
 import { FORMATS } from '../decode/formats.js';
-import { checkDecodeOptions, type DecodeOptions } from '../decode/index.js';
 import type { AlignResult } from '../pipeline/inference/align.js';
 import { withPipesSaved } from '../pipeline/inference/audio-inputs.js';
 import { engineOptionsFor } from '../pipeline/inference/onnx-model.js';
@@ -19,17 +18,9 @@ import {
 } from '../settings/inference.js';
 import { UsageError } from '../support/errors.js';
 
-/** Refuses options of decoding that make no sense together. */
-export function checkDecoding(options: DecodeOptions<string> & { tuneLm?: boolean }): void {
-  checkDecodeOptions(options);
-  if (options.tuneLm && options.lm === undefined)
-    throw new UsageError('--tune-lm needs a language model. Name one with --lm.');
-}
-
 /** The text that a fine-tuned model hears in each audio file. */
 export async function transcribe(given: TranscribeOptions, control?: Control): Promise<TranscribeResult> {
   const options = readOptions('transcribe', TRANSCRIBE_SETTINGS, given);
-  checkDecoding(options);
   if (options.tier && !FORMATS[options.format ?? 'text'].hasTiers)
     throw new UsageError('--tier is for drafts. Add --format eaf or textgrid, or leave it out.');
   return withPipesSaved(options.audio, (audio) =>
@@ -40,11 +31,6 @@ export async function transcribe(given: TranscribeOptions, control?: Control): P
 /** The times of the words of each audio file's known transcript. */
 export async function align(given: AlignOptions, control?: Control): Promise<AlignResult> {
   const options = readOptions('align', ALIGN_SETTINGS, given);
-  if (options.segmentsOutput === undefined && (options.maxSeconds ?? options.minConfidence) !== undefined) {
-    throw new UsageError(
-      '--max-seconds and --min-confidence are for segments. Add --segments-output, or leave them out.',
-    );
-  }
   return compute('pipeline/inference/align', 'alignAudio', engineOptionsFor(options), control);
 }
 

@@ -54,8 +54,13 @@ export function checkOptions(table: Table, options: object, source: Whence): Giv
     return list.length === 1 ? { all: checked(list[0]), each: [] } : { all: {}, each: Array.from(list, checked) };
   });
   const given = merge(NOTHING_GIVEN, ...layers);
-  const absent = names.find((name) => table[name].needed && !(name in given.all));
-  if (absent) throw source.error(absent, `${source.spell(absent)} is needed. It is ${table[absent].help}.`);
+  for (const [name, { needed, requires, help }] of Object.entries(table)) {
+    const [word, isGiven] = [source.spell(name), name in given.all && given.all[name] !== false];
+    if (needed && !isGiven) throw source.error(name, `${word} is needed. It is ${help}.`);
+    if (requires && isGiven && !(requires in given.all)) {
+      throw source.error(name, `${word} needs ${source.spell(requires)}. Add that, or leave out ${word}.`);
+    }
+  }
   return given;
 }
 

@@ -1,6 +1,6 @@
 // The settings that several commands share, and what follows from those of any training run.
 
-import { SELECTIONS } from '../checkpoints/find.js';
+import type { Selection } from '../checkpoints/find.js';
 import { DEVICES, ENGINE_NAMES } from '../engine/choose.js';
 import { PRECISIONS } from '../engine/engine.js';
 import { EXPORT_FORMATS } from '../export/options.js';
@@ -11,7 +11,7 @@ import { SCHEDULES } from '../train/schedule.js';
 import { type NamesWith, option, type Resolved, section } from './table.js';
 import * as is from './values.js';
 
-const run = section({ group: 'The run:', change: 'call' });
+const run = section({ group: 'The run:' });
 
 export const RUN_SETTINGS = {
   expDir: run(is.folder, 'the folder that holds the experiment', { default: 'exp' }),
@@ -25,7 +25,7 @@ export const RUN_SETTINGS = {
 };
 
 export const SELECT = option(
-  is.optional(is.choice(SELECTIONS)),
+  is.optional(is.choice<Selection>(['latest', 'best', 'ema'])),
   "which of an experiment's checkpoints to use (default: the best of fine-tuning, or the latest of pretraining)",
   { default: null },
 );
@@ -76,8 +76,8 @@ export const WATCH_SETTINGS = {
 };
 
 const computing = section({ group: 'Hardware:', change: 'free' });
-const place = section({ group: 'Hardware:', change: 'call' });
-const cluster = section({ group: 'Several machines (not needed under torchrun or srun):', change: 'call' });
+const place = section({ group: 'Hardware:' });
+const cluster = section({ group: 'Several machines (not needed under torchrun or srun):' });
 
 /** Those of any command that computes. */
 export const COMPUTE_SETTINGS = {

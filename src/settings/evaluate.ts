@@ -1,7 +1,7 @@
 // The settings of the three kinds of evaluation: of layers, of a recogniser and of a classifier.
 import { MAX_CLASSES } from '../labels/record.js';
 import { COMPUTE_SETTINGS, TEXT_SETTINGS } from './common.js';
-import { DECODE_SETTINGS, MODEL_SETTINGS, OPEN_SETTINGS, OVERWRITE } from './inference.js';
+import { DECODE_SETTINGS, MODEL_SETTINGS, OPEN_SETTINGS, OVERWRITE, withLm } from './inference.js';
 import { needed, option, section, type TypedOptions } from './table.js';
 import * as is from './values.js';
 
@@ -15,8 +15,8 @@ const MEASURE = is.choice(MEASURES, (name) => name.toLowerCase());
 const EXPERIMENT = option(is.folder, 'the experiment folder', { default: 'exp' });
 const CHECKPOINT = option(is.model, "score this model in place of the experiment's");
 
-const layers = section({ group: 'Labels and layers:', change: 'call' });
-const tuned = section({ group: 'A recogniser or a classifier:', change: 'call' });
+const layers = section({ group: 'Labels and layers:' });
+const tuned = section({ group: 'A recogniser or a classifier:' });
 
 export const LAYER_SCORE_SETTINGS = {
   expDir: needed(EXPERIMENT),
@@ -51,9 +51,7 @@ export const RECOGNITION_SCORE_SETTINGS = {
   transcripts: tuned(is.path, "measure WER and CER on this folder or table (default: fine-tuning's validation set)"),
   tier: TEXT_SETTINGS.tier,
   ...DECODE_SETTINGS,
-  tuneLm: option(is.toggle, 'find the best --lm-weight and --word-score on this set, and score with them', {
-    group: DECODE_SETTINGS.lm.group,
-  }),
+  tuneLm: withLm(is.toggle, 'find the best --lm-weight and --word-score on this set, and score with them'),
 };
 
 export const CLASSIFIER_SCORE_SETTINGS = {
@@ -74,7 +72,7 @@ export const EVALUATE_SETTINGS = {
       'or --phones, it is the data of the CTC probe',
   ),
   labelled: tuned(is.orAlone(is.path), CLASSIFIER_SCORE_SETTINGS.labelled.help),
-  units: layers(is.path, 'score these 50 Hz units against --phones: JSON Lines, or what extract wrote'),
+  units: layers(is.path, 'score these 50 Hz units: JSON Lines, or what extract wrote', { requires: 'phones' }),
   json: option(is.toggle, 'print the scores as JSON'),
   csv: option(is.toggle, 'print the scores as CSV'),
 };

@@ -6,7 +6,7 @@ import { MODEL_SETTINGS, OVERWRITE } from './inference.js';
 import { needed, option, section, type TypedOptions } from './table.js';
 import * as is from './values.js';
 
-const onnx = section({ group: 'ONNX:', change: 'call' });
+const onnx = section({ group: 'ONNX:' });
 
 export const EXPORT_SETTINGS = {
   format: option(is.choice(EXPORT_FORMATS), 'the format to write', { default: 'onnx' }),

@@ -1,6 +1,6 @@
 // The settings of fine-tuning. Names and defaults are those of torchaudio's recipe, where it has them.
 
-import { SUBSETS } from '../data/transcripts/source.js';
+import type { Subset } from '../data/transcripts/source.js';
 import { TASK_NAMES } from '../data/transcripts/targets.js';
 import {
   MACHINE_SETTINGS,
@@ -14,6 +14,8 @@ import {
 import { SIZE_TYPES } from './size.js';
 import { type Known, type Resolved, section, type Values, withTraits } from './table.js';
 import * as is from './values.js';
+
+const SUBSET = is.choice<Subset>(['10min', '1h', '10h']);
 
 const DATA = { group: 'Task and data:', change: 'fixed' } as const;
 const data = section(DATA);
@@ -37,7 +39,7 @@ export const FINETUNE_SETTINGS = {
   ...withTraits(DATA, TEXT_SETTINGS),
   tier: place(TEXT_SETTINGS.tier.type, TEXT_SETTINGS.tier.help, { default: null }),
   labelColumn: data(is.text('name'), 'with --task classify, the column that holds the class', { default: 'label' }),
-  subset: data(is.optional(is.choice(SUBSETS)), "train on one of Libri-Light's limited sets", { default: null }),
+  subset: data(is.optional(SUBSET), "train on one of Libri-Light's limited sets", { default: null }),
   maxSeconds: data(is.between(0.025, 600), 'leave out utterances longer than this', { default: 60 }),
   untranscribed: selfTraining(is.optional(is.path), 'more speech to train on, which a model transcribes first', {
     default: null,

@@ -37,14 +37,16 @@ const PHRASES: ValueType<readonly string[]> = {
   parse: (text) => text.split(/[,\n，、]/).flatMap((phrase) => phrase.trim() || []),
 };
 
-const beam = section({ group: 'Beam search (without these, decoding is greedy):', change: 'call' });
+const BEAM_SEARCH = 'Beam search (without these, decoding is greedy):';
+const beam = section({ group: BEAM_SEARCH });
+export const withLm = section({ group: BEAM_SEARCH, requires: 'lm' });
 const { beamSize, lmWeight, wordScore } = DECODE_DEFAULTS;
 
 export const DECODE_SETTINGS = {
   lm: beam(is.file, 'an n-gram language model, as an ARPA file that may be gzipped'),
   beamSize: beam(is.whole(...DECODE_RANGES.beamSize), 'the number of hypotheses to keep', { default: beamSize }),
-  lmWeight: beam(is.between(...DECODE_RANGES.lmWeight), 'the weight of the language model', { default: lmWeight }),
-  wordScore: beam(is.between(...DECODE_RANGES.wordScore), 'a bonus for each word', { default: wordScore }),
+  lmWeight: withLm(is.between(...DECODE_RANGES.lmWeight), 'the weight of the language model', { default: lmWeight }),
+  wordScore: withLm(is.between(...DECODE_RANGES.wordScore), 'a bonus for each word', { default: wordScore }),
   hotwords: beam(PHRASES, 'words or phrases to favour, separated by commas'),
 };
 
@@ -66,7 +68,7 @@ export const TRANSCRIBE_SETTINGS = {
   ...DECODE_SETTINGS,
 };
 
-const segments = section({ group: 'Making training data:', change: 'call' });
+const segments = section({ group: 'Making training data:', requires: 'segmentsOutput' });
 
 export const ALIGN_SETTINGS = {
   ...TIMED_SETTINGS,

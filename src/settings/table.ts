@@ -39,6 +39,8 @@ export interface Setting<T> {
   /** Its heading in --help. */
   group: string;
   needed?: boolean;
+  /** The name of a setting without which it means nothing. */
+  requires?: string;
   /** Where it is not a flag: a command line gives it as the command's arguments, or cannot give it. */
   commandLine?: 'arguments' | 'never';
   /** The help of a switch's --no- form, where that needs saying. */
@@ -67,9 +69,9 @@ export type NamesWith<T extends Table, Trait> = { [Name in keyof T]: T[Name] ext
 /** What a caller gives where there are no iterations. */
 export type TypedOptions<T extends Table> = Partial<Values<T>> & Pick<Values<T>, NamesWith<T, { needed: true }>>;
 
-type Traits = Pick<Setting<unknown>, 'group' | 'change' | 'each' | 'commandLine' | 'helpIfOff'>;
+type Traits = Pick<Setting<unknown>, 'group' | 'change' | 'each' | 'requires' | 'commandLine' | 'helpIfOff'>;
 
-interface Maker {
+export interface Maker {
   <T>(
     type: ValueType<T>,
     help: string,
@@ -78,13 +80,14 @@ interface Maker {
   <T>(type: ValueType<T>, help: string, more?: Partial<Traits> & { before?: NoInfer<T> }): Setting<T>;
 }
 
-/** A maker of settings that share a heading and traits. */
-export function section(shared: Traits): Maker {
+/** A maker of settings that share a heading and traits. Unless they say otherwise, they hold for one call. */
+export function section(traits: Partial<Traits> & { group: string }): Maker {
+  const shared = { change: 'call', ...traits };
   return ((type: ValueType<unknown>, help: string, more?: object) => ({ type, help, ...shared, ...more })) as Maker;
 }
 
-/** The maker of a setting that holds for one call, and has no heading of its own. */
-export const option = section({ group: 'Options:', change: 'call' });
+/** The maker of a setting that has no heading of its own. */
+export const option = section({ group: 'Options:' });
 
 export function needed<S extends Setting<unknown>>(setting: S): S & { needed: true } {
   return { ...setting, needed: true };

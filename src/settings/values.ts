@@ -89,7 +89,7 @@ export function several<T>(type: ValueType<T>, placeholder: string): ValueType<T
   return {
     placeholder,
     choices: type.choices,
-    expected: `none, or some of these, with commas between: ${type.expected}`,
+    expected: `none, or a comma-separated list in which each is ${type.expected}`,
     accepts: (value): value is T[] => Array.isArray(value) && value.every(type.accepts),
     parse: (given) => (given === 'none' ? [] : given.split(',').map((item) => type.parse(item.trim()))),
   };

@@ -20,7 +20,7 @@ async function parse(table, words: string) {
 // biome-ignore format: a table
 test.for([
   ['--checkpoint m --segments none --tier none a.wav 1', TRANSCRIBE_SETTINGS, { checkpoint: 'm', segments: null, tier: null, audio: ['a.wav', '1'] }],
-  ['--checkpoint m --hotwords a,none --hotwords c --word-score -1 --tier x --tier y a', TRANSCRIBE_SETTINGS, { checkpoint: 'm', hotwords: ['a', 'none', 'c'], wordScore: -1, tier: ['x', 'y'], audio: ['a'] }],
+  ['--checkpoint m --hotwords a,none --hotwords c --lm l --word-score -1 --tier x --tier y a', TRANSCRIBE_SETTINGS, { checkpoint: 'm', hotwords: ['a', 'none', 'c'], lm: 'l', wordScore: -1, tier: ['x', 'y'], audio: ['a'] }],
   ['--checkpoint m --output o --layer-index 6,9 --rank-timeout 2m a', EXTRACT_SETTINGS, { checkpoint: 'm', output: 'o', layerIndex: [6, 9], rankTimeout: 120, audio: ['a'] }],
   ['--checkpoint m --output o --layer-index all --no-normalize a', EXTRACT_SETTINGS, { checkpoint: 'm', output: 'o', layerIndex: 'all', normalize: false, audio: ['a'] }],
   ['--checkpoint m --output o --no-head --debug', EXPORT_SETTINGS, { checkpoint: 'm', output: 'o', head: false, mask: true }],
@@ -43,6 +43,9 @@ test.each([
   ['transcribe --checkpoint m --beam-size 0 a.wav', '--beam-size cannot be 0. It must be a whole number from 1'],
   ['extract --checkpoint m --output o --layer-index 6,x a.wav', '--layer-index cannot be 6,x'],
   ['export --checkpoint m --output=', "--output cannot be ''"],
+  ['align --checkpoint m --min-confidence 0 a.wav', '--min-confidence needs --segments-output'],
+  ['evaluate --transcripts --tune-lm', '--tune-lm needs --lm'],
+  ['evaluate --units u', '--units needs --phones'],
   ['evaluate --json --csv', 'Give one of them'],
   ['evaluate --units u --phones p --exp-dir e', '--exp-dir does not apply to --units'],
   ['evaluate --labelled --lm l', '--lm does not apply to a classifier'],

@@ -83,7 +83,7 @@ test('transcribe prints or writes each format, and spares transcripts', async ()
   ]) {
     await expect(transcribeAudio({ checkpoint, audio, ...options }, monitor)).rejects.toThrow(message);
   }
-  await expect(transcribe({ checkpoint, audio, lmWeight: 1 })).rejects.toThrow('Name one with --lm');
+  await expect(transcribe({ checkpoint, audio, lmWeight: 1 })).rejects.toThrow('lmWeight needs lm');
 });
 
 test('tuning runs the model once, and the table quotes what a reader would misread', async () => {

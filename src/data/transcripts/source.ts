@@ -10,8 +10,7 @@ import { isFolder, listUtterances } from '../sources/list.js';
 import type { Listing, TierChoice, Utterance } from '../sources/source.js';
 import { findSplits, type Splits } from '../sources/splits.js';
 
-export const SUBSETS = ['10min', '1h', '10h'] as const;
-export type Subset = (typeof SUBSETS)[number];
+export type Subset = '10min' | '1h' | '10h';
 
 /** Libri-Light's limited sets, by their folders. */
 const SUBSET_FOLDERS: Record<Subset, string[]> = { '10min': ['1h/0'], '1h': ['1h'], '10h': ['1h', '9h'] };
