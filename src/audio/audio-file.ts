@@ -1,8 +1,9 @@
 // A user's file, open for reading only, and the terms that all decoders share.
-import { isUtf8 } from 'node:buffer';
+
 import fs from 'node:fs';
 import { constants } from 'node:os';
 import { codeOf, PretrainError } from '../support/errors.js';
+import { systemPath } from '../support/paths.js';
 
 /** Where a recording's bytes are: a whole file, or a range of one, such as a member of an uncompressed tar. */
 export interface AudioPlace {
@@ -148,19 +149,4 @@ export class AudioFile {
       throw reason ? this.bad(reason) : error;
     }
   }
-}
-
-// A name that is not UTF-8 keeps each of its high bytes as a lone surrogate, as in Python, so that no file is lost.
-const RAW_BYTE = /([\udc80-\udcff])/u;
-
-export function nameFromBytes(bytes: Buffer): string {
-  if (isUtf8(bytes)) return bytes.toString();
-  return String.fromCharCode(...Array.from(bytes, (byte) => (byte < 0x80 ? byte : 0xdc00 + byte)));
-}
-
-/** The form of a path that `fs` takes. */
-export function systemPath(path: string): string | Buffer {
-  if (!RAW_BYTE.test(path)) return path;
-  const parts = path.split(RAW_BYTE);
-  return Buffer.concat(parts.map((part, i) => (i % 2 ? Buffer.of(part.charCodeAt(0) & 0xff) : Buffer.from(part))));
 }

@@ -1,10 +1,12 @@
 // Every format with no decoder in this process. This is the only file that knows fluent-ffmpeg.
+
 import fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { PassThrough } from 'node:stream';
 import { messageOf, PretrainError } from '../support/errors.js';
-import { type AudioFile, type AudioPlace, type Block, placeOf, systemPath } from './audio-file.js';
+import { systemPath } from '../support/paths.js';
+import { type AudioFile, type AudioPlace, type Block, placeOf } from './audio-file.js';
 import type { Container } from './containers.js';
 
 const AU_HEADER_BYTES = 24;

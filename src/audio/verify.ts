@@ -3,7 +3,8 @@
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { codeOf } from '../support/errors.js';
-import { type AudioPlace, BadAudioError, systemPath } from './audio-file.js';
+import { statOf } from '../support/paths.js';
+import { type AudioPlace, BadAudioError } from './audio-file.js';
 import { measureAudio } from './check.js';
 
 export interface Expected {
@@ -37,11 +38,7 @@ export async function verifyAudio(place: AudioPlace, { checksum, since, verdicts
 
 /** Unlike the time of writing, that of the last change also tells of a file that was moved here. 0 if it is gone. */
 export function lastTouched(path: string): number {
-  try {
-    return fs.statSync(systemPath(path)).ctimeMs;
-  } catch {
-    return 0;
-  }
+  return statOf(path)?.ctimeMs ?? 0;
 }
 
 interface Bucket {

@@ -2,7 +2,7 @@
 
 import { existsSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { hasTranscribed } from '../data/transcripts/snapshot.js';
+import { hasTranscribed } from '../data/transcripts/record.js';
 import { WEIGHT_FILES } from '../formats/weight-names.js';
 import { PretrainError, UsageError } from '../support/errors.js';
 import { checkpointSteps, iterationsIn, layout } from '../support/layout.js';

@@ -1,8 +1,9 @@
 // The audio of an utterance that no manifest holds.
+
 import { BadAudioError } from '../audio/audio-file.js';
 import { type AudioSource, openAudio } from '../audio/read.js';
 import { SAMPLE_RATE } from '../support/frames.js';
-import { stampOf } from './sources/folder.js';
+import { stampOf } from '../support/paths.js';
 import { TO_THE_END, TOLERATED_OVERRUN } from './sources/source.js';
 import { type StoredAudio, withAudio } from './sources/stored-audio.js';
 import { unpack } from './sources/unpack.js';

@@ -1,5 +1,7 @@
 // Batches of similar lengths, and their division among replicas, after torchaudio's HuBERT recipe.
+import { indicesBelow, largest } from '../support/collections.js';
 import { Random } from '../support/random.js';
+import { bucketBatches, type PackedBatches } from './buckets.js';
 
 export interface BucketizeOptions {
   /** Lengths are grouped into this many ranges of equal width. Shuffling keeps each item in its range. */
@@ -34,7 +36,7 @@ export class BucketizeBatchSampler implements BatchSampler {
     private readonly lengths: ArrayLike<number>,
     private readonly options: BucketizeOptions,
   ) {
-    const { numBuckets, minLen = 0, maxLen = longest(lengths), maxTokenCount, batchSize } = options;
+    const { numBuckets, minLen = 0, maxLen = largest(lengths), maxTokenCount, batchSize } = options;
     if (!(minLen >= 0 && minLen <= maxLen)) throw new RangeError(`minLen ${minLen} must lie in 0 … maxLen ${maxLen}.`);
     if ((maxTokenCount === undefined) === (batchSize === undefined)) {
       throw new RangeError('Give exactly one of maxTokenCount and batchSize.');
@@ -49,7 +51,7 @@ export class BucketizeBatchSampler implements BatchSampler {
     if (this.kept.length === 0) throw new RangeError(`No length lies between minLen ${minLen} and maxLen ${maxLen}.`);
     // A stable sort, so that without shuffling the order is ascending inside each bucket too.
     this.kept.sort((a, b) => lengths[a] - lengths[b] || a - b);
-    this.range = [minLen, Number.isFinite(maxLen) ? maxLen : longest(lengths)];
+    this.range = [minLen, Number.isFinite(maxLen) ? maxLen : largest(lengths)];
   }
 
   setEpoch(epoch: number): void {
@@ -72,8 +74,8 @@ export class BucketizeBatchSampler implements BatchSampler {
     if (this.packed) return this.packed;
     const { numBuckets, maxTokenCount = Infinity, batchSize = Infinity, shuffle = true, seed = 0 } = this.options;
     const items = shuffle ? new Random(seed, 'buckets', this.epoch).shuffle(this.kept.slice()) : this.kept;
-    const sorted = sortIntoBuckets(items, this.lengths, numBuckets, this.range);
-    this.packed = packBatches(sorted, this.lengths, (rows, sum) => rows <= batchSize && sum <= maxTokenCount);
+    const fits = (rows: number, sum: number): boolean => rows <= batchSize && sum <= maxTokenCount;
+    this.packed = bucketBatches(items, this.lengths, { buckets: numBuckets, range: this.range, fits });
     return this.packed;
   }
 }
@@ -123,57 +125,4 @@ export class DistributedBatchSampler implements BatchSampler {
     const turns = (dropLast ? Math.floor : Math.ceil)(batches.length / numReplicas);
     return Array.from({ length: turns }, (_, turn) => batches[(turn * numReplicas + rank) % batches.length]);
   }
-}
-
-export interface PackedBatches {
-  count: number;
-  at(batch: number): Uint32Array;
-}
-
-/** A counting sort by bucket, which keeps the order of the items inside each one. */
-export function sortIntoBuckets(
-  items: Uint32Array,
-  lengths: ArrayLike<number>,
-  buckets: number,
-  [min, max]: readonly [number, number],
-): Uint32Array {
-  const bucketOf = (item: number): number => Math.ceil(((lengths[item] - min + 1) * buckets) / (max - min + 2)) - 1;
-  const starts = new Uint32Array(buckets + 1);
-  for (const item of items) starts[bucketOf(item) + 1]++;
-  for (let bucket = 0; bucket < buckets; bucket++) starts[bucket + 1] += starts[bucket];
-  const sorted = new Uint32Array(items.length);
-  for (const item of items) sorted[starts[bucketOf(item)]++] = item;
-  return sorted;
-}
-
-/** Cuts `items` into runs. An item joins the open run if that then still `fits`, and else opens the next. */
-export function packBatches(
-  items: Uint32Array,
-  lengths: ArrayLike<number>,
-  fits: (rows: number, sum: number, longest: number) => boolean,
-): PackedBatches {
-  const starts = [0];
-  for (let i = 0, rows = 0, sum = 0, most = 0; i < items.length; i++) {
-    const length = lengths[items[i]];
-    if (rows > 0 && !fits(rows + 1, sum + length, Math.max(most, length))) {
-      starts.push(i);
-      rows = sum = most = 0;
-    }
-    rows++;
-    sum += length;
-    most = Math.max(most, length);
-  }
-  return { count: starts.length, at: (batch) => items.subarray(starts[batch], starts[batch + 1]) };
-}
-
-export function longest(lengths: ArrayLike<number>): number {
-  let most = 0;
-  for (let i = 0; i < lengths.length; i++) most = Math.max(most, lengths[i]);
-  return most;
-}
-
-export function indicesBelow(count: number): Uint32Array {
-  const indices = new Uint32Array(count);
-  for (let i = 0; i < count; i++) indices[i] = i;
-  return indices;
 }

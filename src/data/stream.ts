@@ -1,10 +1,11 @@
 // The one stream of batches that every rank walks. A batch depends on the seed and its place in the stream alone.
+import { indicesBelow, largest, sum } from '../support/collections.js';
 import { UsageError } from '../support/errors.js';
 import { formatCount } from '../support/format.js';
 import { FRAME_HOP, FRAME_WINDOW, paddedLength, SAMPLE_RATE } from '../support/frames.js';
 import { Random } from '../support/random.js';
 import type { CorpusRange } from './balance.js';
-import { indicesBelow, longest, type PackedBatches, packBatches, sortIntoBuckets } from './samplers.js';
+import { bucketBatches, type PackedBatches } from './buckets.js';
 
 const BUCKETS = 1000;
 
@@ -65,7 +66,7 @@ export class TrainingStream {
   ) {
     this.windows = new Windows(lengths, options, 'training');
     this.utterances = this.windows.utterances;
-    this.epochSamples = this.windows.samples.reduce((sum, samples) => sum + samples, 0);
+    this.epochSamples = sum(this.windows.samples);
     this.draws =
       options.corpora?.flatMap(({ name, first, end, share }) => {
         if (share === undefined) return [];
@@ -122,7 +123,7 @@ export function validationPlans(lengths: ArrayLike<number>, options: Omit<Stream
   for (const [corpus, { first, end }] of (options.corpora ?? [{ first: 0, end: lengths.length }]).entries()) {
     const own = Uint32Array.from({ length: end - first }, (_, i) => lengths[first + i]);
     // A few held-out files may all be short by chance, which is no reason to refuse a run.
-    const minSamples = longest(own) >= options.minSamples ? options.minSamples : 0;
+    const minSamples = largest(own) >= options.minSamples ? options.minSamples : 0;
     const windows = new Windows(own, { ...options, minSamples }, 'validation');
     const batches = windows.pack(indicesBelow(windows.samples.length));
     for (let batch = 0; batch < batches.count; batch++) {
@@ -179,8 +180,9 @@ class Windows {
   pack(windows: Uint32Array): PackedBatches {
     const { batchSamples, pad, fewShapes } = this.options;
     const padded = (most: number): number => (fewShapes ? paddedLength(most) : most);
-    const sorted = sortIntoBuckets(windows, this.samples, BUCKETS, [0, longest(this.samples)]);
-    return packBatches(sorted, this.samples, (rows, sum, most) => (pad ? rows * padded(most) : sum) <= batchSamples);
+    const fits = (rows: number, sum: number, most: number): boolean =>
+      (pad ? rows * padded(most) : sum) <= batchSamples;
+    return bucketBatches(windows, this.samples, { buckets: BUCKETS, range: [0, largest(this.samples)], fits });
   }
 
   crops(batch: Uint32Array, random: Random): Crop[] {
@@ -198,12 +200,12 @@ class Windows {
 }
 
 function nothingLeft(lengths: ArrayLike<number>, minSamples: number, purpose: string): UsageError {
-  if (longest(lengths) < FRAME_WINDOW) return new UsageError(`There is no ${purpose} audio. Check the manifests.`);
+  if (largest(lengths) < FRAME_WINDOW) return new UsageError(`There is no ${purpose} audio. Check the manifests.`);
   const seconds = (samples: number): number => Math.floor((100 * samples) / SAMPLE_RATE) / 100;
   const sorted = Float64Array.from(lengths).sort();
   return new UsageError(
     `--min-seconds ${minSamples / SAMPLE_RATE} leaves none of the ${formatCount(lengths.length, `${purpose} utterance`)}: ` +
-      `the longest lasts ${seconds(longest(lengths))} s. ` +
+      `the longest lasts ${seconds(largest(lengths))} s. ` +
       `Pass --min-seconds ${seconds(sorted[Math.floor(sorted.length / 10)])} to keep at least nine in ten.`,
   );
 }

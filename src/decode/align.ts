@@ -1,5 +1,7 @@
 // Forced alignment: times for the words of a known transcript, as they were written.
+
 import { tokenTexts, type Vocabulary } from '../model/vocabulary.js';
+import { addTo } from '../support/collections.js';
 import { editDistance } from '../support/edit-distance.js';
 import { logSoftmaxRows, type Word } from './decoder.js';
 import { burstsOf, Heard, type Span } from './heard.js';
@@ -138,7 +140,7 @@ function placeUnspelt(
   for (const [i, word] of words.entries()) {
     const nearest = word.line === lineBefore ? i : i + spare;
     const stretch = stretches[spare >= 0 ? nearest : Math.floor((i * stretches.length) / words.length)];
-    groups.get(stretch)?.push(word) ?? groups.set(stretch, [word]);
+    addTo(groups, stretch, word);
   }
   return [...groups].flatMap(([{ start, end }, group]) => {
     const sizes = group.map(({ text }) => text.replace(/[\p{N}\p{S}%&#@]/gu, '_'.repeat(LETTERS_OF_A_DIGIT)).length);

@@ -1,4 +1,5 @@
 // What the model hears when no transcript binds it, to set against what the transcript says.
+import { firstWhere } from '../support/collections.js';
 import { indexOfLargest } from './decoder.js';
 
 /** In frames: the first, and the one after the last. */
@@ -26,8 +27,6 @@ export class Heard {
   frames = 0;
   private readonly sounds: Sound[] = [];
   private lastId = 0;
-  /** Spans are asked for in rising order, more or less, so the search starts where the last one did. */
-  private cursor = 0;
 
   /** `texts` is what each class writes. */
   constructor(private readonly texts: readonly string[]) {}
@@ -70,11 +69,9 @@ export class Heard {
 
   private overlapping({ start, end }: Span): Sound[] {
     const { sounds } = this;
-    while (this.cursor > 0 && sounds[this.cursor - 1].end > start) this.cursor--;
-    while (sounds[this.cursor]?.end <= start) this.cursor++;
-    let last = this.cursor;
-    while (sounds[last]?.start < end) last++;
-    return sounds.slice(this.cursor, last);
+    const first = firstWhere(0, sounds.length, (i) => sounds[i].end > start);
+    const after = firstWhere(first, sounds.length, (i) => sounds[i].start >= end);
+    return sounds.slice(first, after);
   }
 }
 

@@ -1,9 +1,11 @@
 // What training needs of an engine, beyond the encoder's layers. Nothing outside src/engine knows which one runs.
+
 import type { Arithmetic, Operand } from './arithmetic.js';
 import type { Augmenting } from './augmentation.js';
 import type { Layers, Lengths, Tensor } from './layers.js';
 import type { ParameterShape, Parameters } from './parameters.js';
 import type { Recorder } from './recording.js';
+import type { HostArray } from './tensor.js';
 
 export const PRECISIONS = ['fp32', 'bf16', 'fp16'] as const;
 export type Precision = (typeof PRECISIONS)[number];
@@ -18,8 +20,6 @@ export interface EngineInfo {
   /** Of activations and products. Weights, norm statistics, logits and losses are always float32. */
   precision: Precision;
 }
-
-export type HostArray = Float32Array | Float64Array | Int32Array | Int16Array | Uint8Array;
 
 export interface Engine extends Layers, Augmenting {
   readonly info: EngineInfo;

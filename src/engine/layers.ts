@@ -2,26 +2,9 @@
 // writes them down. Axes: B utterances, N samples, T frames, C or D channels. Time always comes before channels.
 import type { Spectrum } from './filterbank.js';
 import type { Composing } from './primitives.js';
+import type { Affine, Lengths, Tensor } from './tensor.js';
 
-/**
- * A handle to an engine's floating-point array. It lives until the end of the scope that made it, unless that
- * scope returns it; using it later throws.
- */
-export interface Tensor {
-  /** The ONNX recorder gives NaN for the batch and time axes, so the encoder never reads those. */
-  readonly shape: readonly number[];
-}
-
-/** How many steps of each row are not padding. Where nothing is padded, `undefined` stands in for it. */
-export interface Lengths {
-  afterConvolution(kernel: number, stride: number): Lengths;
-}
-
-/** Linear: weight [out, in]. Convolution: weight [out, in, kernel]. Norm: weight [channels]. Bias [out]. */
-export interface Affine {
-  weight: Tensor;
-  bias?: Tensor;
-}
+export type { Affine, Lengths, Tensor };
 
 export type Norm = Required<Affine>;
 

@@ -1,7 +1,7 @@
 // Operations that are written once, over array primitives, and so need no backward rule and no ONNX form of their own.
 // One moves to layers.ts, with a kernel, only when a profile asks.
 import type { LazyTensor } from '../formats/tensor-file.js';
-import type { Affine, Lengths, Tensor } from './layers.js';
+import type { Affine, Lengths, Tensor } from './tensor.js';
 
 export interface Composing {
   /** `body(primitives, ...inputs)` as one operation. Whatever needs a gradient must be among `inputs`, weights too. */

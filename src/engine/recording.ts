@@ -1,7 +1,8 @@
 // Work that is recorded once, and then replayed with no JavaScript between its calls: on a card, as a CUDA graph.
-import type { HostArray } from './engine.js';
+
 import type { Tensor } from './layers.js';
 import type { Parameters } from './parameters.js';
+import type { HostArray } from './tensor.js';
 
 /** What goes up to the device for one batch, by name. */
 export type Inputs = Record<string, { values: HostArray; shape: readonly number[] }>;

@@ -2,8 +2,7 @@
 
 import type { Entry } from './comparison.js';
 import { bootstrap, type Interval, rateInterval, rateOf, type Share } from './resampling.js';
-import type { StoredScores } from './score-files.js';
-import { scoreFolder } from './score-files.js';
+import { type StoredScores, scoreFolder } from './score-files.js';
 import type { TrainedOn } from './trained-on.js';
 
 export interface Guess {

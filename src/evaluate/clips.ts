@@ -1,10 +1,11 @@
 // Seeded samples of a split's audio, so that measuring takes the same time on a corpus of any size.
+
 import { BadAudioError } from '../audio/audio-file.js';
 import { readSpan } from '../audio/read.js';
 import type { Manifest } from '../data/manifest.js';
-import { indicesBelow } from '../data/samplers.js';
 import { BadFiles, spanOf } from '../data/utterances.js';
 import { MAX_WINDOW_SAMPLES } from '../model/windows.js';
+import { indicesBelow } from '../support/collections.js';
 import { PretrainError } from '../support/errors.js';
 import { type Monitor, stopIfAsked } from '../support/events.js';
 import { FRAME_HOP, FRAME_WINDOW, frameCount, SAMPLE_RATE } from '../support/frames.js';

@@ -3,8 +3,7 @@
 import { type Edits, sumEdits } from '../support/edit-distance.js';
 import { countsOf, type ErrorCounts, errorRates, type TextPair, textEdits } from './error-rate.js';
 import { type Interval, rateInterval, type Share } from './resampling.js';
-import type { StoredScores } from './score-files.js';
-import { scoreFolder } from './score-files.js';
+import { type StoredScores, scoreFolder } from './score-files.js';
 
 export interface ErrorStatistics extends ErrorCounts {
   wer: number;

@@ -3,8 +3,7 @@
 import type { Engine } from '../engine/engine.js';
 import type { Codebook } from '../labels/codebook.js';
 import { assignFrames, fitCodebook } from '../labels/kmeans.js';
-import type { Monitor } from '../support/events.js';
-import { silent } from '../support/events.js';
+import { type Monitor, silent } from '../support/events.js';
 import { type Clip, framesOf, readClips } from './clips.js';
 import { inGroups, type LayerSource } from './layer-source.js';
 

@@ -1,5 +1,5 @@
 // How good discrete units are: their use, and their agreement with phones (Hsu et al., 2021, §IV-F).
-import { sum } from '../support/collections.js';
+import { largest, sum } from '../support/collections.js';
 import type { PhoneTrack } from './alignments/track.js';
 
 export interface ClusterUse {
@@ -82,8 +82,4 @@ function phoneScores(table: PhoneTable): PhoneScores {
 function entropy(counts: readonly number[]): number {
   const total = sum(counts);
   return sum(counts.map((count) => (count > 0 ? (count / total) * Math.log(total / count) : 0)));
-}
-
-export function largest(values: readonly number[]): number {
-  return values.reduce((most, value) => Math.max(most, value), Number.NEGATIVE_INFINITY);
 }

@@ -1,15 +1,17 @@
 // Reads the units that `extract` writes, or anyone's JSON Lines, and scores them against alignments.
+
 import { readdirSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { MAX_CLASSES } from '../labels/record.js';
 import { isShardName, readParquetRows } from '../labels/unit-shards.js';
+import { largest } from '../support/collections.js';
 import { PretrainError } from '../support/errors.js';
 import { explained } from '../support/files.js';
 import { FRAME_HOP, SAMPLE_RATE } from '../support/frames.js';
 import { isCount } from '../support/json.js';
 import { lineError, readLines } from '../support/text.js';
 import type { Alignments } from './alignments.js';
-import { largest, type UnitScores, UnitTally } from './unit-scores.js';
+import { type UnitScores, UnitTally } from './unit-scores.js';
 import { readUtteranceLines } from './utterance-lines.js';
 
 /** Some 23 days. */
@@ -41,7 +43,7 @@ export async function scoreUnitsFile(path: string, alignments: Alignments): Prom
       `No name in ${path}, such as "${firstName}", is in ${alignments.source}, which has names such as "${alignments.firstName}". Give both files the same names.`,
     );
   }
-  const tally = new UnitTally(1 + largest(rows.map(({ units }) => units.reduce((a, b) => Math.max(a, b), 0))));
+  const tally = new UnitTally(1 + largest(rows.map(({ units }) => largest(units))));
   const nameFor = alignments.namesAmong(rows.map(({ name }) => name));
   let utterances = 0;
   for (const { name, units } of rows) {

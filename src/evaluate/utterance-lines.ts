@@ -1,8 +1,7 @@
 // JSON Lines with a named list for each utterance: {"name": "…", "phones": […]} or {"name": "…", "units": […]}.
 
 import { PretrainError } from '../support/errors.js';
-import type { JsonObject } from '../support/json.js';
-import { parseJson } from '../support/json.js';
+import { type JsonObject, parseJson } from '../support/json.js';
 import { lineError, readLines } from '../support/text.js';
 
 export interface UtteranceLine {

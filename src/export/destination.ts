@@ -3,12 +3,12 @@
 import fs from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { EXPORT_MARK, MODEL_CARD, readJsonObject, SETTINGS_FILES } from '../checkpoints/huggingface.js';
-import { statOf } from '../data/sources/folder.js';
 import { externalDataPath } from '../formats/onnx-file.js';
 import { WEIGHT_FILES } from '../formats/weight-names.js';
 import { UsageError } from '../support/errors.js';
 import { explained, followLinks, isStream } from '../support/files.js';
 import { beginsWith, type Inputs, type Kind, Outputs } from '../support/outputs.js';
+import { statOf } from '../support/paths.js';
 import { checksumOf, RECORD_FOLDER, WrittenRecord } from '../support/written.js';
 import { TOKENIZER_FILES } from './huggingface.js';
 import { EXPORT_NAMES, type ExportFormat } from './options.js';

@@ -2,8 +2,7 @@
 
 import { loadInstance } from '../checkpoints/load.js';
 import type { StoredModel } from '../checkpoints/stored-model.js';
-import type { Phone } from '../data/corpus/demo-synthesis.js';
-import { speak, timePhones } from '../data/corpus/demo-synthesis.js';
+import { type Phone, speak, timePhones } from '../data/corpus/demo-synthesis.js';
 import { bestClasses } from '../decode/greedy.js';
 import type { Engine, EngineInfo } from '../engine/engine.js';
 import type { LayerCodebook } from '../labels/layer-codebook.js';

@@ -3,8 +3,7 @@
 import { PretrainError } from '../support/errors.js';
 import { formatCount } from '../support/format.js';
 import { FRAME_WINDOW, SAMPLE_RATE } from '../support/frames.js';
-import type { Line } from '../support/text.js';
-import { lineError, readLines } from '../support/text.js';
+import { type Line, lineError, readLines } from '../support/text.js';
 import { LABEL_RATES, type LabelRate, labelCount, MAX_CLASSES } from './record.js';
 
 /** Other feature extractors pad a little more or less. fairseq allows as much. */

@@ -1,8 +1,9 @@
 // k-means: k-means++ seeding (Arthur and Vassilvitskii, 2007), then Lloyd's algorithm on a growing share of the frames.
 // The engine finds the nearest centroids. The means are summed on the host, in float64 and in a fixed order.
-import { indicesBelow } from '../data/samplers.js';
+
 import { type Engine, OutOfMemoryError } from '../engine/engine.js';
 import type { Tensor } from '../engine/layers.js';
+import { indicesBelow } from '../support/collections.js';
 import { PretrainError, UsageError } from '../support/errors.js';
 import { type Monitor, stopIfAsked } from '../support/events.js';
 import { formatCount } from '../support/format.js';

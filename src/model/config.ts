@@ -1,8 +1,10 @@
 // The sizes of HuBERT (Hsu et al., 2021, table I), as torchaudio builds them.
+
 import type { Spectrum } from '../engine/filterbank.js';
-import type { BlockDescription } from './blocks/index.js';
-import type { FrontEndName } from './front-ends/index.js';
-import type { PositionsDescription } from './positions/index.js';
+import type { BlockDescription } from './blocks/description.js';
+import type { PositionsDescription } from './positions/description.js';
+
+export type FrontEndName = 'conv' | 'mel';
 
 /** What a checkpoint must say of its encoder for the weights to mean the same function. */
 export interface EncoderConfig {

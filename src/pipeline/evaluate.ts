@@ -3,8 +3,7 @@
 import { existsSync } from 'node:fs';
 import { basename } from 'node:path';
 import { findCheckpoint } from '../checkpoints/find.js';
-import type { Manifest } from '../data/manifest.js';
-import { readManifests } from '../data/manifest.js';
+import { type Manifest, readManifests } from '../data/manifest.js';
 import { readSnapshot } from '../data/manifest-snapshot.js';
 import type { Context } from '../engine/context.js';
 import { secondsOf } from '../evaluate/clips.js';

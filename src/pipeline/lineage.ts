@@ -7,7 +7,7 @@ import { CHECKPOINT_FILES, openOwnModel } from '../checkpoints/own.js';
 import { type Stretch, sharedWith, stretchAt } from '../data/corpus/same-audio.js';
 import { StoredManifest } from '../data/manifest.js';
 import { hasManifests, readSnapshot } from '../data/manifest-snapshot.js';
-import { hasTranscribed, inheritedAudio } from '../data/transcripts/snapshot.js';
+import { hasTranscribed, inheritedAudio } from '../data/transcripts/record.js';
 import type { Phase, TrainedOn } from '../evaluate/trained-on.js';
 import { readRunSettings } from '../settings/stored.js';
 import { PretrainError, unless } from '../support/errors.js';

@@ -9,7 +9,7 @@ import { CHECKPOINT_FILES } from '../checkpoints/own.js';
 import { readOutcome } from '../checkpoints/rounds.js';
 import type { StoredModel } from '../checkpoints/stored-model.js';
 import { corporaOf, hasManifests, readSnapshot } from '../data/manifest-snapshot.js';
-import { modelLabelledCount } from '../data/transcripts/snapshot.js';
+import { modelLabelledCount } from '../data/transcripts/record.js';
 import { metric } from '../evaluate/alarms.js';
 import type { Provenance, TrainingRecord } from '../export/model-card.js';
 import { readMetrics } from '../formats/metrics-log.js';

@@ -5,7 +5,7 @@ import { BadAudioError } from '../audio/audio-file.js';
 import { readManifest } from '../data/manifest.js';
 import { hasManifests, readSnapshot } from '../data/manifest-snapshot.js';
 import { readCorpusSummary } from '../data/manifest-summary.js';
-import { hasTranscribed, openTranscribed } from '../data/transcripts/snapshot.js';
+import { hasTranscribed, openTranscribed } from '../data/transcripts/record.js';
 import { CLASSIFICATION_SCORES } from '../evaluate/classification.js';
 import { chooseClips, FRAMES_PER_SECOND, readClip } from '../evaluate/clips.js';
 import { RECOGNITION_SCORES } from '../evaluate/error-statistics.js';

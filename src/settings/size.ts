@@ -1,6 +1,7 @@
 // The settings that say which encoder is trained.
 import {
   type EncoderConfig,
+  type FrontEndName,
   MODEL_NAMES,
   MODEL_SIZES,
   type ModelName,
@@ -9,7 +10,7 @@ import {
   WIDTH_STEP,
 } from '../model/config.js';
 import { DESIGN_NAMES, type DesignName, designOf, withDesign } from '../model/designs.js';
-import { FRONT_END_NAMES, type FrontEndName } from '../model/front-ends/index.js';
+import { FRONT_END_NAMES } from '../model/front-ends/index.js';
 import { UsageError } from '../support/errors.js';
 import { keyOf } from './table.js';
 import * as is from './values.js';

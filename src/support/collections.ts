@@ -18,6 +18,19 @@ export function sum(values: ArrayLike<number>): number {
   return total;
 }
 
+/** 0 if there are no values. */
+export function largest(values: ArrayLike<number>): number {
+  let most = values[0] ?? 0;
+  for (let i = 0; i < values.length; i++) most = Math.max(most, values[i]);
+  return most;
+}
+
+export function indicesBelow(count: number): Uint32Array {
+  const indices = new Uint32Array(count);
+  for (let i = 0; i < count; i++) indices[i] = i;
+  return indices;
+}
+
 export function allFinite(values: ArrayLike<number>): boolean {
   return Number.isFinite(sum(values));
 }

@@ -6,8 +6,7 @@ import { tmpdir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
 import { sha256 } from './digest.js';
 import { codeOf, explainFileError, PretrainError } from './errors.js';
-import type { Monitor } from './events.js';
-import { stopIfAsked } from './events.js';
+import { type Monitor, stopIfAsked } from './events.js';
 
 export type Write = (data: string | Uint8Array) => void;
 

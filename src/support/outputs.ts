@@ -14,6 +14,7 @@ import { explainFileError, UsageError } from './errors.js';
 import type { Monitor } from './events.js';
 import { AtomicFile, chunksOf, explained, followLinks, isStream } from './files.js';
 import { formatCount } from './format.js';
+import { identityOf } from './paths.js';
 import { Checksum, checksumOf, WrittenRecord } from './written.js';
 
 export interface OverwriteOption {
@@ -207,16 +208,6 @@ function refuseInputs(
     throw new UsageError(
       `Writing ${output} would replace ${what}, which this command reads or its experiment needs. Choose another ${flag}.`,
     );
-  }
-}
-
-/** Undefined for what cannot be reached. Whoever reads it will say why. */
-function identityOf(path: string): string | undefined {
-  try {
-    const { dev, ino } = fs.statSync(path, { bigint: true });
-    return `${dev}:${ino}`;
-  } catch {
-    return undefined;
   }
 }
 

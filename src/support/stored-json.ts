@@ -4,8 +4,7 @@ import { readFileSync } from 'node:fs';
 import { DamagedFileError } from './errors.js';
 import { explained, writeAtomically } from './files.js';
 import { refuseNewerFormat } from './format-version.js';
-import type { JsonObject } from './json.js';
-import { parseJson } from './json.js';
+import { type JsonObject, parseJson } from './json.js';
 
 export { NewerFormatError, refuseNewerFormat } from './format-version.js';
 

@@ -6,7 +6,7 @@ import { openAudio, readSpan } from '../../src/audio/read.js';
 import { readManifest } from '../../src/data/manifest.js';
 import { listUtterances } from '../../src/data/sources/list.js';
 import { gatherData } from '../../src/data/transcripts/gather.js';
-import { writeTranscribed } from '../../src/data/transcripts/snapshot.js';
+import { writeTranscribed } from '../../src/data/transcripts/record.js';
 import { Digests, recordingsOf } from '../../src/pipeline/extract/recording.js';
 import {
   listAudioInputs,

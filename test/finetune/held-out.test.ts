@@ -6,7 +6,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { TRAINING_STATE } from '../../src/checkpoints/own.js';
 import { ofLayers, ofRecognition } from '../../src/cli/scores.js';
 import { divide, keepApart } from '../../src/data/corpus/hold-out.js';
-import { openTranscribed, storedSources } from '../../src/data/transcripts/snapshot.js';
+import { openTranscribed, storedSources } from '../../src/data/transcripts/record.js';
 import { measureExperiment } from '../../src/pipeline/evaluate.js';
 import { exportModel } from '../../src/pipeline/export.js';
 import { openExtractor } from '../../src/pipeline/extract/extractor.js';

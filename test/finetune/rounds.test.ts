@@ -1,12 +1,13 @@
 // Later rounds of one experiment: on corrected transcripts, and on a model's own.
 import fs from 'node:fs';
 import { join } from 'node:path';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { findCheckpoint } from '../../src/checkpoints/find.js';
 import { withMoreClasses } from '../../src/checkpoints/more-classes.js';
 import { openModel } from '../../src/checkpoints/open.js';
 import { divide } from '../../src/data/corpus/hold-out.js';
-import { storedEntries, storedSymbols } from '../../src/data/transcripts/snapshot.js';
+import * as gathering from '../../src/data/transcripts/gather.js';
+import { storedEntries, storedSymbols } from '../../src/data/transcripts/record.js';
 import { bestClasses } from '../../src/decode/greedy.js';
 import { exportModel } from '../../src/pipeline/export.js';
 import { openRecogniser } from '../../src/pipeline/inference/recogniser.js';
@@ -62,6 +63,13 @@ function copied() {
   fs.cpSync(expDir, copy, { recursive: true });
   return copy;
 }
+
+test('a finished run that is given the same --train gathers its data once, and begins no round', async () => {
+  const [copy, gather] = [copied(), vi.spyOn(gathering, 'gatherData')];
+  await finetuneHere(context, { expDir: copy, train: options.train });
+  expect([gather.mock.calls.length, roundsIn(copy)]).toEqual([1, [1]]);
+  gather.mockRestore();
+});
 
 describe('a second round', () => {
   test('learns new letters, keeps what was held out and adds to it, and is compared with the first', () => {

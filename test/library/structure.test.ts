@@ -25,6 +25,13 @@ test('imports point one way', () => {
   expect(imports.filter(({ file, target }) => level(file) < 0 || (target && level(target) < level(file)))).toEqual([]);
 });
 
+test('no two files import each other, even for types', () => {
+  const edges = imports.flatMap(({ file, target }) => (target ? [[file, target.replace(/\.js$/, '.ts')]] : []));
+  const known = new Set(edges.map(String));
+  expect(known).toContain('model/blocks/index.ts,model/config.ts');
+  expect(edges.filter(([file, target]) => known.has(`${target},${file}`))).toEqual([]);
+});
+
 test('nothing outside src/engine knows which engine runs', () => {
   const outside = imports.filter(({ file }) => !file.startsWith('engine/'));
   const knowing = outside.filter(

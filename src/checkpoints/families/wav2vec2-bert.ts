@@ -1,10 +1,11 @@
 // Wav2Vec2Bert, the class of w2v-BERT 2.0: a Conformer on Kaldi's filterbank.
+
 import { isDeepStrictEqual } from 'node:util';
 import { KALDI_FILTERBANK } from '../../engine/filterbank.js';
 import { NORM_EPSILON } from '../../engine/layers.js';
 import type { LazyTensor } from '../../formats/tensor-file.js';
 import { huggingFaceNames, inLayers, type NameRow } from '../../formats/weight-names.js';
-import type { ConformerBlock } from '../../model/blocks/conformer.js';
+import type { ConformerBlock } from '../../model/blocks/description.js';
 import { type EncoderConfig, MODEL_SIZES } from '../../model/config.js';
 import { SUBSAMPLING } from '../../model/subsampler.js';
 import { SAMPLE_RATE } from '../../support/frames.js';

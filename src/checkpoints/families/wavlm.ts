@@ -1,7 +1,8 @@
 // WavLM: HuBERT with a gated position bias.
+
 import { huggingFaceNames, TRANSFORMER } from '../../formats/weight-names.js';
 import type { EncoderConfig } from '../../model/config.js';
-import type { GatedBias } from '../../model/positions/gated-bias.js';
+import type { GatedBias } from '../../model/positions/description.js';
 import type { Family } from './family.js';
 import { hubert } from './hubert.js';
 

@@ -18,8 +18,7 @@ import { spellings } from '../sources/finder.js';
 import { namedAsAudio } from '../sources/folder.js';
 import { readRows } from '../sources/rows.js';
 import { isSidecar } from '../sources/sidecars.js';
-import type { Listing, Row, Segment, Utterance } from '../sources/source.js';
-import { renamed } from '../sources/source.js';
+import { type Listing, type Row, renamed, type Segment, type Utterance } from '../sources/source.js';
 
 /** Without `channels`, as it was before that column was read. */
 export function segmentsDigest(rows: Iterable<Row>, channels = true): string {

@@ -4,8 +4,7 @@ import { BadAudioError } from '../../audio/audio-file.js';
 import type { AudioSource } from '../../audio/read.js';
 import { findSpeech, LONG_RECORDING, type Span } from '../../audio/speech.js';
 import { ignoring } from '../../support/errors.js';
-import type { Monitor } from '../../support/events.js';
-import { stopIfAsked } from '../../support/events.js';
+import { type Monitor, stopIfAsked } from '../../support/events.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
 import { appendBatch, readBatches } from '../../support/journal.js';
 

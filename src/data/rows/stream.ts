@@ -2,9 +2,9 @@
 //
 // Each corpus is a loop of tape. A pass over it starts at a new place and cuts all the way round, so every frame is in
 // one row of each pass, wherever the cuts fall and however short its utterance.
+import { indicesBelow } from '../../support/collections.js';
 import { FRAME_HOP, FRAME_WINDOW, frameCount } from '../../support/frames.js';
 import { Random } from '../../support/random.js';
-import { indicesBelow } from '../samplers.js';
 import type { Cursor, StreamOptions, Turn } from '../stream.js';
 import type { Tape } from './tape.js';
 

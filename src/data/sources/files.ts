@@ -1,8 +1,9 @@
 // The files that a list can name or lie beside: those on disk, and those inside the archives that have been opened.
+
 import fs from 'node:fs';
 import { dirname } from 'node:path';
-import { systemPath } from '../../audio/audio-file.js';
 import { explained } from '../../support/files.js';
+import { systemPath } from '../../support/paths.js';
 import { type Line, readLines, readText } from '../../support/text.js';
 import type { Archive } from './archive.js';
 

@@ -1,11 +1,13 @@
 // The files of a tree of folders.
+
 import { isUtf8 } from 'node:buffer';
 import fs from 'node:fs';
 import { basename, join, resolve } from 'node:path';
-import { AudioFile, type AudioPlace, BadAudioError, nameFromBytes, systemPath } from '../../audio/audio-file.js';
+import { AudioFile, type AudioPlace, BadAudioError } from '../../audio/audio-file.js';
 import { identify } from '../../audio/containers.js';
 import { explainFileError, messageOf } from '../../support/errors.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
+import { identityOf, nameFromBytes, statOf, systemPath } from '../../support/paths.js';
 import { manifestFiles } from '../manifest-snapshot.js';
 import type { LeftOut } from './source.js';
 
@@ -33,32 +35,9 @@ export interface Folders {
 
 const DISK: Folders = { read: readFolder, identityOf, exists: (path) => fs.existsSync(systemPath(path)) };
 
-export function statOf(path: string): fs.BigIntStats | undefined {
-  try {
-    return fs.statSync(systemPath(path), { bigint: true });
-  } catch {
-    return undefined;
-  }
-}
-
 export function isPipe(path: string): boolean {
   const stats = statOf(path);
   return stats !== undefined && !stats.isFile() && !stats.isDirectory();
-}
-
-/** Changes when the file does. */
-export function stampOf(path: string): string {
-  try {
-    const { size, mtimeMs } = fs.statSync(systemPath(path));
-    return `${size} ${mtimeMs}`;
-  } catch {
-    return '';
-  }
-}
-
-function identityOf(path: string): string | undefined {
-  const stats = statOf(path);
-  return stats && `${stats.dev}:${stats.ino}`;
 }
 
 /**

@@ -2,16 +2,14 @@
 
 import { statSync } from 'node:fs';
 import { basename, dirname, relative, resolve } from 'node:path';
-import { systemPath } from '../../audio/audio-file.js';
 import type { Monitor } from '../../support/events.js';
 import { explained } from '../../support/files.js';
-import { isInside } from '../../support/paths.js';
+import { isInside, systemPath } from '../../support/paths.js';
 import { sourceNamed } from './choose.js';
 import { isBlank } from './columns.js';
 import { isAudio, mayBeAudio, namedAsAudio, type Tree } from './folder.js';
 import { Lister, type Reading } from './lister.js';
-import type { LeftOut, Listing, Utterance } from './source.js';
-import { renamed } from './source.js';
+import { type LeftOut, type Listing, renamed, type Utterance } from './source.js';
 
 export function isFolder(path: string): boolean {
   return explained(path, () => statSync(systemPath(path))).isDirectory();

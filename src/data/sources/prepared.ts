@@ -5,11 +5,11 @@ import { dirname, join, resolve } from 'node:path';
 import { firstOf } from '../../support/collections.js';
 import { PretrainError, unless } from '../../support/errors.js';
 import type { Split } from '../../support/layout.js';
+import { statOf } from '../../support/paths.js';
 import { lineError } from '../../support/text.js';
 import type { Entry } from '../manifest.js';
 import type { Dataset, PreparedLabels } from '../manifest-snapshot.js';
 import { Files } from './files.js';
-import { statOf } from './folder.js';
 
 export interface Prepared {
   folder: string;

@@ -5,10 +5,10 @@ import { basename, join } from 'node:path';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import { explained } from '../../support/files.js';
 import { layout } from '../../support/layout.js';
-import { isInside } from '../../support/paths.js';
+import { isInside, statOf } from '../../support/paths.js';
 import { missingCorpus } from '../corpus/catalog.js';
 import type { Dataset } from '../manifest-snapshot.js';
-import { statOf, type Tree } from './folder.js';
+import type { Tree } from './folder.js';
 import { SPLIT_WORD, type SplitName, splitNamed } from './split-names.js';
 
 export interface Splits {

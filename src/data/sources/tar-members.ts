@@ -1,12 +1,13 @@
 // The files and links of a tar archive, in order. An uncompressed one is read in place.
+
 import { isUtf8 } from 'node:buffer';
 import fs from 'node:fs';
 import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import type { HeaderData } from 'tar';
-import { nameFromBytes, systemPath } from '../../audio/audio-file.js';
 import { codeOf, explainFileError, PretrainError } from '../../support/errors.js';
 import { explained } from '../../support/files.js';
+import { nameFromBytes, systemPath } from '../../support/paths.js';
 
 const BLOCK = 512;
 /** A member of a compressed archive is held in memory. */

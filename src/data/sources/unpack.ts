@@ -1,9 +1,10 @@
 // The bytes of recordings that are packed in Parquet or in a compressed tar.
+
 import { join } from 'node:path';
 import { BadAudioError } from '../../audio/audio-file.js';
 import { PretrainError } from '../../support/errors.js';
+import { stampOf } from '../../support/paths.js';
 import { sourceNamed } from './choose.js';
-import { stampOf } from './folder.js';
 import type { StoredAudio } from './stored-audio.js';
 
 /** A thread keeps its place in the last archive that it read, so that members asked for in order cost one pass. */

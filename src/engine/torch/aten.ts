@@ -1,8 +1,10 @@
 // libtorch's tensors and operators from TypeScript. Operators keep ATen's names and argument order.
+
 import { codeOf, messageOf } from '../../support/errors.js';
 import { elementCount } from '../../support/shapes.js';
-import { type HostArray, OutOfMemoryError } from '../engine.js';
+import { OutOfMemoryError } from '../engine.js';
 import { Handle, Scopes } from '../lifetime.js';
+import type { HostArray } from '../tensor.js';
 import type { Addon } from './addon.js';
 import { Wire } from './wire.js';
 
@@ -60,7 +62,7 @@ export class Aten {
   readonly scopes = new Scopes();
   /** The part of dropout's seeds that changes from batch to batch in a replay, and the tensor that holds it. */
   key: { value: number; tensor?: TorchTensor } = { value: 0 };
-  private readonly wire = new Wire();
+  private readonly wire = new Wire<TorchTensor>();
   private readonly operators = new Map<string, { index: number; parameters: string[] }>();
 
   constructor(
@@ -161,7 +163,10 @@ export class Aten {
     const answer = this.invoke(name, values);
     const place = placed ?? this.wire.place;
     if (!place) throw new Error(`${name} has no tensor to take its device from: use create().`);
-    return this.wire.read(answer, (id, dtype, shape) => new TorchTensor(this, id, place, { dtype, shape }));
+    return this.wire.read(
+      answer,
+      (id, dtype, shape) => new TorchTensor(this, id, place, { dtype: dtype as DType, shape }),
+    );
   }
 
   private invoke(name: string, values: Arguments): ReturnType<Addon['call']> {

@@ -1,10 +1,11 @@
 // The engine interface on libtorch. Each operation runs in a scope of its own, and is written in ops/.
 
 import type { Arithmetic, Operand } from '../arithmetic.js';
-import type { Engine, EngineInfo, HostArray } from '../engine.js';
+import type { Engine, EngineInfo } from '../engine.js';
 import type { Affine, Dropout, Norm, PositionalConv, Tensor } from '../layers.js';
 import type { ParameterShape } from '../parameters.js';
 import type { Recorder } from '../recording.js';
+import type { HostArray } from '../tensor.js';
 import { type Aten, DType, type TorchTensor } from './aten.js';
 import { Graph, type MakeKernels } from './graph.js';
 import { arithmeticOn, asFloat } from './ops/arithmetic.js';

@@ -5,8 +5,7 @@ import { elementCount } from '../../support/shapes.js';
 import type { Operand, Variable } from '../arithmetic.js';
 import type { AdamStep, NewtonSchulz, ParameterShape, Parameters, Slot } from '../parameters.js';
 import { type Aten, DType, type TorchTensor } from './aten.js';
-import type { Graph } from './graph.js';
-import type { AdamRun } from './kernels/set.js';
+import type { AdamRun, GraphParts } from './kernels/set.js';
 import { asFloat } from './ops/arithmetic.js';
 import { orthogonalize } from './ops/orthogonalize.js';
 
@@ -48,7 +47,7 @@ export class TorchParameters implements Parameters {
   private zeroed: Set<Placement> | undefined;
 
   constructor(
-    private readonly graph: Graph,
+    private readonly graph: GraphParts,
     readonly shapes: readonly ParameterShape[],
   ) {
     this.aten = graph.aten;

@@ -1,7 +1,8 @@
 // The linear phone probe: logistic regression from one frame to its phone.
-import { indicesBelow } from '../../data/samplers.js';
+
 import { bestClasses } from '../../decode/greedy.js';
 import type { Affine, Tensor } from '../../engine/layers.js';
+import { indicesBelow } from '../../support/collections.js';
 import { Random } from '../../support/random.js';
 import { framesOf } from '../clips.js';
 import { rateInterval, rateOf, type Share } from '../resampling.js';

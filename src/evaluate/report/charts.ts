@@ -1,5 +1,5 @@
 // Line and bar charts as inline SVG, so that the page needs no script.
-import { largest } from '../unit-scores.js';
+import { largest } from '../../support/collections.js';
 import { AREA, type Axis, countAxis, Frame, logAxis, roundAxis, shortNumber } from './axes.js';
 import { type Html, html } from './html.js';
 

@@ -1,9 +1,9 @@
 // Several experiments on one page: their curves over each other, and their scores side by side.
+import { largest } from '../../support/collections.js';
 import type { RunName } from '../../support/layout.js';
 import { compare, comparisonTable, layerEntries } from '../comparison.js';
 import type { Evaluation } from '../evaluation.js';
 import { PROBE_SCORES, SCORE_NAMES } from '../probes/probe.js';
-import { largest } from '../unit-scores.js';
 import { shortNumber, shortPercent } from './axes.js';
 import type { Point } from './charts.js';
 import { curveOverlays } from './curves.js';

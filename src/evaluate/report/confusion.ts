@@ -1,10 +1,10 @@
 // A classifier's scores on each set, and which classes it takes for which.
-import { basename } from 'node:path';
+import { groupBy } from '../../support/collections.js';
 import { formatCount, formatPercent } from '../../support/format.js';
 import { classificationEntries, type StoredClassification } from '../classification.js';
-import { compare, comparisonTable } from '../comparison.js';
+import { compare } from '../comparison.js';
 import { type Content, figure, Html, html, table } from './html.js';
-import { tableFigure } from './scores.js';
+import { setFigure, setTitle } from './scores.js';
 
 /** With more classes than this, a matrix cannot be read, and the commonest mistakes are listed. */
 const MOST_IN_A_MATRIX = 24;
@@ -17,18 +17,12 @@ const STYLE = new Html(`<style>
 
 /** For each set, a table of all the systems that were scored on it, and the confusions of the latest. */
 export function classificationSection(all: readonly StoredClassification[]): Content {
-  const figures = [...new Set(all.map(({ set }) => set))].flatMap((path) => {
-    const scored = all.filter(({ set }) => set === path);
+  const figures = [...groupBy(all, ({ set }) => set)].flatMap(([path, scored]) => {
     const latest = scored[scored.length - 1];
     const rows = compare(scored.flatMap((scores) => classificationEntries(scores.system, scores)));
     const size = `${formatCount(latest.utterances, 'utterance')} of ${formatCount(latest.perClass.length, 'class')}`;
-    const title = path ? basename(path) : 'Validation set';
-    const about = html`${size}${path && html`, in <code>${path}</code>`}.`;
     const confusions = latest.perClass.length > MOST_IN_A_MATRIX ? mistakesFigure : matrixFigure;
-    return [
-      tableFigure(title, comparisonTable(rows), about),
-      confusions(`${title}: confusions of ${latest.system}`, latest),
-    ];
+    return [setFigure(path, rows, size), confusions(`${setTitle(path)}: confusions of ${latest.system}`, latest)];
   });
   return (
     figures.length > 0 &&

@@ -1,8 +1,9 @@
 // Tables of scores, the probes' charts, and the error rates on test sets.
 
 import { basename } from 'node:path';
+import { groupBy } from '../../support/collections.js';
 import { formatCount } from '../../support/format.js';
-import { compare, comparisonTable, recognitionEntries } from '../comparison.js';
+import { type ComparedScore, compare, comparisonTable, recognitionEntries } from '../comparison.js';
 import type { StoredRecognition } from '../error-statistics.js';
 import type { Evaluation } from '../evaluation.js';
 import { measuredProbes } from '../layer-table.js';
@@ -42,18 +43,23 @@ export function probeFigures({ probes }: Evaluation): Content {
 
 /** A table for each set, of all the systems that were scored on it. */
 export function recognitionSection(all: readonly StoredRecognition[]): Content {
-  const figures = [...new Set(all.map(({ set }) => set))].map((path) => {
-    const scored = all.filter(({ set }) => set === path);
-    const rows = compare(scored.flatMap((scores) => recognitionEntries(scores.system, scores)));
-    const size = `${formatCount(scored[0].utterances, 'utterance')}, ${formatCount(scored[0].words, 'word')}`;
-    return tableFigure(
-      path ? basename(path) : 'Validation set',
-      comparisonTable(rows),
-      html`${size}${path && html`, in <code>${path}</code>`}.`,
-    );
-  });
+  const figures = Array.from(
+    groupBy(all, ({ set }) => set),
+    ([path, scored]) => {
+      const rows = compare(scored.flatMap((scores) => recognitionEntries(scores.system, scores)));
+      const size = `${formatCount(scored[0].utterances, 'utterance')}, ${formatCount(scored[0].words, 'word')}`;
+      return setFigure(path, rows, size);
+    },
+  );
   return (
     figures.length > 0 &&
     html`<section id="recognition"><h2>Error rates</h2><p class="about">From ${withCode('`evaluate --transcripts`')}</p><div class="figures">${figures}</div></section>\n`
   );
 }
+
+/** Of all the systems that were scored on one set. */
+export function setFigure(path: string | undefined, rows: ComparedScore[], size: string): Html {
+  return tableFigure(setTitle(path), comparisonTable(rows), html`${size}${path && html`, in <code>${path}</code>`}.`);
+}
+
+export const setTitle = (path: string | undefined): string => (path ? basename(path) : 'Validation set');

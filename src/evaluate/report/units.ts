@@ -1,10 +1,10 @@
 // The figures of an iteration's units: cluster use, scores by layer, and which phones each cluster holds.
-import { sum } from '../../support/collections.js';
+import { largest, sum } from '../../support/collections.js';
 import { formatCount, formatDuration, formatPercent } from '../../support/format.js';
 import type { StoredEvaluation } from '../evaluation.js';
 import { layerTable } from '../layer-table.js';
 import { trainedOnClause } from '../trained-on.js';
-import { clusterUse, largest, type PhoneTable, type UnitScores } from '../unit-scores.js';
+import { clusterUse, type PhoneTable, type UnitScores } from '../unit-scores.js';
 import { countAxis, shortPercent, strip } from './axes.js';
 import { barChart, lineChart, type Point } from './charts.js';
 import { type Content, figure, type Html, html } from './html.js';

@@ -1,4 +1,5 @@
 // The Conformer layer (Gulati et al., 2020), as w2v-BERT 2.0 has it: with a causal convolution and no batch norm.
+
 import { activate, scale } from '../../engine/composed.js';
 import type { Dropout, Layers, Lengths, Norm, Tensor } from '../../engine/layers.js';
 import { isCount } from '../../support/json.js';
@@ -8,12 +9,7 @@ import type { PositionLayers } from '../positions/positions.js';
 import { Convolution, FeedForward, SelfAttention } from '../sublayers.js';
 import type { Weights } from '../weights.js';
 import type { Block, Layer } from './block.js';
-
-export interface ConformerBlock {
-  kind: 'conformer';
-  /** Of the depthwise convolution. */
-  kernel: number;
-}
+import type { ConformerBlock } from './description.js';
 
 export function conformerBlock(config: EncoderConfig, { kernel }: ConformerBlock): Block {
   const { width, feedForward } = config;

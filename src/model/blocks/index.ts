@@ -1,11 +1,9 @@
 import type { EncoderConfig } from '../config.js';
 import type { Block } from './block.js';
-import { type ConformerBlock, conformerBlock } from './conformer.js';
-import { type LeanConformerBlock, leanConformerBlock } from './lean-conformer.js';
-import { type TransformerBlock, transformerBlock } from './transformer.js';
-
-/** What a checkpoint says of its layers, unless they are HuBERT's. */
-export type BlockDescription = TransformerBlock | ConformerBlock | LeanConformerBlock;
+import { conformerBlock } from './conformer.js';
+import type { BlockDescription } from './description.js';
+import { leanConformerBlock } from './lean-conformer.js';
+import { transformerBlock } from './transformer.js';
 
 const BLOCKS = { transformer: transformerBlock, conformer: conformerBlock, 'lean-conformer': leanConformerBlock };
 export const BLOCK_KINDS = Object.keys(BLOCKS);

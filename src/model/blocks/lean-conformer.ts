@@ -1,5 +1,6 @@
 // A pre-norm Transformer layer with the Conformer's convolution between its attention and its feed-forward network.
 // It has one feed-forward network where the Conformer has two halves, and no closing norm.
+
 import type { Layers, Lengths, Norm, Tensor } from '../../engine/layers.js';
 import { isCount } from '../../support/json.js';
 import type { EncoderConfig } from '../config.js';
@@ -8,12 +9,7 @@ import type { PositionLayers } from '../positions/positions.js';
 import { Convolution, FeedForward, SelfAttention } from '../sublayers.js';
 import type { Weights } from '../weights.js';
 import type { Block, Layer } from './block.js';
-
-export interface LeanConformerBlock {
-  kind: 'lean-conformer';
-  /** Of the depthwise convolution, which is centred. */
-  kernel: number;
-}
+import type { LeanConformerBlock } from './description.js';
 
 export function leanConformerBlock(config: EncoderConfig, { kernel }: LeanConformerBlock): Block {
   const { width, feedForward } = config;

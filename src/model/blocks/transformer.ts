@@ -1,4 +1,5 @@
 // The BERT layer of HuBERT (Hsu et al., 2021, §II-E), perhaps with the adapter of MMS (Pratap et al., 2023, §5).
+
 import { activate } from '../../engine/composed.js';
 import type { Layers, Lengths, Norm, Tensor } from '../../engine/layers.js';
 import { isCount } from '../../support/json.js';
@@ -8,12 +9,7 @@ import type { PositionLayers } from '../positions/positions.js';
 import { FeedForward, SelfAttention } from '../sublayers.js';
 import type { Weights } from '../weights.js';
 import type { Block, Layer } from './block.js';
-
-export interface TransformerBlock {
-  kind: 'transformer';
-  /** The inner width of a small feed-forward network after each pre-norm layer. */
-  adapterWidth?: number;
-}
+import type { TransformerBlock } from './description.js';
 
 export function transformerBlock(config: EncoderConfig, { adapterWidth = 0 }: TransformerBlock): Block {
   const { width, feedForward, normFirst } = config;

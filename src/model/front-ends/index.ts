@@ -1,11 +1,10 @@
-import type { EncoderConfig } from '../config.js';
+import type { EncoderConfig, FrontEndName } from '../config.js';
 import { convolutions } from './convolutions.js';
 import type { FrontEnd } from './front-end.js';
 import { logMel } from './log-mel.js';
 
-const FRONT_ENDS = { conv: convolutions, mel: logMel };
+const FRONT_ENDS: Record<FrontEndName, (config: EncoderConfig) => FrontEnd> = { conv: convolutions, mel: logMel };
 
-export type FrontEndName = keyof typeof FRONT_ENDS;
 export const FRONT_END_NAMES = Object.keys(FRONT_ENDS) as FrontEndName[];
 
 export function frontEndOf(config: EncoderConfig): FrontEnd {

@@ -1,5 +1,6 @@
 // WavLM's gated relative position bias (Chen et al., 2022, §IV-A), on top of convolutional positions. All layers share
 // one table of biases, by head and by bucket of distance, and each gates it from its own input.
+
 import { scale, splitHeads } from '../../engine/composed.js';
 import type { Tensor } from '../../engine/layers.js';
 import type { LazyTensor } from '../../formats/tensor-file.js';
@@ -7,14 +8,8 @@ import { isCount } from '../../support/json.js';
 import type { EncoderConfig } from '../config.js';
 import { normal, ones, type Weights } from '../weights.js';
 import { convolutional } from './convolutional.js';
+import type { GatedBias } from './description.js';
 import type { AttentionPositions, Positions } from './positions.js';
-
-export interface GatedBias {
-  kind: 'gated-bias';
-  buckets: number;
-  /** From here on, all distances in one direction share a bucket. */
-  maxDistance: number;
-}
 
 const FARTHEST = 10_000;
 

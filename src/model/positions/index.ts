@@ -1,12 +1,10 @@
 import type { EncoderConfig } from '../config.js';
 import { convolutional } from './convolutional.js';
-import { type GatedBias, gatedBias } from './gated-bias.js';
+import type { PositionsDescription } from './description.js';
+import { gatedBias } from './gated-bias.js';
 import type { Positions } from './positions.js';
-import { type RelativeKey, relativeKey } from './relative-key.js';
-import { type Rotary, rotary } from './rotary.js';
-
-/** What a checkpoint says of its positions, unless they are convolutional. */
-export type PositionsDescription = GatedBias | RelativeKey | Rotary;
+import { relativeKey } from './relative-key.js';
+import { rotary } from './rotary.js';
 
 const POSITIONS = { 'gated-bias': gatedBias, 'relative-key': relativeKey, rope: rotary, rotary };
 export const POSITION_KINDS = Object.keys(POSITIONS);

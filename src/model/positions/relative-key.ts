@@ -1,16 +1,11 @@
 // Relative positions added to the keys (Shaw et al., 2018), as in w2v-BERT 2.0: q · E[clamp(j − i)] / √d.
+
 import { splitHeads } from '../../engine/composed.js';
 import { isCount } from '../../support/json.js';
 import type { EncoderConfig } from '../config.js';
 import { normal, type Weights } from '../weights.js';
+import type { RelativeKey } from './description.js';
 import type { AttentionPositions, Positions } from './positions.js';
-
-export interface RelativeKey {
-  kind: 'relative-key';
-  /** The farthest earlier and later frames that are told apart. */
-  left: number;
-  right: number;
-}
 
 export function relativeKey({ width, heads }: EncoderConfig, { left, right }: RelativeKey): Positions {
   const declareInAttention = (weights: Weights): AttentionPositions => {

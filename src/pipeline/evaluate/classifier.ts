@@ -9,11 +9,9 @@ import { readRunSettings } from '../../settings/stored.js';
 import type { Monitor } from '../../support/events.js';
 import { formatCount } from '../../support/format.js';
 import { layout } from '../../support/layout.js';
-import type { Spoken } from '../inference/audio-inputs.js';
-import { listValidationInputs, spokenIn, type TranscribedInputs } from '../inference/audio-inputs.js';
+import { listValidationInputs, type Spoken, spokenIn, type TranscribedInputs } from '../inference/audio-inputs.js';
 import { classifyEach } from '../inference/classify.js';
-import type { SetScores } from './score-set.js';
-import { scoreSet } from './score-set.js';
+import { type SetScores, scoreSet } from './score-set.js';
 
 export type ClassifierScores = ClassStatistics & SetScores;
 

@@ -1,13 +1,13 @@
 // What `extract` knows of a recording without decoding it: roughly how long it is, and whether it is one seen before.
 
 import { createHash } from 'node:crypto';
-import { statSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
-import { AudioFile, type AudioPlace, BadAudioError, systemPath } from '../../audio/audio-file.js';
+import { AudioFile, type AudioPlace, BadAudioError } from '../../audio/audio-file.js';
 import { TO_THE_END } from '../../data/sources/source.js';
 import { fingerprintOf } from '../../support/digest.js';
 import { UsageError, unless } from '../../support/errors.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
+import { statOf } from '../../support/paths.js';
 import type { AudioInput } from '../inference/audio-inputs.js';
 
 /** Of FLAC at 16 kHz. MP3 has about half as many, and WAV two to ten times as many. */
@@ -38,7 +38,7 @@ export function recordingsOf(inputs: Iterable<AudioInput>, fileOf?: (name: strin
   const recordings = new Map<string, Recording>();
   for (const input of inputs) {
     const { name } = input;
-    const { size = 0, mtimeMs } = statOf(input.file);
+    const { size = 0, mtimeMs } = statOf(input.file) ?? {};
     const stamp = fingerprintOf(JSON.stringify([resolve(input.file), size, mtimeMs, input.member, ...partOf(input)]));
     const other = recordings.get(name);
     if (other?.stamp === stamp) continue;
@@ -65,15 +65,6 @@ function partOf({ segment, channel }: AudioInput): unknown[] {
 function secondsOf({ segment, member }: AudioInput, fileSize: number): number {
   if (segment && segment.end !== TO_THE_END) return (segment.end - segment.start) / SAMPLE_RATE;
   return member?.packed ? PACKED_SECONDS : (member?.range?.length ?? fileSize) / BYTES_PER_SECOND;
-}
-
-/** What cannot be reached is named when it is decoded. */
-function statOf(path: string): { size?: number; mtimeMs?: number } {
-  try {
-    return statSync(systemPath(path));
-  } catch {
-    return {};
-  }
 }
 
 /** Tells recordings by their bytes, so that a corpus may be moved or copied between calls. */

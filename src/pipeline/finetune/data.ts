@@ -14,15 +14,14 @@ import {
   storedSources,
   storedSymbols,
   writeTranscribed,
-} from '../../data/transcripts/snapshot.js';
+} from '../../data/transcripts/record.js';
 import type { Symbols, TranscribedEntry } from '../../data/transcripts/targets.js';
 import { reportTrainedOn } from '../../evaluate/trained-on.js';
 import { unknownTokens, type Vocabulary } from '../../model/vocabulary.js';
 import type { Request } from '../../settings/request.js';
 import { groupBy } from '../../support/collections.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
-import type { Monitor } from '../../support/events.js';
-import { progressOnly } from '../../support/events.js';
+import { type Monitor, progressOnly } from '../../support/events.js';
 import { formatCount, formatDuration } from '../../support/format.js';
 import { SAMPLE_RATE, samplesIn } from '../../support/frames.js';
 import { bySplit, checkpointSteps, layout, SPLITS, type Split } from '../../support/layout.js';

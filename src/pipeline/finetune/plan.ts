@@ -7,7 +7,7 @@ import type { OpenOptions } from '../../checkpoints/open.js';
 import { readSnapshot } from '../../data/manifest-snapshot.js';
 import { isFolder } from '../../data/sources/list.js';
 import type { Gathered } from '../../data/transcripts/gather.js';
-import { hasOtherData, storedSymbols } from '../../data/transcripts/snapshot.js';
+import { hasOtherData, storedSymbols } from '../../data/transcripts/record.js';
 import type { Symbols, TaskName } from '../../data/transcripts/targets.js';
 import type { Context } from '../../engine/context.js';
 import { headOf } from '../../model/heads/index.js';

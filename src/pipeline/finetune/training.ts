@@ -3,7 +3,7 @@ import { withMoreClasses } from '../../checkpoints/more-classes.js';
 import { openModel } from '../../checkpoints/open.js';
 import type { StoredModel } from '../../checkpoints/stored-model.js';
 import type { CorpusRange } from '../../data/balance.js';
-import { modelLabelledCount, openTranscribed } from '../../data/transcripts/snapshot.js';
+import { modelLabelledCount, openTranscribed } from '../../data/transcripts/record.js';
 import type { Context } from '../../engine/context.js';
 import { EXTRACTOR_PREFIX } from '../../model/encoder.js';
 import { headOf } from '../../model/heads/index.js';

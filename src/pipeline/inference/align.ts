@@ -16,8 +16,7 @@ import { frameCount, SAMPLE_RATE } from '../../support/frames.js';
 import { readText } from '../../support/text.js';
 import { filesBehind } from '../experiment-files.js';
 import { type SegmentCounts, SegmentTable } from './align-segments.js';
-import type { Spoken } from './audio-inputs.js';
-import { listAudioInputs, listTranscribedInputs } from './audio-inputs.js';
+import { listAudioInputs, listTranscribedInputs, type Spoken } from './audio-inputs.js';
 import { listenToEach, withRecogniser } from './listen.js';
 import { besideAudio, openTimedOutput } from './timed-output.js';
 

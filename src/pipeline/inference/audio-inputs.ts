@@ -20,9 +20,8 @@ import {
   type Utterance,
 } from '../../data/sources/source.js';
 import { storedAudio } from '../../data/sources/stored-audio.js';
-import { openTranscribed } from '../../data/transcripts/snapshot.js';
-import type { Transcribed } from '../../data/transcripts/source.js';
-import { readTranscribed } from '../../data/transcripts/source.js';
+import { openTranscribed } from '../../data/transcripts/record.js';
+import { readTranscribed, type Transcribed } from '../../data/transcripts/source.js';
 import { groupBy } from '../../support/collections.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';

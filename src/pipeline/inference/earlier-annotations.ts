@@ -6,7 +6,6 @@ import type { Span } from '../../audio/speech.js';
 import { candidatesAmong, listOf, transcriptTiers } from '../../data/sources/annotations/choose-tiers.js';
 import { isDraftTier, isModelTier, uncorrectedTest } from '../../data/sources/annotations/drafts.js';
 import type { Located } from '../../data/sources/annotations/locate.js';
-import { statOf } from '../../data/sources/folder.js';
 import { isFolder } from '../../data/sources/list.js';
 import { Lister } from '../../data/sources/lister.js';
 import type { TierChoice } from '../../data/sources/source.js';
@@ -15,7 +14,7 @@ import { addTo } from '../../support/collections.js';
 import type { Monitor } from '../../support/events.js';
 import { explained } from '../../support/files.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
-import { isInside } from '../../support/paths.js';
+import { isInside, statOf } from '../../support/paths.js';
 import { type AudioInput, recordingPath } from './audio-inputs.js';
 
 export interface Earlier {

@@ -9,8 +9,7 @@ import { exportedForward } from '../../export/onnx.js';
 import { unpadRows, uploadRows } from '../../model/batches.js';
 import { headOf } from '../../model/heads/index.js';
 import { PORTS } from '../../runtime/model-info.js';
-import type { ModelOptions } from './onnx-model.js';
-import { isOnnxFile, onnxInfo, openOnnxOutput } from './onnx-model.js';
+import { isOnnxFile, type ModelOptions, onnxInfo, openOnnxOutput } from './onnx-model.js';
 
 export interface HeadModel {
   /** For messages. */

@@ -3,8 +3,7 @@
 import type { Context } from '../../engine/context.js';
 import type { Vocabulary } from '../../model/vocabulary.js';
 import { UsageError } from '../../support/errors.js';
-import type { HeadModel } from './head-model.js';
-import { openHeadModel } from './head-model.js';
+import { type HeadModel, openHeadModel } from './head-model.js';
 import type { ModelOptions } from './onnx-model.js';
 
 export type Recogniser = HeadModel & { readonly vocabulary: Vocabulary };

@@ -5,11 +5,11 @@ import { BadAudioError } from '../../audio/audio-file.js';
 import { headerOf } from '../../audio/decode.js';
 import { LONG_RECORDING, type Span } from '../../audio/speech.js';
 import { speechOfEach } from '../../data/corpus/pauses.js';
-import { stampOf, statOf } from '../../data/sources/folder.js';
 import { hashOf } from '../../support/digest.js';
 import { unless } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { FRAME_HOP, SAMPLE_RATE } from '../../support/frames.js';
+import { stampOf, statOf } from '../../support/paths.js';
 import { type AudioInput, openInput, segmentInput } from './audio-inputs.js';
 
 /** Less than this beside an annotation is the detector's margin, or a breath. */

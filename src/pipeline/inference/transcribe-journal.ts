@@ -2,12 +2,12 @@
 
 import fs from 'node:fs';
 import { join, resolve } from 'node:path';
-import { stampOf } from '../../data/sources/folder.js';
 import type { DecodeOptions } from '../../decode/index.js';
 import { bytesOf } from '../../formats/tensor-file.js';
 import { hashOf } from '../../support/digest.js';
 import { SAMPLE_RATE } from '../../support/frames.js';
 import { appendBatch, readBatches } from '../../support/journal.js';
+import { stampOf } from '../../support/paths.js';
 import { Random } from '../../support/random.js';
 import { Checksum, RECORD_FOLDER } from '../../support/written.js';
 import type { AudioInput } from './audio-inputs.js';

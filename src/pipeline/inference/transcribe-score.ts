@@ -8,10 +8,8 @@ import { type ErrorStatistics, errorStatistics } from '../../evaluate/error-stat
 import { normalizeText } from '../../model/vocabulary.js';
 import type { ScoreOptions } from '../../settings/evaluate.js';
 import { formatCount } from '../../support/format.js';
-import type { SetScores } from '../evaluate/score-set.js';
-import { scoreSet } from '../evaluate/score-set.js';
-import type { Spoken } from './audio-inputs.js';
-import { type Failure, listTranscribedInputs, listValidationInputs } from './audio-inputs.js';
+import { type SetScores, scoreSet } from '../evaluate/score-set.js';
+import { type Failure, listTranscribedInputs, listValidationInputs, type Spoken } from './audio-inputs.js';
 import { listenToEach, openDecoding, withRecogniser, wordsIn } from './listen.js';
 import type { Recogniser } from './recogniser.js';
 import { tuneOnSample } from './transcribe-tune.js';

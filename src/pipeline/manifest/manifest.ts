@@ -4,8 +4,8 @@ import { resolve } from 'node:path';
 import { readCatalog } from '../../data/corpus/catalog.js';
 import { demoAlignments, generateDemo } from '../../data/corpus/demo.js';
 import { downloadSplits } from '../../data/corpus/download.js';
+import { snapshotCorpora } from '../../data/corpus/make-manifests.js';
 import { type Stretch, stretchAt } from '../../data/corpus/same-audio.js';
-import { snapshotCorpora } from '../../data/corpus/snapshot.js';
 import { StoredManifest } from '../../data/manifest.js';
 import {
   corporaOf,

@@ -2,8 +2,8 @@
 
 import fs from 'node:fs';
 import { addedFiles, type Mismatch, NameSet, spotCheck } from '../../data/corpus/changes.js';
+import { keyPrefix } from '../../data/corpus/make-manifests.js';
 import { changedRecordings, restoreCopies } from '../../data/corpus/recheck.js';
-import { keyPrefix } from '../../data/corpus/snapshot.js';
 import { quoteName, readManifests, type StoredManifest } from '../../data/manifest.js';
 import {
   type CorpusRecord,

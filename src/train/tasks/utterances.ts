@@ -1,5 +1,7 @@
 // What the tasks on whole utterances share: SpecAugment's masks, and the pieces of a padded batch.
-import type { Engine, HostArray } from '../../engine/engine.js';
+
+import type { Engine } from '../../engine/engine.js';
+import type { HostArray } from '../../engine/tensor.js';
 import { drawSpanMask, type SpanMasking } from '../../loss/masking.js';
 import { frameCount, paddedLength } from '../../support/frames.js';
 import type { TargetBatch } from '../feeds/feed.js';

@@ -6,8 +6,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { readSubtitles } from '../../../formats/annotations/subtitles.js';
 import type { Annotation, Tier } from '../../../formats/annotations/tiers.js';
 import { appendBatch, readBatches } from '../../../support/journal.js';
+import { statOf } from '../../../support/paths.js';
 import { RECORD_FOLDER } from '../../../support/written.js';
-import { statOf } from '../folder.js';
 import { checkTier, saysTheSame } from './drafts.js';
 
 interface OwnDraft {
@@ -18,7 +18,7 @@ interface OwnDraft {
 
 const journalOf = (expDir: string, recording: string): string =>
   join(expDir, RECORD_FOLDER, 'drafted', basename(recording));
-const sizeOf = (recording: string): number => Number(statOf(recording)?.size ?? 0);
+const sizeOf = (recording: string): number => statOf(recording)?.size ?? 0;
 const cuesOf = (tiers: readonly Tier[]): Annotation[] => tiers.flatMap(({ intervals }) => intervals);
 
 function draftsOf(expDir: string | undefined, recording: string): OwnDraft[] {

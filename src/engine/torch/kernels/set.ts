@@ -1,8 +1,15 @@
 // The operations that each kind of hardware does in its own way. Nothing outside this folder asks which set it has.
 import type { Dropout } from '../../layers.js';
 import type { AdamStep } from '../../parameters.js';
-import type { TorchTensor as T } from '../aten.js';
+import type { Aten, DType, TorchTensor as T } from '../aten.js';
 import type { HostLengths } from '../ops/padding.js';
+
+/** What work outside the tape needs of a graph. */
+export interface GraphParts {
+  readonly aten: Aten;
+  readonly kernels: KernelSet;
+  readonly computeType: DType;
+}
 
 /** The flat arrays that Adam works on. `copy` is the weights in the 16-bit type, if that is in use. */
 export interface AdamArrays {

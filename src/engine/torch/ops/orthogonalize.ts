@@ -1,10 +1,10 @@
 import type { NewtonSchulz } from '../../parameters.js';
 import { DType, type TorchTensor } from '../aten.js';
-import type { Graph } from '../graph.js';
+import type { GraphParts } from '../kernels/set.js';
 
 /** In place, for matrices of one shape or its transpose: as one batch, in the compute type. `factor` is a scalar. */
 export function orthogonalize(
-  { aten, kernels, computeType }: Graph,
+  { aten, kernels, computeType }: GraphParts,
   matrices: TorchTensor[],
   { coefficients: [a, b, c], steps, epsilon }: NewtonSchulz,
   factor: TorchTensor,

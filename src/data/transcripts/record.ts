@@ -8,13 +8,13 @@ import { sha256 } from '../../support/digest.js';
 import type { Monitor } from '../../support/events.js';
 import { explained, writeAtomically } from '../../support/files.js';
 import { bySplit, layout, SPLITS, type Split } from '../../support/layout.js';
+import { statOf } from '../../support/paths.js';
 import { readStored, writeStored } from '../../support/stored-json.js';
 import { changedRecordings, restoreCopies } from '../corpus/recheck.js';
 import type { Stretch } from '../corpus/same-audio.js';
 import { type Entry, readManifests, StoredManifest } from '../manifest.js';
 import { locate, type Place, placeOf, readSnapshot, writeSnapshot } from '../manifest-snapshot.js';
 import { recordSplits } from '../manifest-writer.js';
-import { statOf } from '../sources/folder.js';
 import type { DataOptions, Gathered } from './gather.js';
 import type { Symbols } from './targets.js';
 

@@ -6,10 +6,10 @@ import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
 import { formatCount } from '../../support/format.js';
 import { bySplit, SPLITS, type Split } from '../../support/layout.js';
+import { identityOf } from '../../support/paths.js';
 import { type Entry, quoteName } from '../manifest.js';
 import { type CorpusRecord, manifestFiles, placeOf, type Snapshot } from '../manifest-snapshot.js';
 import { recordSplits, totalsOf, writeLeftOut } from '../manifest-writer.js';
-import { statOf } from '../sources/folder.js';
 import { listUtterances } from '../sources/list.js';
 import { audioRoot, findPrepared, type Prepared, preparedEntries } from '../sources/prepared.js';
 import type { LeftOut } from '../sources/source.js';
@@ -184,7 +184,7 @@ function warnOfSameAudio(
   if (!pair) return;
   const [one, other] = [resolve(trainRoot, pair[0].name), resolve(validRoot, pair[1].name)];
   const problem = `All the training audio of ${trainRoot} is validation audio too: ${one} is ${pair[1].name}.`;
-  const [first, second] = [one, other].map((path) => statOf(path)?.ino);
+  const [first, second] = [one, other].map(identityOf);
   if (first !== undefined && first === second) throw new PretrainError(`${problem} Add other audio.`);
   monitor.report({ type: 'warning', message: `${problem} That flatters the model.` });
 }
