@@ -146,11 +146,17 @@ describe('self-training', () => {
   });
 
   test('with no teacher follows a round on the transcripts alone, once, and the card counts it', async () => {
-    const checkpoint = writeRandomModel(scratch(), { encoder: PRE_NORM_CTC.encoder });
-    const own = { checkpoint, expDir: scratch(), train: tableOf(24, 'some.tsv'), untranscribed, maxUpdates: 1 };
-    const result = await finetuneHere(context, { ...own, learningRate: 1e-9 });
+    // A new head writes only blanks, so the first round must learn something to teach.
+    const own = {
+      ...options,
+      block: 'wav2vec2-bert',
+      expDir: scratch(),
+      train: tableOf(24, 'some.tsv'),
+      untranscribed,
+    };
+    const result = await finetuneHere(context, own);
     expect(result.round).toMatchObject({ number: 2, from: 1, isChosen: true });
-    expect(await finetuneHere(context, { ...own, learningRate: 1e-9 })).toEqual(result);
+    expect(await finetuneHere(context, own)).toEqual(result);
     const { path } = await exportModel({ checkpoint: own.expDir, format: 'huggingface', output: scratch() }, context);
     expect(fs.readFileSync(join(path, 'README.md'), 'utf8')).toMatch(
       /\| Fine-tuning .*\n.*, \d+ of them model-labelled/,
