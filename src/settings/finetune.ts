@@ -81,7 +81,7 @@ export const FINETUNE_SETTINGS = {
   freezeExtractor: model(is.toggle, 'freeze the convolutional front end (default: on, unless the weights are random)'),
   freezeEncoderUpdates: model(
     is.whole(0),
-    'train only the head for this many updates (default: 10000, or half of a short run; 0 with 30 hours of data)',
+    'train only the head for this many updates (default: 10000, or a tenth of a short run; 0 with 30 hours of data)',
   ),
 
   maskProb: noise(is.between(0, 1), 'the share of frames to mask, before overlaps', { default: 0.65 }),
@@ -124,7 +124,10 @@ export const FINETUNE_SETTINGS = {
     { default: 'shapes', before: 'buckets' },
   ),
 
-  headLearningRate: head(like.learningRate.type, 'the peak learning rate'),
+  headLearningRate: head(
+    like.learningRate.type,
+    'the peak learning rate (default: for a new head, at least 3e-3 in a short run, or 1e-3 for a classifier)',
+  ),
   headSchedule: head(like.schedule.type, like.schedule.help),
   headWarmupUpdates: head(like.warmupUpdates.type, 'the updates of learning-rate warm-up'),
   headHoldUpdates: head(like.holdUpdates.type, 'the updates that tri-stage spends at its peak'),

@@ -95,7 +95,9 @@ export const PRETRAIN_SETTINGS = {
   width: model(SIZE_TYPES.width, 'a hidden size of your own, with pre-norm layers', { default: null }),
   layers: model(SIZE_TYPES.layers, 'a number of layers of your own, which are then pre-norm', { default: null }),
   frontEnd: model(SIZE_TYPES.frontEnd, 'what turns the waveform into frames (default: conv)', { before: 'conv' }),
-  block: model(SIZE_TYPES.block, 'the kind of encoder layer (default: transformer)', { before: 'transformer' }),
+  block: model(SIZE_TYPES.block, 'the kind of layer (default: transformer; lean-conformer with --recipe fast)', {
+    before: 'transformer',
+  }),
   head: model(is.choice(UNIT_HEADS), 'the head that predicts the labels', { default: 'cosine' }),
   warmStart: start(is.toggle, 'start each later iteration from the weights of the one before', { default: false }),
   initFrom: start(is.optional(is.model), 'start from this experiment, checkpoint or Hugging Face model', {
