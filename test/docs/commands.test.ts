@@ -63,6 +63,7 @@ beforeAll(async () => {
   writeRandomModel(join(home, 'facebook/hubert-base-ls960'), { ...POST_NORM, encoder });
   writeRandomModel(join(home, 'facebook/wav2vec2-base-960h'), PRE_NORM_CTC);
   writeRandomModel(join(home, 'facebook/w2v-bert-2.0'), { ...POST_NORM, encoder: { ...encoder, layers: 24 } });
+  writeRandomModel(join(home, 'always-a'), PRE_NORM_CTC, 1, 'a');
   const centroids = sound(4 * encoder.width);
   put(join(home, 'km.npy'), Buffer.concat([npyHeader(4, encoder.width), Buffer.from(centroids.buffer)]));
   const common = { expDir: join(home, 'exp'), maxUpdates: 2, threads: 1 };
@@ -94,7 +95,9 @@ function shrunk(args: string[]) {
   const more = args[0].startsWith('--')
     ? `${SMALL_RUN} --num-classes 4 ${size}`
     : { finetune: SMALL_RUN, label: '--num-classes 4' }[args[0]];
-  return `${line} ${more ?? ''}`.trim().split(' ');
+  // After two updates, an experiment's own recogniser still writes only blanks.
+  const teacher = line.includes('--untranscribed') ? ' --teacher always-a' : '';
+  return `${line}${teacher} ${more ?? ''}`.trim().split(' ');
 }
 
 const [README, ...MANUAL] = PAGES;

@@ -29,13 +29,14 @@ export const PRE_NORM_CTC = {
 } satisfies ModelDescription;
 
 /** Writes a checkpoint folder. Biases and norms get noise too, since 0s and 1s would hide a mix-up among them. */
-export function writeRandomModel(folder: string, description: ModelDescription, seed = 1) {
+export function writeRandomModel(folder: string, description: ModelDescription, seed = 1, onlyToken?: string) {
   const { encoder, head } = description;
   const specs = declaredWeights((weights) => new Hubert(description, weights, { masks: head?.kind === 'units' }));
   const read = (name: string, shape: readonly number[]) => {
     const values = initialValues(specs, name, seed);
     // A new CTC head would write nothing.
     if (name === 'aux.bias') values[0] = 0;
+    if (name === 'aux.bias' && onlyToken) values[head.vocabulary.tokens.indexOf(onlyToken)] = 100;
     if (shape.length > 1 && encoder.width > 128) return values;
     const random = new Random(seed, name);
     return values.map((value) => value + 0.3 * (random.uniform() - 0.5));
