@@ -6,6 +6,6 @@ import { join } from 'node:path';
 for (const [built, sources] of Object.entries({ dist: 'src', '.bench': 'bench' })) {
   for (const file of existsSync(built) ? readdirSync(built, { recursive: true }) : []) {
     const source = file.replace(/\.(js|d\.ts)$/, '.ts');
-    if (source !== file && !existsSync(join(sources, source))) rmSync(join(built, file));
+    if (source !== file && !file.startsWith('bundle') && !existsSync(join(sources, source))) rmSync(join(built, file));
   }
 }

@@ -13,7 +13,7 @@ import { PretrainError } from '../../support/errors.js';
 import { type Monitor, stopIfAsked } from '../../support/events.js';
 import { removeLeftovers } from '../../support/files.js';
 import { appendBatch, readBatches } from '../../support/journal.js';
-import { packagePath } from '../../support/package.js';
+import { bundledPath } from '../../support/package.js';
 import { stampOf } from '../../support/paths.js';
 import { quoteName } from '../manifest.js';
 import type { StoredAudio } from '../sources/stored-audio.js';
@@ -109,7 +109,7 @@ async function checkInThreads(job: Job, pending: Uint32Array, checked: CheckedFi
   appendBatch(job.journal, []);
   const workers = Array.from(
     { length: Math.min(availableParallelism(), Math.ceil(pending.length / 2)) },
-    () => new Worker(packagePath('dist/data/corpus/check-worker.js'), { execArgv: [] }),
+    () => new Worker(bundledPath('data/corpus/check-worker'), { execArgv: [] }),
   );
   let next = 0;
   let done = total - pending.length;

@@ -13,7 +13,7 @@ import {
   type Validation,
   type ValidationHook,
 } from '../../support/events.js';
-import { packagePath } from '../../support/package.js';
+import { bundledPath } from '../../support/package.js';
 
 export interface Control {
   /** Stops the work with its progress saved. The call then throws a StoppedError. */
@@ -27,7 +27,7 @@ export interface TrainingControl extends Control {
 }
 
 export interface Job {
-  /** A function `(options, context)`, by its module under dist/ and its exported name. */
+  /** A function `(options, context)`, by its module and exported name. scripts/bundle.js looks for such strings. */
   module: string;
   name: string;
   options: object;
@@ -123,7 +123,7 @@ export async function runJobs<Result>(jobs: readonly Job[], monitor: Monitor, ki
 }
 
 function start(job: Job, hasHook: boolean): ChildProcess {
-  const child = fork(packagePath('dist/pipeline/process/computing-process.js'), {
+  const child = fork(bundledPath('pipeline/process/computing-process'), {
     env: { ...process.env, ...environmentFor(job.choice) },
     execArgv: [],
     // Whatever a native library prints is not a result, so it goes to stderr.

@@ -8,7 +8,7 @@ import { explainFileError, PretrainError } from '../../support/errors.js';
 import { type ProgressEvent, STOP_SIGNALS, unlessStopped, type Validation } from '../../support/events.js';
 import { appendToFile, keepInPlace } from '../../support/files.js';
 import { layout } from '../../support/layout.js';
-import { packagePath } from '../../support/package.js';
+import { bundledPath } from '../../support/package.js';
 import type { FromRank, Job, ToRank } from './compute.js';
 import { ignoreHangUp, outliveTerminal } from './hang-up.js';
 
@@ -39,7 +39,7 @@ async function outcomeOf(job: Job, hasHook: boolean): Promise<FromRank> {
   const log = logger(job);
   try {
     const monitor = { signal: stop.signal, report: reporter(log), onValidation: hasHook ? askParent : undefined };
-    const stage = (await import(pathToFileURL(packagePath(`dist/${job.module}.js`)).href))[job.name];
+    const stage = (await import(pathToFileURL(bundledPath(job.module)).href))[job.name];
     // Ranks may wait for each other for minutes, and must still heed a stop.
     const context = await unlessStopped(openChosen(job.choice, job.meeting, monitor), monitor);
     // By now rank 0 has made it.

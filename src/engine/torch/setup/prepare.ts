@@ -1,7 +1,9 @@
 // Setting up ahead of a run, perhaps on a login node for GPUs that are elsewhere.
+import { pathToFileURL } from 'node:url';
 import { UsageError } from '../../../support/errors.js';
 import type { Monitor } from '../../../support/events.js';
 import { formatBytes } from '../../../support/format.js';
+import { packagePath } from '../../../support/package.js';
 import { runProgram } from '../../../support/programs.js';
 import { ncclObstacle } from './build.js';
 import { buildNamed, drivable } from './cuda-builds.js';
@@ -56,7 +58,12 @@ async function checkCuda(installation: Installation): Promise<void> {
       if (installation.nccl) addon.loadNccl(installation.nccl);
       if (installation.graph.library) addon.loadCapture(installation.graph.library);
     });`;
-  const args = ['-e', script, new URL('../addon.js', import.meta.url).href, JSON.stringify(installation)];
+  const args = [
+    '-e',
+    script,
+    pathToFileURL(packagePath('dist/engine/torch/addon.js')).href,
+    JSON.stringify(installation),
+  ];
   const { ok, output } = await runProgram(process.execPath, args, {
     env: { ...process.env, ...installation.environment },
   });
