@@ -1,7 +1,7 @@
 // Decodes audio in worker threads, a bounded distance ahead of whoever consumes it.
 import { Worker } from 'node:worker_threads';
 import { SAMPLE_RATE } from '../support/frames.js';
-import { packagePath } from '../support/package.js';
+import { bundledPath } from '../support/package.js';
 import type { InputAudio } from './open-input.js';
 import type { EntrySpan } from './utterances.js';
 
@@ -9,6 +9,8 @@ import type { EntrySpan } from './utterances.js';
 const SAMPLES_AHEAD_PER_WORKER = 240 * SAMPLE_RATE;
 const MIN_JOBS_AHEAD = 2;
 const MAX_JOBS_AHEAD = 256;
+/** A thread takes a fifth of a second to start and warm up, so it waits this long for another pool to take it. */
+const REST_MS = 5000;
 
 export interface DecodeRequest {
   span: EntrySpan;
@@ -35,7 +37,7 @@ export class DecodePool {
   private readonly threads: DecodeThread[];
 
   constructor(workers: number) {
-    this.threads = Array.from({ length: Math.max(1, workers) }, () => new DecodeThread());
+    this.threads = Array.from({ length: Math.max(1, workers) }, () => DecodeThread.take());
   }
 
   /** Each job with what its requests gave, in order. */
@@ -46,9 +48,12 @@ export class DecodePool {
     const started: { job: Job; samples: number; results: Promise<Decoded[]> }[] = [];
     const limit = SAMPLES_AHEAD_PER_WORKER * this.threads.length;
     let ahead = 0;
+    // It grows with each job that is taken, so that a short run decodes little that it will never use.
+    let jobsAhead = MIN_JOBS_AHEAD * this.threads.length;
     const takeOldest = async (): Promise<[Job, Decoded[]]> => {
       const [{ job, samples, results }] = started.splice(0, 1);
       ahead -= samples;
+      jobsAhead = Math.min(MAX_JOBS_AHEAD, jobsAhead + 1);
       return [job, await results];
     };
     for (const job of jobs) {
@@ -59,13 +64,13 @@ export class DecodePool {
       results.catch(() => {});
       started.push({ job, samples, results });
       ahead += samples;
-      while (started.length > (ahead > limit ? MIN_JOBS_AHEAD : MAX_JOBS_AHEAD)) yield await takeOldest();
+      while (started.length > (ahead > limit ? MIN_JOBS_AHEAD : jobsAhead)) yield await takeOldest();
     }
     while (started.length > 0) yield await takeOldest();
   }
 
   async close(): Promise<void> {
-    await Promise.all(this.threads.map((thread) => thread.close()));
+    await Promise.all(this.threads.splice(0).map((thread) => thread.release()));
   }
 
   private leastBusy(): DecodeThread {
@@ -74,12 +79,24 @@ export class DecodePool {
 }
 
 class DecodeThread {
+  private static readonly resting = new Map<DecodeThread, NodeJS.Timeout>();
+
   /** The samples asked for and not yet delivered. */
   backlog = 0;
   private worker: Worker | undefined;
   private readonly waiting: { resolve(decoded: Decoded): void; reject(error: unknown): void }[] = [];
+  /** A thread keeps the latest input open, and that must not outlast the job. */
+  private hasOpenInput = false;
+
+  static take(): DecodeThread {
+    const [thread = new DecodeThread()] = DecodeThread.resting.keys();
+    clearTimeout(DecodeThread.resting.get(thread));
+    DecodeThread.resting.delete(thread);
+    return thread;
+  }
 
   async decode(request: Work): Promise<Decoded> {
+    this.hasOpenInput ||= 'input' in request;
     this.worker ??= this.start();
     this.worker.ref();
     this.worker.postMessage(request);
@@ -91,14 +108,20 @@ class DecodeThread {
     }
   }
 
-  async close(): Promise<void> {
+  async release(): Promise<void> {
+    if (!this.worker || this.hasOpenInput || this.waiting.length > 0) await this.end();
+    else DecodeThread.resting.set(this, setTimeout(() => this.end(), REST_MS).unref());
+  }
+
+  private async end(): Promise<void> {
+    DecodeThread.resting.delete(this);
     this.worker?.removeAllListeners('message').ref();
     await this.worker?.terminate();
   }
 
   private start(): Worker {
     // The parent's flags, such as --eval or --inspect, are not meant for this script.
-    const worker = new Worker(packagePath('dist/data/decode-worker.js'), { execArgv: [] });
+    const worker = new Worker(bundledPath('data/decode-worker'), { execArgv: [] });
     const fail = (error: unknown): void => {
       if (this.worker !== worker) return;
       this.worker = undefined;

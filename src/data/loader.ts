@@ -20,7 +20,7 @@ export interface LoaderOptions {
   workers?: number;
 }
 
-/** One batch for each plan, in order. Leaving the `for await`, or calling `return`, ends the threads. */
+/** One batch for each plan, in order. Leaving the `for await`, or calling `return`, releases the threads. */
 export async function* loadBatches(
   plans: Iterable<BatchPlan>,
   { manifest, labels, workers = Math.min(4, availableParallelism() >> 1) }: LoaderOptions,

@@ -68,7 +68,10 @@ test.each([
   }
 });
 
-test('it decodes a bounded distance ahead, and lets go of its plans when closed', async () => {
+test.each([
+  [1, 3],
+  [40, 64],
+])('for %i batches it decodes only %i, and lets go of its plans when closed', async (taken, planned) => {
   const manifest = await corpus([160_000]);
   const state = { planned: 0, closed: false };
   function* plans() {
@@ -81,8 +84,17 @@ test('it decodes a bounded distance ahead, and lets go of its plans when closed'
       state.closed = true;
     }
   }
-  await collect(loadBatches(plans(), { manifest, workers: 1 }, recorder()), 1);
-  expect(state).toEqual({ planned: 25, closed: true });
+  await collect(loadBatches(plans(), { manifest, workers: 1 }, recorder()), taken);
+  expect(state).toEqual({ planned, closed: true });
+});
+
+test('a loader that follows another, and so takes over its thread, gets only its own audio', async () => {
+  const manifest = await corpus([4000, 4000, 4000]);
+  const load = (plans, count?) => collect(loadBatches(plans, { manifest, workers: 1 }, recorder()), count);
+  const expected = await load(validationPlans(manifest.lengths, OPTIONS));
+  // This one is left while its thread is at work.
+  await load(endless(manifest, { ...OPTIONS, windowSamples: 1000 }), 1);
+  for (const _ of [0, 1]) expect(await load(validationPlans(manifest.lengths, OPTIONS))).toEqual(expected);
 });
 
 test('files that have gone bad are left out, and reported once over all passes', async () => {
