@@ -6,7 +6,7 @@ import type { ExportFormat } from '../../export/options.js';
 import type { MachineSettings } from '../../settings/common.js';
 import { PretrainError, UsageError } from '../../support/errors.js';
 import type { Monitor } from '../../support/events.js';
-import { keepInPlace, makeFolder, movedAway, removeIfEmpty } from '../../support/files.js';
+import { keepInPlace, makeFolder, movedAway, removeIfEmpty, removeLeftovers } from '../../support/files.js';
 import type { RunName } from '../../support/layout.js';
 import { Lock, tryLock } from '../../support/lock.js';
 import { refuseForeignFiles } from '../experiment-files.js';
@@ -68,6 +68,7 @@ export async function launch<Result>(
   const lock = guarded && leads ? await lockFolder(guarded, monitor) : undefined;
   const letGo = lock && expDir !== undefined ? keepInPlace(expDir) : undefined;
   try {
+    if (lock && expDir !== undefined) removeLeftovers(expDir);
     return await work({
       ...{ ...monitor, size, leads },
       alone: meetings.length === size || size === 1,
