@@ -1,5 +1,5 @@
 // What a release stored must open whole in every later one. These folders are never remade.
-import { cpSync, readdirSync, readFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { extract, finetune, pretrain } from '../../src/index.js';
@@ -23,7 +23,7 @@ test.each(readdirSync(fixture('stored')))('the experiment %s opens, and continue
   expect(readFileSync(report, 'utf8')).toContain('Iteration 2');
 
   // The stored codebook still gives the stored labels.
-  const audio = [join(home, 'corpus/dev')];
+  const audio = ['corpus/dev', 'packed/dev'].map((folder) => join(home, folder)).filter(existsSync);
   const { files } = await extract({ checkpoint: join(expDir, 'iteration-1'), units: true, audio, output: scratch() });
   const units = files.map(({ output }) => readFileSync(output, 'utf8')).join('');
   expect(units).toBe(readFileSync(join(expDir, 'iteration-2/labels/valid.km'), 'utf8'));
