@@ -1,3 +1,4 @@
+// @own-process, since fluent-ffmpeg remembers where ffmpeg is.
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';

@@ -1,4 +1,3 @@
-import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
@@ -7,7 +6,8 @@ import { AudioFile } from '../../src/audio/audio-file.js';
 import { openAudio, readSpan } from '../../src/audio/read.js';
 import { Resampler, resample } from '../../src/audio/resample.js';
 import { expectClose, fixture, referencePython, scratch } from '../support/helpers.js';
-import { ffmpegFor, floatsOf, largestDifference, put, sound, wavBytes } from './support.js';
+import { askPython } from '../support/python.js';
+import { ffmpegFor, largestDifference, put, sound, wavBytes } from './support.js';
 
 async function expectWindows(path, samples) {
   const property = fc.asyncProperty(fc.nat(samples.length), fc.nat(9000), async (offset, count) => {
@@ -105,15 +105,14 @@ describe('resampling', () => {
     fc.assert(property, { numRuns: 40 });
   });
 
-  test("agrees with torchaudio's", (context) => {
+  test("agrees with torchaudio's", async (context) => {
     const script = `
-import sys, torch, torchaudio
-x = torch.frombuffer(bytearray(sys.stdin.buffer.read()), dtype=torch.float32).double()
-for rate in 8000, 44100:
-    y = torchaudio.functional.resample(x, rate, 16000, 48, 0.945, 'sinc_interp_kaiser', 8.6)
-    sys.stdout.buffer.write(y.float().numpy().tobytes())`;
+import json, sys, torch, torchaudio
+x = torch.tensor(json.loads(sys.argv[1]), dtype=torch.float64)
+ys = [torchaudio.functional.resample(x, rate, 16000, 48, 0.945, 'sinc_interp_kaiser', 8.6) for rate in (8000, 44100)]
+print(json.dumps(torch.cat(ys).tolist()))`;
     const input = sound(9000);
-    const expected = floatsOf(execFileSync(referencePython(context), ['-c', script], { input }));
+    const expected = await askPython(referencePython(context), script, JSON.stringify([...input]));
     expectClose([...resample(input, 8000), ...resample(input, 44100)], expected, { tolerance: 1e-5 });
   });
 

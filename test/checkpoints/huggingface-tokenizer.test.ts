@@ -1,4 +1,3 @@
-import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
@@ -10,6 +9,7 @@ import { writeHuggingFace } from '../../src/export/huggingface.js';
 import { speller, tokenTexts } from '../../src/model/vocabulary.js';
 import { recorder, referencePython, scratch } from '../support/helpers.js';
 import { PRE_NORM_CTC, writeRandomModel } from '../support/models.js';
+import { askPython } from '../support/python.js';
 
 const LETTERS = {
   tokens: ['<pad>', '|', 't', 'h', 'th', 'a', '%'],
@@ -53,13 +53,12 @@ test('an export of release 0.1 keeps the first edition of the rules', async () =
   expect((await imported(folder)).vocabulary).toEqual({ ...LETTERS, letterCase: 'lower', edition: undefined });
 });
 
-test("transformers spells as we do with an export's tokenizer, and an unknown letter is no class", (context) => {
+test("transformers spells as we do with an export's tokenizer, and an unknown letter is no class", async (context) => {
   const script = `
 import json, sys, transformers
 letters, phonemes = map(transformers.AutoTokenizer.from_pretrained, sys.argv[1:])
 print(json.dumps([letters("that hat ").input_ids, letters("z").input_ids, phonemes("t ʃ tʃ").input_ids, phonemes.decode([1, 2, 0, 3])]))`;
-  const output = execFileSync(referencePython(context), ['-c', script, exported(LETTERS), exported(PHONEMES)]);
-  expect(JSON.parse(output.toString())).toEqual([
+  expect(await askPython(referencePython(context), script, exported(LETTERS), exported(PHONEMES))).toEqual([
     [...speller(LETTERS)('that hat')],
     [LETTERS.tokens.length],
     [...speller(PHONEMES)('t ʃ tʃ')],

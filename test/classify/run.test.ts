@@ -1,5 +1,5 @@
 // A classifier from its training to its exports.
-import { execFileSync } from 'node:child_process';
+
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
@@ -24,6 +24,7 @@ import { finetuneHere, sing } from '../finetune/support.js';
 import { testContext } from '../support/engines.js';
 import { expectClose, fixture, recorder, referencePython, scratch } from '../support/helpers.js';
 import { POST_NORM, PRE_NORM_CTC, runOn, sound, writeRandomModel } from '../support/models.js';
+import { askPython } from '../support/python.js';
 
 const context = await testContext();
 const LABELS = ['<i>low</i>', '=高', '__proto__'];
@@ -124,8 +125,8 @@ test("every family gives transformers' probabilities, before and after an export
   const file = put(join(scratch(), 'sound.wav'), wavBytes(sound(9000), { float: true }));
   const [labels, guesses] = [[...'aaabbcd'], [...'aabbece']];
   const job = JSON.stringify({ folders, file, labels, guesses });
-  const printed = execFileSync(python, [packagePath('test/classify/reference.py'), job], { stdio: 'pipe' });
-  const { models, scores } = JSON.parse(`${printed}`.trim().split('\n').at(-1));
+  const script = fs.readFileSync(packagePath('test/classify/reference.py'), 'utf8');
+  const { models, scores } = await askPython(python, script, job);
 
   expect(models.map(({ kind }) => kind.replace('ForSequenceClassification', ''))).toEqual([
     'Hubert',

@@ -8,6 +8,7 @@ import {
   allWeights,
   expectRefusal,
   lastCheckpoint,
+  NARROW,
   quickFlags,
   records,
   run,
@@ -97,8 +98,12 @@ test("`label` leaves a later recipe its iterations, and labels made anew must be
 });
 
 test('a dry run forecasts, and leaves no setting or checkpoint', async () => {
+  // Each iteration is timed for 200 batches.
+  const least = ['--window-seconds', 0.25, '--seconds-per-batch', 0.25];
   const exp = scratch();
-  const { stdout } = await succeed(quickFlags(root, exp, '--dry-run', '--iterations', 2, '--seconds-per-update', 20));
+  const { stdout } = await succeed(
+    quickFlags(root, exp, '--dry-run', '--iterations', 2, '--seconds-per-update', 20, ...least),
+  );
   expect(stdout).toMatch(
     /Iteration 2 +[\d.]+ s an update.*\n +Time .* of labelling\n +Memory .*B.*\n +Disk +up to 5\d\.\d MB/,
   );
@@ -109,6 +114,7 @@ test('the demo measures PNMI as it trains, picks the best layer, and exports onc
   const exp = scratch();
   const flags =
     `--dataset demo --iterations 2 --max-updates 2 --num-classes 10 --layer-index auto --pnmi-interval 2,0`.split(' ');
+  flags.push(...NARROW, '--front-end', 'mel', '--seconds-per-batch', '4');
   const { stderr } = await succeed([...flags, '--exp-dir', exp]);
   expect(stderr).toMatch(/synthetic/);
   const best = Number(/Layer (\d) has the highest PNMI/.exec(stderr)?.[1]);

@@ -11,6 +11,7 @@ import {
   expectRefusal,
   isAlive,
   lastCheckpoint,
+  NARROW,
   pidOfRank,
   quickFlags,
   records,
@@ -26,10 +27,11 @@ import {
 
 let root: string;
 beforeAll(() => {
-  root = smallCorpus();
+  root = smallCorpus(4);
 });
 
-const endless = (exp, ...more) => quickFlags(root, exp, '--max-updates', 100_000, ...more);
+const narrow = (exp, ...more) => quickFlags(root, exp, ...NARROW, '--seconds-per-batch', 1, ...more);
+const endless = (exp, ...more) => narrow(exp, '--max-updates', 100_000, ...more);
 const bytesOf = (exp, iteration = 1, name = 'model.safetensors') =>
   fs.readFileSync(join(lastCheckpoint(exp, iteration), name));
 const TIMES = ['time', 'audio_per_second', 'data_seconds', 'compute_seconds'];
@@ -70,8 +72,8 @@ test('a terminal that hangs up leaves the run saved, with the status of a stop',
 
 test('killed at 20 random moments, in any stage, a run still ends with the same bytes and each step once', async () => {
   const settings = '--iterations 2 --max-updates 40 --log-interval 3 --checkpoint-interval 4 --valid-interval 20';
-  const noise = '--dropout 0.1 --layer-drop 0.2 --ema-decay 0.9 --seconds-per-update 4 --export onnx';
-  const flags = (exp) => quickFlags(root, exp, ...`${settings} ${noise}`.split(' '));
+  const noise = '--dropout 0.1 --layer-drop 0.2 --ema-decay 0.9 --seconds-per-update 2 --export onnx';
+  const flags = (exp) => narrow(exp, ...`${settings} ${noise}`.split(' '));
   const [calm, killed] = [scratch(), scratch()];
   await succeed(flags(calm));
 
@@ -93,7 +95,7 @@ test('killed at 20 random moments, in any stage, a run still ends with the same 
   for (const [i, hasBegun] of stages.entries()) {
     const running = start(flags(killed), { detached: true });
     await until(() => hasBegun() || running.child.exitCode !== null);
-    await new Promise((resolve) => setTimeout(resolve, 80 * random.uniform()));
+    await new Promise((resolve) => setTimeout(resolve, 50 * random.uniform()));
     // The whole group, as a scheduler kills, or the parent alone.
     if (running.child.exitCode === null) process.kill(i % 2 ? running.child.pid : -running.child.pid, 'SIGKILL');
     const { status, stderr } = await running.ended;
@@ -123,7 +125,11 @@ test('a second run in the folder is refused; a killed one blocks nothing and lea
   expect(isAlive(computing)).toBe(true);
   first.child.kill('SIGKILL');
   await until(() => !isAlive(computing));
+  // As a kill leaves it while the settings are being stored.
+  const leftover = join(exp, '.iteration-1.pending.json.tmp-0123abcd');
+  fs.writeFileSync(leftover, '');
   await succeed(['--exp-dir', exp, '--stop-after', 'manifest']);
+  expect(fs.existsSync(leftover)).toBe(false);
 });
 
 test("another machine's lock holds while it beats, and not once it is silent", async () => {
@@ -159,12 +165,12 @@ test('a run whose folder is moved ends, and starts no other in its place', async
 
 test('a damaged newest checkpoint is set aside, and the one before gives the same end', async () => {
   const exp = scratch();
-  const flags = quickFlags(root, exp, '--max-updates', 6, '--checkpoint-interval', 3);
+  const flags = narrow(exp, '--max-updates', 6, '--checkpoint-interval', 3);
   await succeed(flags);
   const whole = bytesOf(exp);
   const damages = [
     (folder) => fs.truncateSync(join(folder, 'model.safetensors'), 1000),
-    (folder) => fs.writeFileSync(join(folder, 'model.safetensors'), Buffer.from(whole).fill(7, 2e6, 2e6 + 1)),
+    (folder) => fs.writeFileSync(join(folder, 'model.safetensors'), Buffer.from(whole).fill(7, 2e5, 2e5 + 1)),
     (folder) => fs.writeFileSync(join(folder, 'state.json'), ''),
     (folder) => {
       const state = storedJson(join(folder, 'state.json'));

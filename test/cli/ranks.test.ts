@@ -11,6 +11,7 @@ import {
   expectRefusal,
   isAlive,
   lastCheckpoint,
+  NARROW,
   pidOfRank,
   quickFlags,
   records,
@@ -25,7 +26,8 @@ import {
 } from '../support/runs.js';
 
 // Three batches an update, so that two ranks have unequal shares, and each drops layers of its own.
-const SETTINGS = '--max-updates 10 --seconds-per-update 6 --layer-drop 0.4 --dropout 0.1'.split(' ');
+const SMALL = [...NARROW, '--window-seconds', 0.5, '--seconds-per-batch', 1];
+const SETTINGS = [...SMALL, ...'--max-updates 10 --seconds-per-update 3 --layer-drop 0.4 --dropout 0.1'.split(' ')];
 let root: string;
 let alone: string;
 const flags = (exp, ...more) => quickFlags(root, exp, ...SETTINGS, ...more);
@@ -62,7 +64,7 @@ test('two ranks give the labels, weights and gradient norms of one, with a log e
 
 test('a run stopped on two ranks continues on one, with the same audio in each update', async () => {
   const [exp, reference] = [scratch(), scratch()];
-  const plain = (folder) => quickFlags(root, folder, '--max-updates', 40);
+  const plain = (folder) => quickFlags(root, folder, ...SMALL, '--max-updates', 40);
   const running = start([...plain(exp), '--ranks', '2']);
   await untilUpdate(exp, 2, running);
   // One rank's signal is enough to stop them all at the same update.
@@ -70,7 +72,7 @@ test('a run stopped on two ranks continues on one, with the same audio in each u
   expectRefusal(await running.ended, 75, 'another rank was asked to stop');
   expect(steps(exp)[0]).toBeLessThan(40);
   await succeed([...plain(exp), '--ranks', '1']);
-  await succeed([...plain(reference), '--seconds-per-update', '4']);
+  await succeed([...plain(reference), '--seconds-per-update', '2']);
   expectSameRun(exp, reference);
 });
 
@@ -115,7 +117,7 @@ test('a rank that stops answering ends the others within the time-out', async ()
 test('a loss that is not finite on one rank makes both skip that update', async () => {
   const corpus = smallCorpus();
   const runs = [scratch(), scratch()].map((exp, i) =>
-    quickFlags(corpus, exp, ...SETTINGS, '--seconds-per-update', 4, '--ranks', i + 1),
+    quickFlags(corpus, exp, ...SETTINGS, '--seconds-per-update', 2, '--ranks', i + 1),
   );
   for (const args of runs) await succeed([...args, '--stop-after', 'label']);
   // Finite samples, whose convolution is not.
@@ -158,7 +160,7 @@ test('two torchrun agents meet again after a failure, though only one of them co
     '--nnodes=2 --max-restarts=1 --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:29520 --local-addr=127.0.0.1';
   const script = 'echo "restarts: $TORCHELASTIC_RESTART_COUNT"; exec "$@"';
   const command = [torchrun, '--no-python', ...elastic.split(' '), 'sh', '-c', script, 'sh', ...CLI];
-  const agents = [0, 1].map(() => start(quickFlags(root, exp, '--max-updates', 100_000), { command }));
+  const agents = [0, 1].map(() => start(quickFlags(root, exp, ...SMALL, '--max-updates', 100_000), { command }));
   try {
     await untilUpdate(exp, 1, agents[0]);
     const first = [0, 1].map((rank) => pidOfRank(exp, rank));

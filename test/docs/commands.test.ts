@@ -72,6 +72,7 @@ beforeAll(async () => {
     dataset: 'folder',
     rootPath: join(home, 'speech'),
     recipe: 'fast',
+    modelName: 'tiny',
     width: 32,
     layers: 2,
     numClasses: 4,
@@ -91,7 +92,7 @@ function shrunk(args: string[]) {
     .replace(/ --(budget|cuda) \S+/, '');
   const size = line.includes('--init-from')
     ? ''
-    : `--width 32 --layers ${/--layer-index ,|--recipe base|--exp-dir base/.test(line) ? 9 : 2}`;
+    : `--model-name tiny --width 32 --layers ${/--layer-index ,|--recipe base|--exp-dir base/.test(line) ? 9 : 2}`;
   const more = args[0].startsWith('--')
     ? `${SMALL_RUN} --num-classes 4 ${size}`
     : { finetune: SMALL_RUN, label: '--num-classes 4' }[args[0]];

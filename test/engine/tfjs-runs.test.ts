@@ -9,6 +9,7 @@ import {
   allWeights,
   expectRefusal,
   lastCheckpoint,
+  NARROW,
   quickFlags,
   records,
   run,
@@ -16,7 +17,7 @@ import {
   succeed,
 } from '../support/runs.js';
 
-const root = smallCorpus();
+const root = smallCorpus(2);
 const losses = (exp) => records(exp).map((record) => record.loss);
 
 function expectSameLosses(exp, reference) {
@@ -28,7 +29,24 @@ function expectSameLosses(exp, reference) {
 describe('tfjs beside torch, from the same labels and seed', () => {
   const folders = { torch: scratch(), tfjs: scratch() };
   const train = (exp, engine, ...more) =>
-    succeed(quickFlags(root, exp, '--max-updates', 10, '--checkpoint-interval', 5, '--engine', engine, ...more));
+    succeed(
+      quickFlags(
+        root,
+        exp,
+        ...NARROW,
+        '--window-seconds',
+        0.5,
+        '--seconds-per-batch',
+        1,
+        '--max-updates',
+        10,
+        '--checkpoint-interval',
+        5,
+        '--engine',
+        engine,
+        ...more,
+      ),
+    );
 
   beforeAll(async () => {
     await train(folders.torch, 'torch', '--stop-after', 'label');
@@ -63,21 +81,9 @@ describe('tfjs on a machine with no compiler, Python or conda client', () => {
     env: { PATH: scratch(), HUBERT_PRETRAIN_CACHE: scratch(), HUBERT_PRETRAIN_LIBTORCH: '', CXX: '' },
   });
 
-  test('takes over the demo, says so, and trains and exports', async () => {
+  test("takes over a run of the demo's size, says so, and trains and exports", async () => {
     const exp = scratch();
-    const flags = [
-      '--dataset',
-      'demo',
-      '--exp-dir',
-      exp,
-      '--max-updates',
-      '2',
-      '--num-classes',
-      '8',
-      '--log-interval',
-      '1',
-    ];
-    const { stderr } = await succeed(flags, bare());
+    const { stderr } = await succeed(quickFlags(root, exp, '--max-updates', 2, '--export', 'onnx'), bare());
     expect(stderr).toMatch(/Falling back to the slower tfjs engine.*compiler/);
     expect(losses(exp).map(Number.isFinite)).toEqual([true, true]);
     expect(readdirSync(join(exp, 'export'), { recursive: true }).join()).toContain('.onnx');

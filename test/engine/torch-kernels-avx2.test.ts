@@ -1,4 +1,4 @@
-// A process can load only one build of the kernels, so the AVX2 build gets the same tests in a file of its own.
+// The same tests on the AVX2 build. @own-process, since a process can load only one build of the kernels.
 import { existsSync, readFileSync } from 'node:fs';
 
 const hasAvx2 = existsSync('/proc/cpuinfo') && / avx2 /.test(readFileSync('/proc/cpuinfo', 'latin1'));

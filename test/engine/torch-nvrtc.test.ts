@@ -1,4 +1,5 @@
-// Compiling the CUDA kernels, which needs NVRTC but no card. .ci/check-cuda-build gives these tests what they need.
+// Compiling the CUDA kernels, which needs NVRTC but no card. .ci/install-extras gives these tests what they need.
+// @own-process, since the launcher keeps the code that it has loaded.
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeEach, expect, test, vi } from 'vitest';

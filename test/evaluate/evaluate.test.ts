@@ -157,22 +157,30 @@ describe('evaluate', () => {
     expect(wrong).toMatchObject({ status: 2, stdout: '', stderr: expect.stringMatching(/^.*no iteration 2.*\n$/) });
   });
 
-  test.for([
-    { mfccMeanNorm: false, least: 0.28 },
-    { mfccMeanNorm: true, least: 0.31 },
-  ])('MFCC labels of real speech reach PNMI $least', async ({ mfccMeanNorm, least }, testCase) => {
-    const [rootPath, phones] = ['LibriSpeech', 'phones/dev-clean.phones.jsonl'].map((path) =>
-      realSpeech(testCase, path),
-    );
+  test('MFCC labels of real speech reach PNMI 0.28, and 0.31 when their mean is removed', async (testCase) => {
+    const [train, validPath, phones] = [
+      'LibriSpeech/train-clean-5',
+      'LibriSpeech/dev-clean',
+      'phones/dev-clean.phones.jsonl',
+    ].map((path) => realSpeech(testCase, path));
+    // Ten minutes, of every speaker, are enough to fit 100 centroids.
+    const rootPath = scratch();
+    const files = fs.readdirSync(train, { recursive: true }).filter((name) => name.endsWith('.flac'));
+    for (const [i, name] of files.sort().entries()) if (i % 9 === 0) fs.cpSync(join(train, name), join(rootPath, name));
     const [expDir, context] = [scratch(), await testContext()];
-    await prepareManifests({ dataset: 'librispeech', rootPath, expDir }, context);
-    await prepareLabels(
-      { expDir, iteration: 1, featureType: 'mfcc', numClasses: 100, mfccMeanNorm, seed: 1337 },
-      context,
-    );
-    const { labels, utterances } = await evaluateExperiment({ expDir, phones }, context);
-    expect(utterances).toBe(178);
-    expect(labels?.pnmi).toBeGreaterThan(least);
+    await prepareManifests({ dataset: 'folder', rootPath, validPath, expDir }, context);
+    for (const [iteration, mfccMeanNorm, least] of [
+      [1, false, 0.28],
+      [2, true, 0.31],
+    ]) {
+      await prepareLabels(
+        { expDir, iteration, featureType: 'mfcc', numClasses: 100, mfccMeanNorm, seed: 1337 },
+        context,
+      );
+      const { labels, utterances } = await evaluateExperiment({ expDir, iteration, phones }, context);
+      expect(utterances).toBe(178);
+      expect(labels?.pnmi).toBeGreaterThan(least);
+    }
   });
 });
 

@@ -1,14 +1,12 @@
-import { execFile } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
 import { openSafetensors, writeSafetensors } from '../../src/formats/safetensors.js';
 import { packagePath } from '../../src/support/package.js';
+import { askPython } from '../support/python.js';
 
-/** Runs the jobs of reference.py, all in one process since it is slow to start. */
-export async function askReference(python: string, jobs: object[]) {
-  const { stdout } = await promisify(execFile)(python, [packagePath('test/export/reference.py'), JSON.stringify(jobs)]);
-  return JSON.parse(stdout.trim().split('\n').at(-1) as string);
-}
+/** Runs the jobs of reference.py. */
+export const askReference = (python: string, jobs: object[]) =>
+  askPython(python, readFileSync(packagePath('test/export/reference.py'), 'utf8'), JSON.stringify(jobs));
 
 export function writeWaveforms(folder: string, waveforms: Record<string, Float32Array>) {
   const tensors = Object.entries(waveforms).map(([name, values]) => ({

@@ -1,4 +1,5 @@
 import fs from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { writeWav } from '../../src/audio/wav-writer.js';
 import { openOwnModel } from '../../src/checkpoints/own.js';
@@ -12,7 +13,8 @@ import { recorder, scratch } from '../support/helpers.js';
 import { POST_NORM, runOn, writeRandomModel } from '../support/models.js';
 
 export const { engine } = await testContext();
-export const exp = scratch();
+/** No scratch folder, since the test files of one process all get this one. */
+export const exp = fs.mkdtempSync(join(tmpdir(), 'exp-'));
 export const stored = openOwnModel(writeRandomModel(layout.checkpoint(layout.run(exp, 1), 3), POST_NORM));
 
 export async function folderOf(clips: Record<string, Float32Array>, folder = scratch()) {

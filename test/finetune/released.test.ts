@@ -20,7 +20,7 @@ test("wav2vec2-base-960h writes what transformers writes, and its errors are jiw
 
   const scores = await scoreRecognition({ checkpoint, normalize: true, transcripts, output }, context);
   const job = { task: 'transcribe', model: name, files, references };
-  const [{ texts, wer, cer }] = askReference(python, [job]);
+  const [{ texts, wer, cer }] = await askReference(python, [job]);
   expect([...readLines(output)].slice(1).map(({ text }) => text.split('\t')[2])).toEqual(texts);
   expect(scores).toMatchObject({ wer, cer });
   expect(wer).toBeGreaterThan(0);

@@ -27,7 +27,7 @@ describe('a model that has learnt to spell', () => {
   let printed: { stdout: string; stderr: string };
 
   beforeAll(async () => {
-    const flags = `--checkpoint none --model-name tiny --max-updates 300 --seconds-per-batch 3 ${UNMASKED}`;
+    const flags = `--checkpoint none --model-name tiny --layers 1 --max-updates 300 --seconds-per-batch 2 ${UNMASKED}`;
     const data = ['--exp-dir', expDir, '--train', corpus.train, '--valid', corpus.valid];
     printed = await succeed(['finetune', ...data, ...words(flags), '--export', 'onnx,huggingface']);
   });
@@ -86,7 +86,7 @@ describe('a model that has learnt to spell', () => {
   test("transcribes in transformers' pipeline", async (test) => {
     const [files, references] = [clips.map(({ path }) => path), clips.map(({ text }) => text)];
     const job = { task: 'transcribe', model: join(layout.exports(runOf(expDir)), 'huggingface'), files, references };
-    const [{ texts }] = askReference(referencePython(test), [job]);
+    const [{ texts }] = await askReference(referencePython(test), [job]);
     expect(texts).toEqual(references);
   });
 
@@ -220,7 +220,7 @@ test('tiny overfits ten real utterances to no errors', async (test) => {
     await audio.close();
   }
   const expDir = scratch();
-  const flags = `--checkpoint none --model-name tiny --max-updates 400 --valid-interval 400 --seconds-per-batch 8 ${UNMASKED}`;
+  const flags = `--checkpoint none --model-name tiny --front-end mel --layers 2 --max-updates 300 --valid-interval 300 --seconds-per-batch 6 ${UNMASKED}`;
   await succeed(['finetune', '--exp-dir', expDir, '--train', table, '--valid', quieter, ...words(flags)]);
   expect(validations(expDir).at(-1)).toMatchObject({ cer: 0, wer: 0 });
 });

@@ -1,4 +1,4 @@
-import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { readTranscribed } from '../../src/data/transcripts/source.js';
 import { runFinetuning } from '../../src/pipeline/finetune/stage.js';
@@ -8,6 +8,7 @@ import { packagePath } from '../../src/support/package.js';
 import { Random } from '../../src/support/random.js';
 import { put, wavBytes } from '../audio/support.js';
 import { realSpeech, recorder, scratch } from '../support/helpers.js';
+import { askPython } from '../support/python.js';
 
 /** The last has no code point of its own: it is ọ and a combining acute. */
 const LETTERS = ['a', 'é', 'ß', 'ж', 'ọ́'];
@@ -58,13 +59,9 @@ export async function shortSpeech(context, split: string, count: number) {
   return { table, files, references };
 }
 
-/** Runs the jobs of reference.py in one process. */
-export function askReference(python: string, jobs: object[]) {
-  const printed = execFileSync(python, [packagePath('test/finetune/reference.py'), JSON.stringify(jobs)], {
-    stdio: 'pipe',
-  });
-  return JSON.parse(`${printed}`.trim().split('\n').at(-1));
-}
+/** Runs the jobs of reference.py. */
+export const askReference = (python: string, jobs: object[]) =>
+  askPython(python, readFileSync(packagePath('test/finetune/reference.py'), 'utf8'), JSON.stringify(jobs));
 
 /** Fine-tunes in this process, on small batches. */
 export async function finetuneHere(context, options: object, monitor = recorder()) {

@@ -130,7 +130,7 @@ test("the loss and every gradient of a ragged batch are those of transformers' H
     writeWaveforms(folder, Object.fromEntries(ROWS.map(({ waveform }, b) => [b, waveform])));
     jobs.push({ task: 'gradients', model, folder, targets: ROWS.map(({ ids }) => ids) });
   }
-  const answers = askReference(python, jobs);
+  const answers = await askReference(python, jobs);
 
   const names = huggingFaceNames('hubert.');
   for (const [i, { folder }] of jobs.entries()) {

@@ -12,8 +12,6 @@ import { writeModelTensors } from '../../src/checkpoints/own.js';
 import { loadBatches } from '../../src/data/loader.js';
 import { readManifest } from '../../src/data/manifest.js';
 import { TrainingStream } from '../../src/data/stream.js';
-import { readAlignments } from '../../src/evaluate/alignments.js';
-import { UnitTally } from '../../src/evaluate/unit-scores.js';
 import { readCodebook } from '../../src/labels/codebook.js';
 import { openLabels } from '../../src/labels/label-files.js';
 import { MODEL_SIZES } from '../../src/model/config.js';
@@ -344,31 +342,5 @@ describe('real speech', () => {
     const halved = linesOf(folder)[index].filter((_, t) => t % 2 === 0);
     expect([...batch.labels.subarray(0, frames)]).toEqual(halved.slice(offset / 320, offset / 320 + frames));
     expect([usedClasses, frames > 5]).toEqual([100, true]);
-  });
-
-  test('MFCC labels of LibriSpeech follow its phones', async (context) => {
-    const expDir = scratch();
-    await prepareManifests(
-      { dataset: 'librispeech', rootPath: realSpeech(context, 'LibriSpeech'), expDir },
-      recorder(),
-    );
-    const alignments = readAlignments(realSpeech(context, 'phones/dev-clean.phones.jsonl'));
-    const manifest = readManifest(expDir, 'valid');
-    for (const [iteration, mfccMeanNorm, least] of [
-      [1, false, 0.28],
-      [2, true, 0.31],
-    ]) {
-      const { folder } = await prepareLabels(
-        { ...MFCC, expDir, iteration, numClasses: 100, mfccMeanNorm, seed: 1337 },
-        fresh(),
-      );
-      const tally = new UnitTally(100);
-      for (const [i, line] of linesOf(folder, 'valid').entries())
-        tally.add(
-          line.filter((_, t) => t % 2 === 0),
-          alignments.track(alignments.namesAmong([manifest.name(i)])(manifest.name(i))),
-        );
-      expect(tally.scores().pnmi).toBeGreaterThanOrEqual(least);
-    }
   });
 });

@@ -15,35 +15,40 @@ import { readRequest } from '../../src/settings/request.js';
 import { forwardFlops } from '../../src/train/capacity.js';
 import { MaskedPrediction } from '../../src/train/tasks/masked-prediction.js';
 import { sungCorpus } from '../finetune/support.js';
-import { testEngine } from '../support/engines.js';
+import { failingAbove, testEngine } from '../support/engines.js';
 import { recorder, scratch } from '../support/helpers.js';
-import { allWeights, lastCheckpoint, records, smallCorpus } from '../support/runs.js';
+import { allWeights, lastCheckpoint, records, smallCorpus, storedJson } from '../support/runs.js';
 
 afterEach(() => vi.restoreAllMocks());
 
 const QUICK = { modelName: 'tiny', numClasses: 8, windowSeconds: 1, secondsPerBatch: 2, maxUpdates: 3, logInterval: 1 };
+const rootPath = smallCorpus(4);
 
-async function train(options = {}, card = undefined) {
+async function train(options = {}, card = undefined, engine = undefined) {
   const [monitor, expDir] = [recorder(), scratch()];
-  const context = { ...monitor, card, ranks: SINGLE_RANK, engine: await testEngine(options) };
-  const request = readPretrainRequest({ ...QUICK, rootPath: smallCorpus(4), expDir, ...options });
+  const context = { ...monitor, card, ranks: SINGLE_RANK, engine: engine ?? (await testEngine(options)) };
+  const request = readPretrainRequest({ ...QUICK, rootPath, expDir, ...options });
   return {
     ...(await chain({ ...callOf(request), command: [], startedAt: Date.now() }, context)),
     events: monitor.events,
   };
 }
 
+const warningsIn = (events) => events.filter(({ type }) => type === 'warning').map(({ message }) => message);
+
 test('a skipped update neither loses nor repeats a batch, however seldom the host hears of it', async () => {
   const { prepare } = MaskedPrediction.prototype;
+  const cursorOf = (expDir) => storedJson(join(lastCheckpoint(expDir), 'state.json')).cursor;
+  const fourBatchesOn = cursorOf((await train({ maxUpdates: 4 })).expDir);
+  vi.spyOn(MaskedPrediction.prototype, 'prepare').mockImplementation(function (batch, size) {
+    const { epoch, index } = batch.plan.cursor;
+    if (epoch === 0 && index === 1) batch.waveforms.fill(Number.NaN);
+    return prepare.call(this, batch, size);
+  });
   const run = async (logInterval) => {
-    const batches = [];
-    vi.spyOn(MaskedPrediction.prototype, 'prepare').mockImplementation(function (batch, size) {
-      if (batches.push(batch.plan.cursor.index) === 2) batch.waveforms.fill(Number.NaN);
-      return prepare.call(this, batch, size);
-    });
     const { expDir, events } = await train({ logInterval });
-    expect(batches).toEqual([0, 1, 2, 3]);
-    expect(events.filter(({ type }) => type === 'warning')).toMatchObject([{ message: /its loss was not finite/ }]);
+    expect(cursorOf(expDir)).toEqual(fourBatchesOn);
+    expect(warningsIn(events)).toEqual([expect.stringMatching('its loss was not finite')]);
     return expDir;
   };
   const [often, seldom] = [await run(1), await run(3)];
@@ -78,18 +83,25 @@ test("a run logs its share of the card's peak", async () => {
   expect(events.some(({ status }) => /audio s\/s, [\d.]+% of peak$/.test(status))).toBe(true);
 });
 
-/** Beside what is reserved and the weights, it has room for 1.5 s of tiny in float32. */
-const SMALL_CARD = { name: 'small', memoryBytes: (2e9 + 22 * 0.72e6 + 1.5 * 4.6e6) / 0.9 };
+/** Beside what is reserved and the weights, it has room for so many seconds of tiny in float32. */
+const cardFor = (seconds) => ({ name: 'small', memoryBytes: (2e9 + 22 * 0.72e6 + seconds * 4.6e6) / 0.9 });
+const SMALL_CARD = cardFor(1.5);
 
 test("pieces are as large as the card's memory allows, unless their size is given", async () => {
-  const forward = vi.spyOn(MaskedPrediction.prototype, 'forward');
-  await train({ maxUpdates: 1 }, SMALL_CARD);
-  await train({ maxUpdates: 1, secondsPerPiece: 2 }, SMALL_CARD);
-  const trained = forward.mock.calls.filter(([, noise]) => noise);
-  expect(trained.map(([rows]) => rows.lengths.length)).toEqual([1, 1, 2]);
+  // A batch has two rows of a second, and the engine has memory for one.
+  const runsOut = async (card, options = {}) => {
+    const { events } = await train({ maxUpdates: 1, ...options }, card, failingAbove(await testEngine(), 1));
+    return warningsIn(events).some((message) => /pieces of 1 s/.test(message));
+  };
+  expect(await runsOut(SMALL_CARD)).toBe(false);
+  expect(await runsOut(cardFor(2.5))).toBe(true);
+  expect(await runsOut(SMALL_CARD, { secondsPerPiece: 2 })).toBe(true);
 });
 
 test('a dry run of fine-tuning names the batch that fills the card, and stores no run', async () => {
+  // A dry run times ten seconds of updates, so they pass quickly here.
+  const now = performance.now.bind(performance);
+  vi.spyOn(performance, 'now').mockImplementation(() => 50 * now());
   const expDir = scratch();
   const { train, valid } = sungCorpus(2);
   const options = { expDir, train, valid, checkpoint: null, modelName: 'tiny', secondsPerBatch: 1.5, dryRun: true };

@@ -1,3 +1,4 @@
+import { vi } from 'vitest';
 import type { Context } from '../../src/engine/context.js';
 import { type EngineOptions, openEngine } from '../../src/engine/open.js';
 import { SINGLE_RANK } from '../../src/engine/ranks.js';
@@ -18,6 +19,17 @@ export async function atenEngine(options: EngineOptions = {}) {
   } finally {
     process.env.HUBERT_PRETRAIN_KERNELS = earlier;
   }
+}
+
+/** Makes the engine run out of memory on more than so many rows. */
+export function failingAbove(engine, rows: number) {
+  const attention = engine.selfAttention.bind(engine);
+  vi.spyOn(engine, 'selfAttention').mockImplementation((x, ...rest) => {
+    // A real allocation, which libtorch refuses.
+    if (x.shape[0] > rows) engine.aten.create('empty.memory_format', [2 ** 50], x.dtype);
+    return attention(x, ...rest);
+  });
+  return engine;
 }
 
 /**

@@ -1,18 +1,19 @@
 import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { afterAll, expect } from 'vitest';
+import { expect } from 'vitest';
 import type { ProgressEvent } from '../../src/support/events.js';
 import { packagePath } from '../../src/support/package.js';
 
 const folders: string[] = [];
-afterAll(() => {
+
+export function removeScratch() {
   for (const folder of folders.splice(0)) rmSync(folder, { recursive: true, force: true });
-});
+}
 
 /** An empty folder, removed when the test file ends. */
 export function scratch() {
-  folders.push(mkdtempSync(join(tmpdir(), 'hubert-test-')));
+  folders.push(mkdtempSync(join(tmpdir(), 'test-')));
   return folders.at(-1) as string;
 }
 

@@ -1,4 +1,5 @@
 // Real runs of the command line, on a corpus so small that an update takes milliseconds.
+
 import { spawn } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -6,6 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'vitest';
 import { readMetrics } from '../../src/formats/metrics-log.js';
 import { openSafetensors } from '../../src/formats/safetensors.js';
+import { bytesOf } from '../../src/formats/tensor-file.js';
 import { checkpointSteps, layout } from '../../src/support/layout.js';
 import { packagePath } from '../../src/support/package.js';
 import { Random } from '../../src/support/random.js';
@@ -46,6 +48,9 @@ export function quickFlags(root: string, exp: string, ...more: (string | number)
   );
   return ['--root-path', root, '--exp-dir', exp, ...last.flat()];
 }
+
+/** `tiny` cut down further, for runs that are not about the model. */
+export const NARROW = ['--width', '32', '--layers', '2'];
 
 export function start(args: string[], { command = CLI, env = {}, cwd = undefined, detached = false } = {}) {
   const child = spawn(command[0], [...command.slice(1), ...args], { env: { ...process.env, ...env }, cwd, detached });
@@ -100,8 +105,10 @@ export function tensorsOf(checkpoint: string, name = 'model.safetensors') {
   return tensors;
 }
 
-export const allWeights = (checkpoint: string, name?: string) =>
-  Float32Array.from([...tensorsOf(checkpoint, name).values()].flatMap((values) => [...values]));
+export function allWeights(checkpoint: string, name?: string) {
+  const bytes = Buffer.concat([...tensorsOf(checkpoint, name).values()].map(bytesOf));
+  return new Float32Array(new Uint8Array(bytes).buffer);
+}
 
 /** The process id that a rank wrote in its log when it last started. */
 export function pidOfRank(exp: string, rank: number) {

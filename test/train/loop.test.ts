@@ -16,7 +16,7 @@ import { Optimizer } from '../../src/train/optimizers/optimizer.js';
 import { splitRows } from '../../src/train/pieces.js';
 import { MaskedPrediction } from '../../src/train/tasks/masked-prediction.js';
 import { Updates } from '../../src/train/updates.js';
-import { testContext, testEngine } from '../support/engines.js';
+import { failingAbove, testContext, testEngine } from '../support/engines.js';
 import { expectClose, recorder, scratch } from '../support/helpers.js';
 import { allWeights, lastCheckpoint, records, smallCorpus, steps, storedJson, tensorsOf } from '../support/runs.js';
 
@@ -26,7 +26,12 @@ beforeAll(() => {
 });
 afterEach(() => vi.restoreAllMocks());
 
-const QUICK = { modelName: 'tiny', numClasses: 8, windowSeconds: 1, secondsPerBatch: 4, maxUpdates: 6, logInterval: 1 };
+const QUICK = {
+  ...{ modelName: 'tiny', width: 32, numClasses: 8 },
+  ...{ windowSeconds: 1, secondsPerBatch: 4, maxUpdates: 6, logInterval: 1 },
+};
+/** The convolutions are most of the work, and in 16 bits a CPU is slow at them. */
+const SHORT = { windowSeconds: 0.5, secondsPerBatch: 1 };
 
 async function train(options = {}, { engine = undefined, expDir = scratch(), monitor = recorder() } = {}) {
   const context = { ...monitor, ranks: SINGLE_RANK, engine: engine ?? (await testEngine(options)) };
@@ -79,7 +84,7 @@ test.each([false, true])(
 );
 
 test('the loss is its three logged terms, weighted, and the model learns', async () => {
-  const exp = await train({ maxUpdates: 120, unmaskedWeight: 0, featureWeight: 3 });
+  const exp = await train({ frontEnd: 'mel', width: 64, maxUpdates: 120, unmaskedWeight: 0, featureWeight: 3 });
   for (const record of records(exp))
     expect(record.loss).toBeCloseTo(record.masked_loss + 3 * record.feature_penalty, 4);
   const valid = records(exp, 'valid').at(-1);
@@ -89,7 +94,7 @@ test('the loss is its three logged terms, weighted, and the model learns', async
 
 test('a dropped layer is left untouched unless some batch of the update used it', async () => {
   const counts = async (secondsPerUpdate) => {
-    const exp = await train({ layerDrop: 0.5, maxUpdates: 8, secondsPerUpdate });
+    const exp = await train({ frontEnd: 'mel', layerDrop: 0.5, maxUpdates: 8, secondsPerUpdate });
     const { steps } = storedJson(join(lastCheckpoint(exp), 'state.json')).optimizer;
     expect(steps['logit_generator.label_embeddings']).toBe(8);
     return [0, 1, 2].reduce((sum, i) => sum + steps[`wav2vec2.encoder.transformer.layers.${i}.layer_norm.bias`], 0);
@@ -143,7 +148,7 @@ test('a host tensor in device arithmetic is an error even on the CPU, which is w
 });
 
 test('bf16 and fp16 track fp32, and the loss scale is checkpointed', async () => {
-  const options = { maxUpdates: 12, secondsPerBatch: 2 };
+  const options = { ...SHORT, maxUpdates: 12 };
   const full = await train(options);
   for (const [precision, tolerance] of [
     ['bf16', 0.02],
@@ -157,7 +162,7 @@ test('bf16 and fp16 track fp32, and the loss scale is checkpointed', async () =>
 });
 
 test('fp16 lowers its loss scale until gradients fit, and continues at that scale', async () => {
-  const [options, expDir] = [{ precision: 'fp16', maskedWeight: 300, secondsPerBatch: 2, maxUpdates: 4 }, scratch()];
+  const [options, expDir] = [{ ...SHORT, precision: 'fp16', maskedWeight: 300, maxUpdates: 4 }, scratch()];
   await expect(train(options, { expDir, monitor: stoppingAt(2) })).rejects.toThrow(/Stopped/);
   const { optimizer, skippedUpdates } = storedJson(join(lastCheckpoint(expDir), 'state.json'));
   expect(skippedUpdates).toBeGreaterThan(0);
@@ -165,16 +170,6 @@ test('fp16 lowers its loss scale until gradients fit, and continues at that scal
   await train(options, { expDir });
   expect(column(expDir, 'loss_scale')).toEqual(column(await train(options), 'loss_scale'));
 });
-
-function failingAbove(engine, rows: number) {
-  const attention = engine.selfAttention.bind(engine);
-  vi.spyOn(engine, 'selfAttention').mockImplementation((x, ...rest) => {
-    // A real allocation, which libtorch refuses.
-    if (x.shape[0] > rows) engine.aten.create('empty.memory_format', [2 ** 50], x.dtype);
-    return attention(x, ...rest);
-  });
-  return engine;
-}
 
 test('a batch that does not fit is split and made again, with the same result', async () => {
   const [engine, monitor] = [failingAbove(await testEngine(), 1), recorder()];
@@ -240,6 +235,7 @@ test('a padded batch has a gradient of ordinary size where every convolution has
   const initFrom = writeModelOf({ ...MODEL_SIZES.tiny.encoder, convNorm: 'layer' });
   const options = {
     initFrom,
+    width: undefined,
     featureType: 'mfcc',
     headOnlyUpdates: 0,
     pad: true,
@@ -258,10 +254,11 @@ function writeModelOf(encoder) {
 }
 
 test('--init-from keeps the encoder, trains a new head alone at first, and labels with its own layer', async () => {
-  const source = await train();
+  const source = await train({ width: undefined, maxUpdates: 1 });
   const options = {
     initFrom: source,
     modelName: undefined,
+    width: undefined,
     maxUpdates: 4,
     headOnlyUpdates: 3,
     checkpointInterval: 3,
@@ -289,8 +286,11 @@ test('--init-from keeps the encoder, trains a new head alone at first, and label
 });
 
 test('--init-from keeps a head that was trained on the same codebook', async () => {
-  const [source, monitor] = [await train(), recorder()];
-  const exp = await train({ initFrom: source, featureType: 'mfcc', learningRate: 1e-12, maxUpdates: 2 }, { monitor });
+  const [source, monitor] = [await train({ maxUpdates: 1 }), recorder()];
+  const exp = await train(
+    { initFrom: source, modelName: undefined, featureType: 'mfcc', learningRate: 1e-12, maxUpdates: 2 },
+    { monitor },
+  );
   expect(monitor.messages().join()).toMatch(/head knows these labels/);
   expectClose(finalWeights(exp), finalWeights(source), { tolerance: 1e-8 });
 });
