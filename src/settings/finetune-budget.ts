@@ -32,6 +32,8 @@ export interface Situation {
   onGpu: boolean;
 }
 
+/** Of a deep model's layers. The last ones serve the task that it was pretrained on, and drown the rest in a classifier's mix. */
+const KEPT_SHARE = 0.7;
 const FOR_THE_WHOLE = { learningRate: 5e-5, headLearningRate: 1e-3 };
 /** Little data needs many updates more than it needs large ones. */
 const SECONDS_PER_BATCH = { cpu: 8, gpu: 64, manyHours: 10 };
@@ -46,7 +48,7 @@ export function firstChoice(situation: Situation): Choice {
   const common = batch ? { secondsPerBatch: Math.min(batch, given.secondsPerUpdate ?? batch) } : {};
   if (!start || start.layers < DEEP || hasAdapters(start)) return unlessGiven(situation, common);
   const least = typeof given.trainLayers === 'number' ? given.trainLayers : 1;
-  const kept = Math.min(start.layers, Math.max(least, Math.round(appetite.keptShare * start.layers)));
+  const kept = Math.min(start.layers, Math.max(least, Math.round(KEPT_SHARE * start.layers)));
   const layers = given.layers ?? (keepsHead ? start.layers : kept);
   return unlessGiven(situation, { ...common, ...training(situation, layers, appetite.rungs[0].layers) });
 }

@@ -9,8 +9,6 @@ import type { GivenFinetuning } from './finetune.js';
 
 /** What a task needs of a budget. */
 export interface Appetite {
-  /** The share of a deep model's layers to keep. The last ones serve the task that it was pretrained on. */
-  keptShare: number;
   /** More layers train only if the time still allows this many updates, and this many passes over the data. */
   enough: { updates: number; passes: number };
   /** A run ends when it has had both of these, whatever time is left. */
@@ -57,7 +55,6 @@ const quickStart = (maxUpdates: number, learningRate: number): ReturnType<TaskDe
 export const TASK_DEFAULTS: Record<TaskName, TaskDefaults> = {
   transcribe: {
     appetite: {
-      keptShare: 0.7,
       // CTC sits on a plateau for hundreds of updates.
       enough: { updates: 1500, passes: 8 },
       most: { updates: 3000, passes: 100 },
@@ -86,8 +83,6 @@ export const TASK_DEFAULTS: Record<TaskName, TaskDefaults> = {
   classify: {
     recipe: 'classify',
     appetite: {
-      // The head finds for itself which layers tell its classes apart.
-      keptShare: 1,
       enough: { updates: 300, passes: 5 },
       most: { updates: 1000, passes: 30 },
       rungs: [
