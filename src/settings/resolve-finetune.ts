@@ -64,6 +64,7 @@ export function resolve(
   const { secondsPerUpdate = ranks * (given.secondsPerBatch ?? recipe.secondsPerBatch) } = given;
   const { maxUpdates = task.updatesFor(hours, secondsPerUpdate) } = given;
   const followsData = given.maxUpdates === undefined;
+  const hasHeadStart = given.checkpoint !== null && !given.keepHead;
   const headStart = task.headStart(maxUpdates);
   const {
     freezeExtractor = source !== undefined,
@@ -86,7 +87,7 @@ export function resolve(
     ...{ maxUpdates, warmupUpdates, learningRate, ...loop, decayUpdates: rest(warmupUpdates, loop.holdUpdates) },
     ...{ patience, headWarmupUpdates, headHoldUpdates },
     headDecayUpdates: given.headDecayUpdates ?? rest(headWarmupUpdates, headHoldUpdates),
-    headLearningRate: given.headLearningRate ?? Math.max(learningRate, given.keepHead ? 0 : headStart.learningRate),
+    headLearningRate: given.headLearningRate ?? Math.max(learningRate, hasHeadStart ? headStart.learningRate : 0),
     headSchedule: given.headSchedule ?? given.schedule,
     headOptimizer: given.headOptimizer ?? given.optimizer,
     headBetas: given.headBetas ?? given.betas,

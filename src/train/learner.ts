@@ -61,13 +61,15 @@ export class Learner {
 
   /** Writes the weights that a run starts from: the starting model's where it has them, and else from the seed. */
   async initialize(monitor: Monitor): Promise<void> {
-    const { seed, start } = this.options;
+    const { description, seed, start } = this.options;
     const stored = await start?.open();
     const specs = [...this.fixedSpecs, ...this.specs];
     try {
       for (const [i, { name }] of specs.entries()) {
         const isTaken = stored?.has(name) && (start?.keepsHead || !this.isHead(name));
-        this.holderOf(name).write(name, stored && isTaken ? stored.read(name) : initialValues(specs, name, seed));
+        const values = stored && isTaken ? stored.read(name) : initialValues(specs, name, seed);
+        if (stored && !isTaken) headOf(description).prime?.(name, values);
+        this.holderOf(name).write(name, values);
         monitor.report({
           type: 'progress',
           task: 'Initialising',

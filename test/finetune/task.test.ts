@@ -76,8 +76,8 @@ describe('defaults', () => {
   });
 });
 
-test('a new head starts with four frames in five blank', async () => {
-  const training = trainingOf(planFor(1, { checkpoint: null, width: 32, layers: 1, frontEnd: 'mel' }));
+test('a new head on a trained encoder starts with four frames in five blank', async () => {
+  const training = trainingOf(planFor(1, { checkpoint: writeRandomModel(scratch(), POST_NORM) }, POST_NORM));
   await training.learner.initialize(context);
   const odds = [...training.learner.parameters.read('aux.bias', 'weight')].map(Math.exp);
   closeTraining(training);

@@ -34,8 +34,6 @@ export function writeRandomModel(folder: string, description: ModelDescription, 
   const specs = declaredWeights((weights) => new Hubert(description, weights, { masks: head?.kind === 'units' }));
   const read = (name: string, shape: readonly number[]) => {
     const values = initialValues(specs, name, seed);
-    // A new CTC head would write nothing.
-    if (name === 'aux.bias') values[0] = 0;
     if (name === 'aux.bias' && onlyToken) values[head.vocabulary.tokens.indexOf(onlyToken)] = 100;
     if (shape.length > 1 && encoder.width > 128) return values;
     const random = new Random(seed, name);

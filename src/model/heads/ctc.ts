@@ -3,7 +3,6 @@ import type { Layers, Tensor } from '../../engine/layers.js';
 import { TORCHAUDIO_ENCODER_NAMES } from '../../formats/weight-names.js';
 import { isObject } from '../../support/json.js';
 import { areTextRules, type Vocabulary } from '../vocabulary.js';
-import { type Initializer, uniform } from '../weights.js';
 import type { Head, TorchaudioEncoder } from './head.js';
 
 export const CTC_HEAD_PREFIX = 'aux.';
@@ -16,31 +15,20 @@ export interface CtcHead {
 /** About the share of frames that a trained recogniser leaves blank. */
 const BLANK_SHARE = 0.8;
 
-/**
- * CTC's first lesson is that most frames are blank. A bias needs thousands of updates to learn that, so the weights and
- * the encoder would learn it instead, and then sit on a plateau while they unlearn it.
- */
-function mostlyBlank(others: Initializer): Initializer {
-  return (bias, ...rest) => {
-    others(bias, ...rest);
-    bias[0] = Math.log((BLANK_SHARE / (1 - BLANK_SHARE)) * (bias.length - 1));
-  };
-}
-
 export function ctcHead({ vocabulary }: CtcHead): Head {
   return {
     prefix: CTC_HEAD_PREFIX,
     problem: isVocabulary(vocabulary) ? undefined : 'its vocabulary is not complete',
     vocabulary,
     declare: (width, weights) => {
-      const classes = vocabulary.tokens.length;
-      const small = uniform(-1 / Math.sqrt(width), 1 / Math.sqrt(width));
-      const affine = {
-        weight: weights.tensor('aux.weight', [classes, width], small),
-        bias: weights.tensor('aux.bias', [classes], mostlyBlank(small)),
-      };
+      const affine = weights.linear('aux', width, vocabulary.tokens.length);
       const logits = (ops: Layers, frames: Tensor): Tensor => ops.linear(frames, affine);
       return { logits, exported: logits };
+    },
+    // CTC's first lesson is that most frames are blank. A bias needs thousands of updates to learn that, so the encoder
+    // would bend its features to it instead, and then sit on a plateau while it gets them back.
+    prime(name, values): void {
+      if (name === 'aux.bias') values[0] = Math.log((BLANK_SHARE / (1 - BLANK_SHARE)) * (values.length - 1));
     },
     torchaudio: {
       names: TORCHAUDIO_ENCODER_NAMES,

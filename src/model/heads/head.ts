@@ -43,6 +43,8 @@ export interface Head {
   vocabulary?: Vocabulary;
   labels?: string[];
   declare(width: number, weights: Weights): HeadLayer;
+  /** Adjusts a new weight's starting values, where the head is put on an encoder that is already trained. */
+  prime?(name: string, values: Float32Array): void;
   /** The names and the call with which torchaudio loads such a model. Absent if it has no such head. */
   torchaudio?: { names: NameTable; builder(encoder: TorchaudioEncoder): string };
 }

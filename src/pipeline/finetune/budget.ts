@@ -81,7 +81,7 @@ export async function spendBudget(
 function describe(budget: number, { choice, seconds, isCapped }: Length, costs: Costs): string {
   const passes = (choice.maxUpdates * costs.audioPerUpdate) / costs.audioPerEpoch;
   return [
-    `In a budget of ${formatDuration(budget)}, at ${formatDuration(costs.update)} for an update,`,
+    `In a budget of ${formatDuration(budget)}, at ${formatCount(60 / costs.update, 'update')} a minute,`,
     `the plan below makes ${passes < 100 ? passes.toFixed(1) : formatCount(passes)} passes over the data.`,
     costs.firstPass > 0 && `The frozen layers hear it only once, in ${formatDuration(costs.firstPass)}.`,
     isCapped && `So little data needs no more, and the run will take about ${formatDuration(seconds)}.`,
