@@ -173,8 +173,8 @@ function normalizes(
   }
   if (declared && !usual && !(EXPORT_MARK in config)) {
     warn(
-      'declares waveform normalisation, and that is obeyed. Group-norm models were mostly trained without it, and ' +
-        'some published configs are wrong there: --no-normalize turns it off, and --normalize confirms it.',
+      'asks for normalised waveforms, so they are normalised. Models of its design were mostly trained without that, ' +
+        'and some published configs are wrong. Give --no-normalize to turn it off, or --normalize to confirm it.',
     );
   }
   return declared;

@@ -10,7 +10,7 @@ export type TrainedOn = Record<Phase, number>;
 function describeTrainedOn({ pretraining, finetuning }: TrainedOn, utterances: number): string {
   const all = `of the ${formatCount(utterances, 'utterance')}`;
   if (finetuning === 0)
-    return `Pretraining's training audio holds ${formatCount(pretraining)} ${all}, so new speech may score worse.`;
+    return `The model was pretrained on ${formatCount(pretraining)} ${all}, so it may do worse on new speech.`;
   const more = pretraining > 0 ? `, and pretrained on ${formatCount(pretraining)} more` : '';
   return `The model was fine-tuned on ${formatCount(finetuning)} ${all}${more}. A score on training audio flatters it.`;
 }

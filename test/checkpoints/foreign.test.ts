@@ -48,7 +48,7 @@ describe('Hugging Face', () => {
         edition: TEXT_EDITION,
       },
     });
-    expect(warnings).toEqual([expect.stringMatching(/declares waveform normalisation.*--no-normalize/)]);
+    expect(warnings).toEqual([expect.stringMatching(/asks for normalised waveforms.*--no-normalize/)]);
   });
 
   test('--no-normalize overrides the source, without a warning', async () => {

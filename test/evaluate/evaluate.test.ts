@@ -94,7 +94,7 @@ describe('evaluate', () => {
     expect(await bestLayer({ ...options, checkpoint, numClasses: CLASSES, seed: 1 }, context)).toBe(1);
     expect(context.messages()).toEqual([
       expect.stringMatching(/^Layer 1 has the highest PNMI \(1: 0\.[789]/),
-      expect.stringMatching(/training audio holds 10 of the 20/),
+      expect.stringMatching(/was pretrained on 10 of the 20/),
     ]);
   });
 

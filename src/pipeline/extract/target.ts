@@ -57,9 +57,13 @@ function ownUnits(model: StoredModel, layerIndex: number | undefined): Target {
   const classes = headOf(model).units?.classes;
   if (layerIndex === undefined && classes) return { kind: 'predicted', classes };
   const layer = layerIndex === undefined ? 'a layer' : `layer ${layerIndex}`;
+  const isFineTuned = headOf(model).vocabulary || headOf(model).labels;
   throw new UsageError(
     `--units needs a codebook fitted on ${layer} of ${model.source}. Name one with --codebook, ` +
-      'or make one with `hubert-pretrain label --feature-type hubert`.',
+      'or make one with `hubert-pretrain label --feature-type hubert`.' +
+      (isFineTuned
+        ? ' This model is fine-tuned. For the units of the pretrained one, give --checkpoint EXP/iteration-N.'
+        : ''),
   );
 }
 

@@ -18,7 +18,7 @@ import { filesBehind } from '../experiment-files.js';
 import { type SegmentCounts, SegmentTable } from './align-segments.js';
 import { listAudioInputs, listTranscribedInputs, type Spoken } from './audio-inputs.js';
 import { listenToEach, withRecogniser } from './listen.js';
-import { besideAudio, openTimedOutput } from './timed-output.js';
+import { besideAudio, openTimedOutput, whereWritten } from './timed-output.js';
 
 /** Below this mean confidence, a transcript is more likely another recording's than this one's. */
 const DOUBTFUL = 0.15;
@@ -64,12 +64,16 @@ export async function alignAudio(options: AlignOptions, context: Context): Promi
       });
       timed?.finish();
       const note = (message: string): void => context.report({ type: 'note', message });
-      note(`Aligned ${formatCount(result.files.length, 'file')} with ${model.source}: ${times}.`);
+      note(
+        `Aligned ${formatCount(result.files.length, 'file')} with ${model.source}: ${times}.${whereWritten(options)}`,
+      );
       if (table && result.files.length > 0) {
         table.file.commit();
         const { written, seconds, leftOut } = table.counts;
         const rest =
-          leftOut > 0 ? ` Left out ${formatCount(leftOut)} with low confidence or a word that cannot be spelt.` : '';
+          leftOut > 0
+            ? ` Left out ${formatCount(leftOut)} whose confidence is under --min-confidence, or that have a word which cannot be spelt.`
+            : '';
         note(
           `Wrote ${formatCount(written, 'segment')}, ${formatDuration(seconds)} in all, to ${segmentsOutput}.${rest}`,
         );

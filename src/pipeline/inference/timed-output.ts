@@ -57,6 +57,11 @@ export function outputFile({ format, output }: Request, input: AudioInput): stri
   return output === undefined ? undefined : join(output, subjectOf(format, input).name + FORMATS[format].extension);
 }
 
+/** To follow a command's last sentence. */
+export function whereWritten({ output }: { output?: string }): string {
+  return output === undefined ? '' : ` The results are in ${output}.`;
+}
+
 /** Checks the outputs before any work. `sources` are the files that the command reads, beside the audio. */
 export function openTimedOutput(
   options: Request,

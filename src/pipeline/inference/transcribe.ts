@@ -18,7 +18,7 @@ import { type Earlier, findEarlier } from './earlier-annotations.js';
 import { type Listening, listenToEach, openDecoding, withRecogniser, wordsIn } from './listen.js';
 import { without } from './stretches.js';
 import { type Heard, later } from './tiers.js';
-import { besideAudio, openTimedOutput, outputFile, type Transcript } from './timed-output.js';
+import { besideAudio, openTimedOutput, outputFile, type Transcript, whereWritten } from './timed-output.js';
 import { openJournal } from './transcribe-journal.js';
 
 export interface TranscribeResult {
@@ -91,7 +91,7 @@ export async function transcribeAudio(options: TranscribeOptions, context: Conte
     const { failed, times } = await listenToEach('Transcribing', inputs, context, hear, recall);
     output.finish();
     journal.remove();
-    const message = `Transcribed ${formatCount(files.length, 'file')} with ${model.source}: ${times}.`;
+    const message = `Transcribed ${formatCount(files.length, 'file')} with ${model.source}: ${times}.${whereWritten(options)}`;
     context.report({ type: 'note', message });
     return { files, failed: [...unlisted, ...failed] };
   });
