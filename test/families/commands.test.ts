@@ -73,7 +73,7 @@ test.each(['w2v-bert-rotary-adapter', 'wavlm-classifier', 'mms:fra'])(
     const { train, valid } = sungCorpus(3);
     const options = {
       ...{ expDir, train, valid, checkpoint: fixture(`families/${name}`), layers: 1, workers: 1, maskLength: 2 },
-      ...{ maxUpdates: 8, validInterval: 2, secondsPerBatch: 3, freezeEncoderUpdates: 1, learningRate: 0.02 },
+      ...{ maxUpdates: 24, validInterval: 4, secondsPerBatch: 3, freezeEncoderUpdates: 1, learningRate: 0.02 },
     };
     await runFinetuning({ request: readRequest(FINETUNE_SETTINGS, options, 'finetune'), command: [] }, context);
     const losses = records(expDir, 'valid', 'finetune').map(({ loss }) => loss);

@@ -9,6 +9,7 @@ import {
   allWeights,
   expectRefusal,
   lastCheckpoint,
+  NARROW,
   run,
   smallCorpus,
   steps,
@@ -88,8 +89,12 @@ test('a budget is chosen once, shown and stored, so that a continued run ends as
 
 test('a budget that holds no run is refused, and a dry run on two ranks stores no choice', async () => {
   const call = ['--root-path', smallCorpus(), '--exp-dir', scratch(), '--recipe', 'fast', '--num-classes', '8'];
-  expectRefusal(await run([...call, '--budget', '1s']), 2, 'leaves time for fewer than 20 updates');
+  expectRefusal(
+    await run([...call.with(3, scratch()), ...NARROW, '--budget', '1s']),
+    2,
+    'leaves time for fewer than 20 updates',
+  );
   const { stderr } = await succeed([...call, '--budget', '2m', '--dry-run', '--ranks', '2']);
-  expect(stderr).toMatch(/Iteration 1: tiny .*\n.* of up to 32 s of audio \(2 × 16 s\)/);
+  expect(stderr).toMatch(/Iteration 1: tiny .* of up to 32 s of audio \(2 × 16 s\)/s);
   expect(existsSync(join(call[3], 'budget.json'))).toBe(false);
 });

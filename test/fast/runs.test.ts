@@ -21,7 +21,8 @@ import {
   until,
 } from '../support/runs.js';
 
-const SETTINGS = '--recipe fast --width 64 --layers 2 --max-updates 30 --seconds-per-update 4 --checkpoint-interval 5';
+const SETTINGS =
+  '--recipe fast --width 64 --layers 2 --max-updates 30 --learning-rate 4e-3 --seconds-per-update 4 --checkpoint-interval 5';
 const [root, whole] = [smallCorpus(), scratch()];
 const flags = (exp, ...more) => quickFlags(root, exp, ...SETTINGS.split(' '), ...more);
 const losses = (exp) => records(exp).map(({ loss }) => loss);
