@@ -32,7 +32,7 @@ for (let epoch = 0, update = 1; epoch < 2; epoch++) {
   sampler.setEpoch(epoch);
   let [total, frames] = [0, 0];
   for (const indices of sampler) {
-    const batch = await dataset.batch(indices, { seed: update, maxSamples: 2 * 16_000 });
+    const batch = await dataset.batch(indices, { seed: update, maxSamples: 16_000 });
     // A scope frees every tensor made in it, so only numbers come out.
     const { loss, maskedFrames } = engine.scope(() => {
       const { masked, output } = engine.differentiate(() => {

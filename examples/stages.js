@@ -12,7 +12,7 @@ process.on('SIGINT', () => stop.abort());
 
 try {
   const { iterations } = await pretrain(
-    { dataset: 'demo', expDir, maxUpdates: 20, validInterval: 10, export: [] },
+    { dataset: 'demo', expDir, frontEnd: 'mel', secondsPerBatch: 8, maxUpdates: 20, validInterval: 10, export: [] },
     {
       signal: stop.signal,
       onProgress: (event) => event.type === 'note' && console.log(event.message),
