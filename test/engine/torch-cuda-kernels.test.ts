@@ -10,7 +10,6 @@ import { attendPadded, flashAttention } from '../../src/engine/torch/kernels/cud
 import { disagreement } from '../../src/engine/torch/kernels/cuda/twins.js';
 import { HostLengths } from '../../src/engine/torch/ops/padding.js';
 import { ensureInstallation } from '../../src/engine/torch/setup/installation.js';
-import { NO_REGULARIZATION } from '../../src/model/config.js';
 import { atenEngine, testEngine } from '../support/engines.js';
 import { expectClose, needs, recorder } from '../support/helpers.js';
 import { HEAVY_DROPOUT, normals } from './support.js';
@@ -159,7 +158,7 @@ describe.each([...EXTRACTORS, { frontEnd: 'mel' }])('a whole model with %o', (ex
 });
 
 test("attention's dropout, which is libtorch's, has ATen's gradients", async () => {
-  const rates = { ...NO_REGULARIZATION, attentionDropout: 0.3 };
+  const rates = { attentionDropout: 0.3 };
   const engines = [await fusedEngine('fp32'), await atenEngine()];
   const [actual, expected] = engines.map((ops) => backwardPass(ops, { frontEnd: 'mel' }, rates, 9000));
   expectClose(actual.gradients, expected.gradients);
