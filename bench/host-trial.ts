@@ -35,5 +35,7 @@ if (way === 'earlier') {
 if (way === 'around') Object.assign(aten, { addon: { ...aten.addon, replay: () => {} } });
 
 const { SINGLE_RANK } = await importFrom<typeof import('../dist/engine/ranks.js')>(checkout, 'engine/ranks');
-const options = { ...FAST_SIZES[size], expDir, secondsPerPiece: FAST_SIZES[size].secondsPerBatch };
+// Release 0.2 has only this block, and no flag for it.
+const block = way === 'earlier' ? {} : { block: 'transformer' as const };
+const options = { ...FAST_SIZES[size], ...block, expDir, secondsPerPiece: FAST_SIZES[size].secondsPerBatch };
 console.log(JSON.stringify(await timeFastRun(checkout, options, trial, { ...QUIET, engine, ranks: SINGLE_RANK })));
