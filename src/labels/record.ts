@@ -1,3 +1,4 @@
+// labels.json: where a folder's labels came from. It is written last, so labels without it are unfinished.
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { PretrainError, UsageError } from '../support/errors.js';

@@ -14,6 +14,7 @@ import { type Given, merge } from '../../settings/given.js';
 import { withChoice, writeChoice } from '../../settings/pretrain-request.js';
 import type { IterationPlan } from '../../settings/resolve-pretrain.js';
 import { UsageError } from '../../support/errors.js';
+import { silent } from '../../support/events.js';
 import { formatCount, formatDuration } from '../../support/format.js';
 import type { DecodedCorpus } from './decoded.js';
 import { timeIteration } from './forecast.js';
@@ -99,7 +100,7 @@ export async function planBudget(
 async function plansWith({ request }: Call, chosen: Given, context: Context): Promise<IterationPlan[]> {
   const [call, { ranks }] = [callOf(withChoice(request, chosen)), context];
   // The first plan has said all that there is to say of the flags.
-  const plans = await onLeader(ranks, () => planIterations(call, ranks.size, { ...context, report: () => {} }));
+  const plans = await onLeader(ranks, () => planIterations(call, ranks.size, silent(context)));
   return plansIn(request.expDir, plans);
 }
 

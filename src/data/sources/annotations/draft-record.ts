@@ -1,3 +1,4 @@
+// What a draft's own format has no room for, in a hidden file beside it: its recording, and what the model wrote.
 import { basename, dirname, join } from 'node:path';
 import { namesIn } from '../../../support/files.js';
 import { appendBatch, readBatches } from '../../../support/journal.js';
