@@ -9,7 +9,7 @@ import { QUIET } from './speech.js';
 export interface FastTrial extends Stretch {
   size: FastSize;
   device: 'cpu' | 'cuda';
-  precision: Precision;
+  precision: Precision | 'int16';
   /** The demo's corpus and labels are made here once. */
   expDir: string;
 }

@@ -23,14 +23,14 @@ type Contestant = keyof typeof TITLES;
 
 const options = new Command('npm run bench -- fast')
   .addOption(new Option('--device <device>').choices(['cpu', 'cuda']).default('cpu'))
-  .addOption(new Option('--precision <type>').choices(PRECISIONS).default('fp32'))
+  .addOption(new Option('--precision <type>').choices([...PRECISIONS, 'int16']).default('fp32'))
   .addOption(new Option('--sizes <sizes...>').choices(Object.keys(FAST_SIZES)).default(['128x3']))
   .addOption(new Option('--contestants <names...>').choices(Object.keys(TITLES)).default(Object.keys(TITLES)))
   .option('--audio <seconds>', 'about how much audio is timed, after as much to warm up', Number, 320)
   .parse()
   .opts<{
     device: 'cpu' | 'cuda';
-    precision: Precision;
+    precision: Precision | 'int16';
     sizes: FastSize[];
     contestants: Contestant[];
     audio: number;
@@ -77,6 +77,7 @@ for (const size of options.sizes) {
   };
   const atPeak =
     card &&
+    precision !== 'int16' &&
     secondsAtPeak(card, precision, { encoder, passes: { extractor: 1, transformer: 3 } }, Array(rows).fill(samples));
 
   for (const contestant of options.contestants) {

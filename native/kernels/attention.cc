@@ -23,7 +23,13 @@ struct Head {
         scale(1 / std::sqrt(float(width))),
         q{all.qkv + offset, step},
         k{q.data + outStep, step},
-        v{k.data + outStep, step} {}
+        v{k.data + outStep, step},
+        inInt16(all.inInt16) {}
+
+  void multiply(Product product) const {
+    product.inInt16 = inInt16;
+    hubert::multiply(product);
+  }
 
   // Turns a row of scores into their exponentials, and gives the factor that makes those sum to 1.
   INLINE float exponentiate(float* row) const {
@@ -41,11 +47,30 @@ struct Head {
   long width, outStep, step, keys, scoreStep, offset, outOffset;
   float scale;
   Matrix q, k, v;
+  bool inInt16;
 };
 
 thread_local Scratch scratch;
 
 }  // namespace
+
+void rotate(const Rotation& all, const float* qkv, float* out) {
+  inParallel(all.batch, [=](long row) {
+    const long pairs = all.pairs, width = all.heads * 2 * pairs;
+    for (long t = 0; t < all.frames; t++) {
+      const long start = (row * all.frames + t) * 3 * width, values = start + 2 * width;
+      forEachVector(pairs, [&](long i, long n) {
+        const Vector cos = load(all.cosines + t * pairs + i, n), sin = load(all.sines + t * pairs + i, n) * all.direction;
+        for (long at = start + i; at < values; at += 2 * pairs) {
+          const Vector first = load(qkv + at, n), second = load(qkv + at + pairs, n);
+          store(out + at, first * cos - second * sin, n);
+          store(out + at + pairs, second * cos + first * sin, n);
+        }
+      });
+      std::copy_n(qkv + values, width, out + values);
+    }
+  });
+}
 
 void attend(const Attention& all, float* out) {
   const long blocks = divideUp(all.frames, QUERIES);
@@ -53,14 +78,14 @@ void attend(const Attention& all, float* out) {
     const long index = task / blocks, top = task % blocks * QUERIES, queries = std::min(QUERIES, all.frames - top);
     const Head h(all, index);
     float* const weights = scratch.reserve(QUERIES * h.scoreStep);
-    multiply({queries, h.keys, h.width, h.q.from(top, 0), h.k.transposed(), weights, h.scoreStep});
+    h.multiply({queries, h.keys, h.width, h.q.from(top, 0), h.k.transposed(), weights, h.scoreStep});
     for (long r = 0; r < queries; r++) {
       float* const row = weights + r * h.scoreStep;
       const float share = h.exponentiate(row);
       const RowDropout noise(all.dropout, index * all.frames + top + r);
       for (long i = 0; i < h.keys; i += LANES) store(row + i, load(row + i) * share * noise.factors(i));
     }
-    multiply({queries, h.width, h.keys, {weights, h.scoreStep}, h.v, out + h.outOffset + top * h.outStep, h.outStep});
+    h.multiply({queries, h.width, h.keys, {weights, h.scoreStep}, h.v, out + h.outOffset + top * h.outStep, h.outStep});
   });
 }
 
@@ -76,8 +101,8 @@ void attendBackward(const Attention& all, const float* gradient, float* qkvGradi
     for (long top = 0; top < all.frames; top += QUERIES) {
       const long queries = std::min(QUERIES, all.frames - top);
       const Matrix q = h.q.from(top, 0), dOut{gradient + h.outOffset + top * h.outStep, h.outStep};
-      multiply({queries, h.keys, h.width, q, h.k.transposed(), weights, h.scoreStep});
-      multiply({queries, h.keys, h.width, dOut, h.v.transposed(), slopes, h.scoreStep});
+      h.multiply({queries, h.keys, h.width, q, h.k.transposed(), weights, h.scoreStep});
+      h.multiply({queries, h.keys, h.width, dOut, h.v.transposed(), slopes, h.scoreStep});
       for (long r = 0; r < queries; r++) {
         float *const row = weights + r * h.scoreStep, *const slope = slopes + r * h.scoreStep;
         const float share = h.exponentiate(row);
@@ -96,9 +121,9 @@ void attendBackward(const Attention& all, const float* gradient, float* qkvGradi
         }
       }
       const Matrix dropped{weights, h.scoreStep}, dScores{slopes, h.scoreStep};
-      multiply({queries, h.width, h.keys, dScores, h.k, dq + top * h.step, h.step});
-      multiply({h.keys, h.width, queries, dScores.transposed(), q, dk, h.step, /*accumulate=*/top > 0});
-      multiply({h.keys, h.width, queries, dropped.transposed(), dOut, dv, h.step, /*accumulate=*/top > 0});
+      h.multiply({queries, h.width, h.keys, dScores, h.k, dq + top * h.step, h.step});
+      h.multiply({h.keys, h.width, queries, dScores.transposed(), q, dk, h.step, /*accumulate=*/top > 0});
+      h.multiply({h.keys, h.width, queries, dropped.transposed(), dOut, dv, h.step, /*accumulate=*/top > 0});
     }
   });
 }

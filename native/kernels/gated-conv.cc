@@ -6,6 +6,7 @@ namespace {
 
 // The channels of one task.
 constexpr long STRIP = 4 * LANES;
+constexpr long SHARED = 8;
 
 INLINE Vector sigmoid(Vector x) {
   const Vector small = exponential(x < 0 ? x : -x);
@@ -19,11 +20,11 @@ struct Strip {
         row(task / divideUp(all.channels, STRIP)),
         left(task % divideUp(all.channels, STRIP) * STRIP),
         width(std::min(STRIP, all.channels - left)),
-        paddedSize((all.frames + all.kernel - 1) * STRIP) {}
+        paddedSize((all.frames + all.kernel + SHARED) * STRIP) {}
 
   long at(long t, long c, long step) const { return (row * all.frames + t) * step + left + c; }
 
-  // Fills `padded` [frames + kernel − 1, STRIP] with `before` frames of zeros, each value(t, c, n), and zeros again.
+  // Fills `padded` [rows, STRIP] with `before` frames of zeros, each value(t, c, n), and zeros again.
   template <class Value>
   INLINE void pad(float* padded, long before, const Value& value) const {
     std::fill_n(padded, paddedSize, 0);
@@ -48,14 +49,20 @@ struct Strip {
     }
   }
 
-  // Calls finish(c, n, Σᵢ a[i, c] · b[i, c]) for each vector of channels.
+  // Calls finish(t, c, n, Σᵢ a[t + i, c] · b[i, c]) for each t below `outputs` and each vector of channels.
+  // Neighbouring t share the loads of b. The last of them read up to SHARED − 1 rows past the end, and are dropped.
   template <class Finish>
-  INLINE void correlate(const float* a, const float* b, long count, const Finish& finish) const {
-    Vector sums[STRIP / LANES] = {};
-    for (long i = 0; i < count * STRIP; i += STRIP) {
-      UNROLLED for (long c = 0; c < STRIP; c += LANES) sums[c / LANES] += load(a + i + c) * load(b + i + c);
+  INLINE void correlate(const float* a, long outputs, const float* b, long count, const Finish& finish) const {
+    for (long t = 0; t < outputs; t += SHARED) {
+      forEachVector(width, [&](long c, long n) {
+        Vector sums[SHARED] = {};
+        for (long i = 0; i < count; i++) {
+          const Vector factor = load(b + i * STRIP + c);
+          UNROLLED for (long j = 0; j < SHARED; j++) sums[j] += load(a + (t + j + i) * STRIP + c) * factor;
+        }
+        UNROLLED for (long j = 0; j < SHARED; j++) if (t + j < outputs) finish(t + j, c, n, sums[j]);
+      });
     }
-    forEachVector(width, [&](long c, long n) { finish(c, n, sums[c / LANES]); });
   }
 
   const GatedConv& all;
@@ -72,10 +79,8 @@ void gatedConv(const GatedConv& all, float* out) {
     float *const gated = scratch.reserve(s.paddedSize + all.kernel * STRIP), *const taps = gated + s.paddedSize;
     s.padGated(gated);
     s.copyTaps(taps, false);
-    for (long t = 0; t < all.frames; t++) {
-      s.correlate(gated + t * STRIP, taps, all.kernel,
-                  [&](long c, long n, Vector sum) { store(out + s.at(t, c, all.channels), sum, n); });
-    }
+    s.correlate(gated, all.frames, taps, all.kernel,
+                [&](long t, long c, long n, Vector sum) { store(out + s.at(t, c, all.channels), sum, n); });
   });
 }
 
@@ -88,21 +93,17 @@ void gatedConvBackward(const GatedConv& all, const float* gradient, float* dx, f
     s.padGated(gated);
     s.pad(dy, after, [&](long t, long c, long n) { return load(gradient + s.at(t, c, all.channels), n); });
     s.copyTaps(taps, true);
-    for (long t = 0; t < all.frames; t++) {
-      s.correlate(dy + t * STRIP, taps, all.kernel, [&](long c, long n, Vector ofGated) {
-        const long i = s.at(t, c, 2 * all.channels);
-        const Vector gate = sigmoid(load(all.x + i + all.channels, n));
-        store(dx + i, ofGated * gate, n);
-        store(dx + i + all.channels, ofGated * load(all.x + i, n) * gate * (1 - gate), n);
-      });
-    }
-    for (long k = 0; k < all.kernel; k++) {
-      s.correlate(gated + k * STRIP, dy + after * STRIP, all.frames, [&](long c, long n, Vector sum) {
-        for (long lane = 0; lane < n; lane++) {
-          partialSums[(s.row * all.channels + s.left + c + lane) * all.kernel + k] = sum[lane];
-        }
-      });
-    }
+    s.correlate(dy, all.frames, taps, all.kernel, [&](long t, long c, long n, Vector ofGated) {
+      const long i = s.at(t, c, 2 * all.channels);
+      const Vector gate = sigmoid(load(all.x + i + all.channels, n));
+      store(dx + i, ofGated * gate, n);
+      store(dx + i + all.channels, ofGated * load(gated + (all.before + t) * STRIP + c) * (1 - gate), n);
+    });
+    s.correlate(gated, all.kernel, dy + after * STRIP, all.frames, [&](long k, long c, long n, Vector sum) {
+      for (long lane = 0; lane < n; lane++) {
+        partialSums[(s.row * all.channels + s.left + c + lane) * all.kernel + k] = sum[lane];
+      }
+    });
   });
 }
 

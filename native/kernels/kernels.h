@@ -31,11 +31,20 @@ struct Product {
   long outStep;
   bool accumulate = false;
   const float* bias = nullptr;
+  bool inInt16 = false;
+  // Of row r, the columns after r + reach may be left as they are.
+  long reach = INT32_MAX;
 };
 
 // The distances between the operands of successive products. With an outStep of 0 the products are summed.
 struct Batch {
   long count, aStep, bStep, outStep;
+};
+
+// What a symmetric product is replaced with, unless the addend is null.
+struct Blend {
+  const float* addend;
+  float ofProduct, ofAddend, ofIdentity;
 };
 
 // Which elements are dropped follows from the seed, the row and the column, so no mask is stored.
@@ -62,12 +71,20 @@ struct Attention {
   const float* qkv;     // [batch, frames, 3, heads, headWidth]
   const int64_t* keys;  // [batch], the unpadded frames
   Dropout dropout;
+  bool inInt16;
 };
 
 // GELU(windows [batch, frames, depth] · filters [batch, depth, channels]), where depth is small.
 struct WindowProduct {
   long batch, frames, depth, channels;
   const float *windows, *filters;
+};
+
+// Turns Q and K of [batch, frames, 3, heads, 2, pairs]. A `direction` of −1 turns them back.
+struct Rotation {
+  long batch, frames, heads, pairs;
+  const float *cosines, *sines;  // [frames, pairs]
+  float direction;
 };
 
 // The gated linear unit of x, then a depthwise convolution with `before` frames of zeros in front.
@@ -80,6 +97,8 @@ struct GatedConv {
 // product.cc. `multiply` stays on the calling thread.
 void multiply(const Product&);
 void multiplyInParallel(const Product&, const Batch&);
+// For a result that is known to be symmetric, and is contiguous. Only its lower half is multiplied.
+void multiplySymmetric(Product, const Batch&, const Blend&);
 void transpose(long batch, Rows, const float* x, float* out);
 
 // pointwise.cc. With a `gradient`, gelu gives the gradient of x. Each optional array may be null.
@@ -95,12 +114,16 @@ void layerNorm(Rows, const float* x, const Norm&, float* out);
 void layerNormBackward(Rows, const float* x, const Norm&, const float* gradient, float* dx,
                        float* partialSums /* [tasks, weight and bias, width] */);
 
+// resample.cc. Plays each row of x at its speed, through a filter [4 taps, phases]. There are a power of 2 phases.
+void resample(Rows, const float* x, const double* speeds, const float* filter, long phases, long samples, float* out);
+
 // gated-conv.cc
 void gatedConv(const GatedConv&, float* out /* [batch, frames, channels] */);
 void gatedConvBackward(const GatedConv&, const float* gradient, float* dx,
                        float* partialSums /* [batch, channels, kernel] */);
 
 // attention.cc
+void rotate(const Rotation&, const float* qkv, float* out);
 void attend(const Attention&, float* out /* [batch, frames, heads, headWidth] */);
 void attendBackward(const Attention&, const float* gradient, float* qkvGradient);
 

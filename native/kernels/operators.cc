@@ -66,8 +66,8 @@ Dropout dropoutOf(double rate, int64_t seed, const Optional& key) {
   return {rate, uint32_t(seed + (key ? key->item<int32_t>() : 0))};
 }
 
-// Each operand is a matrix or a batch of them. If out alone is a matrix, it takes the sum over the batch.
-void productOp(const Tensor& out, Tensor a, Tensor b, const Optional& bias, bool accumulate) {
+// Each operand is a matrix or a batch of them. It may replace a and b with copies, which must outlive the result.
+std::pair<Product, Batch> productOf(const Tensor& out, Tensor& a, Tensor& b, bool inInt16) {
   const long count = a.dim() == 3 ? a.size(0) : b.dim() == 3 ? b.size(0) : 1;
   for (const Tensor& x : {out, a, b}) {
     const bool isBatch = x.dim() == 3 && x.size(0) == count && count > 0;
@@ -82,9 +82,26 @@ void productOp(const Tensor& out, Tensor a, Tensor b, const Optional& bias, bool
     return {floats(x), x.stride(-2), x.size(-1) == 1 ? 1 : x.stride(-1)};
   };
   const auto step = [](const Tensor& x) { return x.dim() == 3 ? x.stride(0) : 0; };
-  const Dense shifts(bias, {columns});
-  const Product first{rows, columns, depth, matrix(a), matrix(b), floats(out), out.stride(-2), accumulate, shifts};
-  multiplyInParallel(first, {count, step(a), step(b), step(out)});
+  const Product first{rows, columns, depth, matrix(a), matrix(b), floats(out), out.stride(-2), false, nullptr, inInt16};
+  return {first, {count, step(a), step(b), step(out)}};
+}
+
+// If out alone is a matrix, it takes the sum over the batch.
+void productOp(const Tensor& out, Tensor a, Tensor b, const Optional& bias, bool accumulate, bool inInt16) {
+  auto [first, batch] = productOf(out, a, b, inInt16);
+  const Dense shifts(bias, {first.columns});
+  first.accumulate = accumulate, first.bias = shifts;
+  multiplyInParallel(first, batch);
+}
+
+// For batches whose product is symmetric. With an addend, `factors` blend the product, the addend and the identity.
+Tensor symmetricProductOp(Tensor a, Tensor b, bool inInt16, const Optional& addend, at::ArrayRef<double> factors) {
+  TORCH_CHECK(a.dim() == 3 && factors.size() == (addend ? 3 : 0), "Expected a batch, and three factors with an addend.");
+  const Tensor out = empty({a.size(0), a.size(1), a.size(1)});
+  const auto [first, batch] = productOf(out, a, b, inInt16);
+  const Dense added(addend, out.sizes());
+  multiplySymmetric(first, batch, addend ? Blend{added, float(factors[0]), float(factors[1]), float(factors[2])} : Blend{});
+  return out;
 }
 
 // [batch, rows, columns] → [batch, columns, rows]
@@ -169,15 +186,35 @@ std::tuple<Tensor, Tensor> gatedConvOp(const Tensor& x, const Tensor& weight, in
   return {out, ofWeight};
 }
 
+// x [batch, any] → [batch, samples]
+Tensor resampleOp(const Tensor& x, const Tensor& speeds, const Tensor& filter, int64_t samples) {
+  const Rows rows = rowsOf(x);
+  const long phases = filter.size(-1);
+  TORCH_CHECK(rows.width >= 4 && phases > 0 && (phases & (phases - 1)) == 0, "Too few samples, or odd phases.");
+  const Tensor out = empty({rows.count, samples});
+  const Tensor steps = speeds.to(at::kDouble).contiguous().view({rows.count});
+  resample(rows, Dense(x), steps.data_ptr<double>(), Dense(filter, {4, phases}), phases, samples, floats(out));
+  return out;
+}
+
+// qkv [batch, frames, 3·width], with cosines and sines [frames, pairs]
+Tensor rotateOp(const Tensor& qkv, const Tensor& cosines, const Tensor& sines, double direction) {
+  const long batch = qkv.size(0), frames = qkv.size(1), pairs = cosines.size(1), heads = qkv.size(2) / (6 * pairs);
+  const Dense x(qkv, {batch, frames, 6 * heads * pairs}), cos(cosines, {frames, pairs}), sin(sines, {frames, pairs});
+  const Tensor out = empty(qkv.sizes());
+  rotate({batch, frames, heads, pairs, cos, sin, float(direction)}, x, floats(out));
+  return out;
+}
+
 // qkv [batch, frames, 3·width] → [batch, frames, width]. With a gradient, it gives qkv's.
 Tensor attentionOp(const Tensor& qkv, int64_t heads, at::IntArrayRef keys, double rate, int64_t seed,
-                   const Optional& gradient, const Optional& key) {
+                   const Optional& gradient, const Optional& key, bool inInt16) {
   const long batch = qkv.size(0), frames = qkv.size(1), width = qkv.size(2) / 3;
   TORCH_CHECK(heads > 0 && width % heads == 0, "A width of ", width, " cannot be split among ", heads, " heads.");
   const bool fit = std::all_of(keys.begin(), keys.end(), [=](long count) { return count >= 0 && count <= frames; });
   TORCH_CHECK(fit && long(keys.size()) == batch, "The lengths ", keys, " do not fit the shape ", qkv.sizes(), ".");
   const Dense x(qkv, {batch, frames, 3 * width});
-  const Attention attention{batch, frames, heads, width / heads, x, keys.data(), dropoutOf(rate, seed, key)};
+  const Attention attention{batch, frames, heads, width / heads, x, keys.data(), dropoutOf(rate, seed, key), inInt16};
   const Tensor out = empty({batch, frames, gradient ? 3 * width : width});
   if (gradient) attendBackward(attention, Dense(gradient, {batch, frames, width}), floats(out));
   else attend(attention, floats(out));
@@ -187,7 +224,9 @@ Tensor attentionOp(const Tensor& qkv, int64_t heads, at::IntArrayRef keys, doubl
 }  // namespace
 
 TORCH_LIBRARY(hubert, m) {
-  m.def("product(Tensor(a!) out, Tensor a, Tensor b, Tensor? bias, bool accumulate) -> ()", productOp);
+  m.def("product(Tensor(a!) out, Tensor a, Tensor b, Tensor? bias, bool accumulate, bool in_int16=False) -> ()", productOp);
+  m.def("symmetric_product(Tensor a, Tensor b, bool in_int16, Tensor? addend, float[] factors) -> Tensor",
+        symmetricProductOp);
   m.def("transpose(Tensor x) -> Tensor", transposeOp);
   m.def("gelu(Tensor x, Tensor? gradient) -> Tensor", geluOp);
   m.def("dropout(Tensor x, float rate, int seed, Tensor? addend, Tensor? key) -> Tensor", dropoutOp);
@@ -196,8 +235,10 @@ TORCH_LIBRARY(hubert, m) {
   m.def("layer_norm(Tensor x, Tensor weight, Tensor bias, float epsilon, bool then_gelu, Tensor? gradient)"
         " -> (Tensor, Tensor)", layerNormOp);
   m.def("gated_conv(Tensor x, Tensor weight, int before, Tensor? gradient) -> (Tensor, Tensor)", gatedConvOp);
-  m.def("attention(Tensor qkv, int heads, int[] keys, float rate, int seed, Tensor? gradient, Tensor? key) -> Tensor",
-        attentionOp);
+  m.def("attention(Tensor qkv, int heads, int[] keys, float rate, int seed, Tensor? gradient, Tensor? key,"
+        " bool in_int16=False) -> Tensor", attentionOp);
+  m.def("rotate(Tensor qkv, Tensor cosines, Tensor sines, float direction) -> Tensor", rotateOp);
+  m.def("resample(Tensor x, Tensor speeds, Tensor filter, int samples) -> Tensor", resampleOp);
 }
 
 }  // namespace hubert

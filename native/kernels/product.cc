@@ -2,18 +2,13 @@
 // cache, rows of a stream past it, and a tile of the output is summed in registers.
 #include <unistd.h>
 
-#include "vector.h"
+#include "tiles.h"
 
 namespace hubert {
 namespace {
 
-constexpr long TILE_ROWS = 6, TILE_VECTORS = REGISTERS / 8, PANEL = TILE_VECTORS * LANES;
-// The only size that bears on rounding: it is the same on every processor.
-constexpr long MAX_DEPTH = 400;
-// The rows of a that are packed at once, and the most that share one packing of b.
-constexpr long STRIP_ROWS = 8 * TILE_ROWS, TASK_ROWS = 1200;
-// The floats in a cache line.
-constexpr long LINE = 16;
+// The most rows of a that share one packing of b.
+constexpr long TASK_ROWS = 1200;
 
 // The floats of b that fit in the second cache beside what streams through it.
 long blockFloats() {
@@ -31,27 +26,6 @@ long depthOfBlocks(long depth) {
 
 long panelsPerBlock(long depth) {
   return std::max(1L, blockFloats() / (PANEL * depthOfBlocks(depth)));
-}
-
-// to[c][r] = from[r][c], for up to LANES rows and columns. Rows beyond `rows` count as 0, and `stored` are written.
-INLINE void transposeSquare(const float* from, long fromStep, long rows, long columns, float* to, long toStep,
-                            long stored) {
-  Vector x[LANES], y[LANES];
-  UNROLLED for (long r = 0; r < LANES; r++) x[r] = r < rows ? load(from + r * fromStep, columns) : Vector{};
-  UNROLLED for (long round = 1; round < LANES; round *= 2) {
-    UNROLLED for (long r = 0; r < LANES / 2; r++) interleave(x[r], x[r + LANES / 2], y[2 * r], y[2 * r + 1]);
-    UNROLLED for (long r = 0; r < LANES; r++) x[r] = y[r];
-  }
-  UNROLLED for (long c = 0; c < LANES; c++) if (c < columns) store(to + c * toStep, x[c], stored);
-}
-
-// The same for any number of columns. Whole squares get code of their own, free of masks.
-void transposeBand(const float* from, long fromStep, long rows, long columns, float* to, long toStep, long stored) {
-  for (long c = 0; c < columns; c += LANES) {
-    const bool whole = rows >= LANES && c + LANES <= columns;
-    if (whole) transposeSquare(from + c, fromStep, LANES, LANES, to + c * toStep, toStep, LANES);
-    else transposeSquare(from + c, fromStep, rows, columns - c, to + c * toStep, toStep, stored);
-  }
 }
 
 // b [depth, columns] → [panels, depth, PANEL], with zeros up to a whole vector.
@@ -101,7 +75,7 @@ template <long VECTORS>
     }
   }
 
-  const auto [height, width, depth, a, panel, out, outStep, accumulate, bias] = p;
+  const auto [height, width, depth, a, panel, out, outStep, accumulate, bias, inInt16, reach] = p;
   UNROLLED for (long v = 0; v < VECTORS; v++) {
     const long count = v < VECTORS - 1 ? LANES : width - v * LANES;
     const Vector shift = bias ? load(bias + v * LANES, count) : Vector{};
@@ -121,12 +95,6 @@ INLINE void multiplyNarrowestTile(const Product& p) {
   multiplyTile<VECTORS>(p);
 }
 
-INLINE Product part(const Product& p, long row, long rows, long column, long columns) {
-  return {std::min(rows, p.rows - row), std::min(columns, p.columns - column), p.depth,
-          p.a.from(row, 0), p.b.from(0, column), p.out + row * p.outStep + column, p.outStep,
-          p.accumulate, p.bias ? p.bias + column : nullptr};
-}
-
 // A product whose b fits in the cache.
 void multiplyBlock(const Product& p) {
   thread_local Scratch scratch;
@@ -141,7 +109,7 @@ void multiplyBlock(const Product& p) {
     const long rows = std::min(STRIP_ROWS, p.rows - top);
     if (packsA) packStrip(p.a.from(top, 0), rows, p.depth, packedA);
     for (long r = 0; r < rows; r += TILE_ROWS) {
-      for (long c = 0; c < p.columns; c += PANEL) {
+      for (long c = 0; c < neededColumns(p, top + r); c += PANEL) {
         Product tile = part(p, top + r, TILE_ROWS, c, PANEL);
         tile.b.data = packedB + c * p.depth;
         if (packsA) tile.a = {packedA + r, 1, STRIP_ROWS};
@@ -185,7 +153,7 @@ void multiply(const Product& p) {
       block.a = block.a.from(0, k);
       block.b = block.b.from(k, 0);
       if (k > 0) block.accumulate = true, block.bias = nullptr;
-      multiplyBlock(block);
+      p.inInt16 ? multiplyBlockInInt16(block) : multiplyBlock(block);
     }
   }
 }
@@ -202,6 +170,30 @@ void multiplyInParallel(const Product& p, const Batch& batch) {
       piece.a.data += i * batch.aStep, piece.b.data += i * batch.bStep, piece.out += i * batch.outStep;
       if (i > first) piece.accumulate = true, piece.bias = nullptr;
       multiply(piece);
+    }
+  });
+}
+
+void multiplySymmetric(Product p, const Batch& batch, const Blend& blend) {
+  p.reach = 0;
+  multiplyInParallel(p, batch);
+  const long side = p.rows;
+  inParallel(batch.count, [&](long i) {
+    float* const out = p.out + i * side * side;
+    for (long r = 0; blend.addend && r < side; r++) {
+      float* const row = out + r * side;
+      const float* const addend = blend.addend + (i * side + r) * side;
+      forEachVector(r + 1, [&](long c, long n) {
+        store(row + c, load(row + c, n) * blend.ofProduct + load(addend + c, n) * blend.ofAddend, n);
+      });
+      row[r] += blend.ofIdentity;
+    }
+    for (long top = 0; top < side; top += LANES) {
+      const long rows = std::min(LANES, side - top);
+      transposeBand(out + top * side, side, rows, top, out + top, side, rows);
+      for (long r = top; r < top + rows; r++) {
+        for (long c = top; c < r; c++) out[c * side + r] = out[r * side + c];
+      }
     }
   });
 }

@@ -33,6 +33,7 @@ INLINE void interleave(Vector a, Vector b, Vector& low, Vector& high) {
   low = _mm512_permutex2var_ps(a, (__m512i)order, b);
   high = _mm512_permutex2var_ps(a, (__m512i)(order + 8), b);
 }
+INLINE Vector squareRoot(Vector x) { return _mm512_sqrt_ps(x); }
 #else
 constexpr Integers LANE = {0, 1, 2, 3, 4, 5, 6, 7};
 INLINE __m256i maskOf(long count) { return (__m256i)(LANE < int(count)); }
@@ -43,6 +44,7 @@ INLINE void interleave(Vector a, Vector b, Vector& low, Vector& high) {
   low = _mm256_permute2f128_ps(first, second, 0x20);
   high = _mm256_permute2f128_ps(first, second, 0x31);
 }
+INLINE Vector squareRoot(Vector x) { return _mm256_sqrt_ps(x); }
 #endif
 
 // These touch no more than `count` floats. The lanes beyond them load as 0.
@@ -67,6 +69,12 @@ INLINE void forEachVector(long length, const Step& step) {
 }
 
 INLINE Vector broadcast(float value) { return value - Vector{}; }
+// With no arithmetic, which could change bits that are not a number.
+INLINE Vector broadcastBits(const float* from) {
+  uint32_t bits;
+  __builtin_memcpy(&bits, from, sizeof bits);
+  return (Vector)(bits + Bits{});
+}
 INLINE Vector firstLanes(Vector x, long count, float rest = 0) { return LANE < int(count) ? x : broadcast(rest); }
 
 // Combines all lanes, by halves.
@@ -83,9 +91,23 @@ INLINE float reduce(Vector x, const Combine& combine) {
 INLINE Vector larger(Vector a, Vector b) { return a > b ? a : b; }
 INLINE float sumOfLanes(Vector x) { return reduce(x, std::plus<>()); }
 
+// Lane i gets the sum of x[i]'s lanes. It overwrites x.
+INLINE Vector sumsOfLanes(Vector (&x)[LANES]) {
+  UNROLLED for (long half = LANES / 2; half > 0; half /= 2) {
+    UNROLLED for (long i = 0; i < half; i++) {
+      Vector low, high;
+      interleave(x[i], x[i + half], low, high);
+      x[i] = low + high;
+    }
+  }
+  return x[0];
+}
+
+// 1.5 · 2²³: adding it leaves the nearest integer in the low bits.
+constexpr float ROUNDER = 12582912;
+
 // eˣ for x ≤ 0. It is 0 below e⁻⁶⁰, since subnormal numbers are slow.
 INLINE Vector exponential(Vector x) {
-  constexpr float ROUNDER = 12582912;  // 1.5 · 2²³: adding it leaves the nearest integer in the low bits
   const Vector shifted = x * 1.44269504f + ROUNDER, n = shifted - ROUNDER;
   const Vector r = x - n * 0.693359375f + n * 2.12194440e-4f;  // x − n·ln 2
   Vector series = broadcast(1 / 5040.f);

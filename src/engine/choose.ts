@@ -16,8 +16,8 @@ export const DEVICES = ['auto', 'cpu', 'cuda'] as const;
 export interface EngineOptions {
   engine?: (typeof ENGINE_NAMES)[number];
   device?: (typeof DEVICES)[number];
-  /** 'auto' is fp32 on a CPU, bf16 on a card that has it, and else fp16. The default is fp32. */
-  precision?: Precision | 'auto';
+  /** 'auto' is the fastest that is safe on this hardware. 'int16' is fp32 that trains in int16. The default is fp32. */
+  precision?: Precision | 'int16' | 'auto';
   activationCheckpointing?: boolean;
   /** CPU threads for each rank. */
   threads?: number;
@@ -46,6 +46,7 @@ export interface TorchChoice {
   /** Those that this machine's ranks take. */
   gpus: Gpu[];
   precision: Precision;
+  trainsInInt16: boolean;
   activationCheckpointing: boolean;
   threads?: number;
 }
@@ -91,7 +92,15 @@ async function chooseTorch(options: EngineOptions, needs: Needs, monitor: Monito
   const [cuda, nccl] = [onCuda ? { gpus } : undefined, onCuda && (needs.ranks ?? 1) > 1];
   const installation = await ensureInstallation({ cacheDir, libtorch, cuda, nccl }, monitor);
   const device = onCuda ? 'cuda' : 'cpu';
-  return { engine: 'torch', installation, device, gpus, precision, activationCheckpointing, threads };
+  const trainsInInt16 = choosesInt16(options, installation);
+  return { engine: 'torch', installation, device, gpus, precision, trainsInInt16, activationCheckpointing, threads };
+}
+
+function choosesInt16({ precision }: EngineOptions, { kernels }: Installation): boolean {
+  if (precision === 'int16' && kernels?.set !== 'cpu') {
+    throw new UsageError('--precision int16 needs our CPU kernels, which are not in use here. Use --precision fp32.');
+  }
+  return precision === 'int16' || (precision === 'auto' && kernels?.prefersInt16 === true);
 }
 
 /** The cards that will compute. No other has a say in the build or the precision. */
@@ -115,17 +124,18 @@ async function chooseGpus({ device }: EngineOptions, { localRanks = 1, launcher 
   );
 }
 
-function choosePrecision(asked: Precision | 'auto', gpus: readonly Gpu[]): Precision {
+function choosePrecision(asked: NonNullable<EngineOptions['precision']>, gpus: readonly Gpu[]): Precision {
   const withoutBf16 = gpus.find((gpu) => gpu.capability < 8);
   if (asked === 'bf16' && withoutBf16)
     throw new UsageError(`The ${withoutBf16.name} has no bf16. Use --precision fp16.`);
-  if (asked !== 'auto') return asked;
+  if (asked !== 'auto' && asked !== 'int16') return asked;
   if (gpus.length === 0) return 'fp32';
+  if (asked === 'int16') throw new UsageError('--precision int16 is for a CPU. Leave it out, or add --device cpu.');
   return withoutBf16 ? 'fp16' : 'bf16';
 }
 
 function tfjsObstacle({ precision }: EngineOptions, { ranks = 1, trainedParameters = 0 }: Needs): string | undefined {
-  if (precision === 'bf16' || precision === 'fp16') return `has no 16-bit floats for --precision ${precision}`;
+  if (precision?.endsWith('16')) return `has no 16-bit numbers for --precision ${precision}`;
   if (ranks > 1) return 'runs in one process, and cannot take --ranks, --gpus or --num-nodes';
   if (trainedParameters > MAX_PARAMETERS.webAssembly && !isBindingInstalled()) {
     return "cannot train so large a --model-name in WebAssembly's 4 GB, and @tensorflow/tfjs-node-gpu is not installed";

@@ -19,6 +19,8 @@ export interface EngineInfo {
   hardware: string;
   /** Of activations and products. Weights, norm statistics, logits and losses are always float32. */
   precision: Precision;
+  /** While it computes gradients and updates, a CPU rounds the factors of its float32 products to 16-bit integers. */
+  trainsInInt16?: boolean;
 }
 
 export interface Engine extends Layers, Augmenting {

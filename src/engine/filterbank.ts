@@ -99,15 +99,30 @@ export function spectrumProblem(spectrum: Spectrum): string | undefined {
  */
 export function melMatrices(spectrum: Spectrum): { transform: LazyTensor; filters: LazyTensor } {
   const parts = 2 * (spectrum.fftSize / 2 + 1);
-  const table = (name: string, rows: number, columns: number, row: (index: number) => number[]): LazyTensor => ({
-    name: `mel.${name}(${Object.values(spectrum)})`,
-    shape: [rows, columns],
-    read: () => Float32Array.from(Array.from({ length: rows }, (_, index) => row(index)).flat()),
-  });
   return {
-    transform: table('transform', parts, FRAME_WINDOW, (row) => transformRow(spectrum, row)),
-    filters: table('filters', spectrum.bands, parts, (band) => filterRow(spectrum, band)),
+    transform: table(spectrum, 'transform', [parts, FRAME_WINDOW], (row) => transformRow(spectrum, row)),
+    filters: table(spectrum, 'filters', [spectrum.bands, parts], (band) => filterRow(spectrum, band)),
   };
+}
+
+/**
+ * The same for an FFT: the `window` [1, 400] before it, and `filters` for parts that alternate. Undefined if more than a
+ * window comes before it.
+ */
+export function fftTables(spectrum: Spectrum): { window: LazyTensor; filters: LazyTensor } | undefined {
+  if (spectrum.removeMean || spectrum.preemphasis !== 0) return undefined;
+  const bins = spectrum.fftSize / 2 + 1;
+  const alternating = (band: number): number[] =>
+    filterRow(spectrum, band).map((_, part, weights) => weights[part >> 1]);
+  return {
+    window: table(spectrum, 'window', [1, FRAME_WINDOW], () => transformRow(spectrum, 0)),
+    filters: table(spectrum, 'alternating filters', [spectrum.bands, 2 * bins], alternating),
+  };
+}
+
+function table(spectrum: Spectrum, name: string, shape: number[], row: (index: number) => number[]): LazyTensor {
+  const read = (): Float32Array => Float32Array.from(Array.from({ length: shape[0] }, (_, index) => row(index)).flat());
+  return { name: `mel.${name}(${Object.values(spectrum)})`, shape, read };
 }
 
 const WINDOWS = {

@@ -108,6 +108,11 @@ export const PARALLEL_SETTINGS = {
 
 export const MACHINE_SETTINGS = {
   ...PARALLEL_SETTINGS,
+  precision: computing(
+    is.choice(['auto', ...PRECISIONS, 'int16']),
+    'the precision; auto is bf16 on a GPU that has it, fp16 on others, and int16 or fp32 on a CPU',
+    { default: 'auto' },
+  ),
   activationCheckpointing: computing(is.toggle, 'recompute activations, to save memory', { default: false }),
   secondsPerPiece: computing(is.positive, 'the seconds in a micro-batch (default: 16 on a CPU; what fits on a GPU)'),
 };

@@ -117,6 +117,15 @@ describe('CPU kernels', () => {
     expectTwins(shapes, (ops, t) => ops.positionalConv(t.x, t));
   });
 
+  test.each([
+    { frames: 203, width: 70, kernel: 15, before: 7 },
+    { frames: 5, width: 9, kernel: 31, before: 30 },
+  ])('the gated convolution: %o', ({ frames, width, kernel, before }) => {
+    expectTwins({ x: [2, frames, 2 * width], taps: [width, 1, kernel] }, (ops, t) =>
+      ops.gatedConv(t.x, t.taps, before),
+    );
+  });
+
   test.each([1, 15, 16, 100, 768])('layer norm and GELU, %i wide', (width) => {
     const shapes = { x: [2, 167, width], weight: [width], bias: [width] };
     if (width > 1) expectTwins(shapes, (ops, t) => ops.layerNorm(t.x, t));
@@ -133,7 +142,8 @@ describe('CPU kernels', () => {
     { frames: 230, heads: 2, width: 128, lengths: [230, 97] },
     { frames: 450, heads: 1, width: 80, lengths: [450, 450] },
     { frames: 9, heads: 3, width: 15, lengths: [1, 9, 0] },
-  ])('attention: %o', ({ frames, heads, width, lengths }) => {
+    { frames: 260, heads: 2, width: 44, lengths: [260, 31], rotaryBase: 10_000 },
+  ])('attention: %o', ({ frames, heads, width, lengths, rotaryBase }) => {
     const shapes = {
       x: [lengths.length, frames, width],
       q: [width, width],
@@ -143,7 +153,7 @@ describe('CPU kernels', () => {
     };
     const compute = (ops, t) => {
       const [query, key, value] = [t.q, t.k, t.v].map((weight) => ({ weight, bias: t.bias }));
-      return ops.selfAttention(t.x, { query, key, value, heads }, ops.lengths(lengths, frames), undefined);
+      return ops.selfAttention(t.x, { query, key, value, heads, rotaryBase }, ops.lengths(lengths, frames), undefined);
     };
     expectTwins(shapes, compute, 0.15);
   });

@@ -89,9 +89,11 @@ export class TorchEngine implements Engine {
     const one = (): T => this.aten.create('ones', [], DType.fp32);
     const { tape, kernels } = this.graph;
     const finished = onFinished && ((parameter: T): void => kernels.afterGradients(() => onFinished(parameter)));
+    this.graph.isDifferentiating = true;
     try {
       return tape.differentiate(forward as () => R & { loss: T }, one, finished);
     } finally {
+      this.graph.isDifferentiating = false;
       kernels.flushGradients();
     }
   }

@@ -20,6 +20,8 @@ export type MakeKernels = (graph: Graph) => KernelSet;
 export class Graph {
   readonly tape: Tape<TorchTensor>;
   readonly kernels: KernelSet;
+  /** Whether both passes of an update are under way. */
+  isDifferentiating = false;
   private readonly repeatable = new WeakMap<TorchTensor, Recoverable>();
 
   constructor(

@@ -13,7 +13,7 @@ import { recorderOn } from './repeater.js';
 import { describeLibtorch } from './setup/libtorch.js';
 
 export function openTorchEngine(choice: TorchChoice, meeting: Meeting | undefined, monitor: Monitor): TorchEngine {
-  const { installation, device, precision, gpus, activationCheckpointing } = choice;
+  const { installation, device, precision, trainsInInt16, gpus, activationCheckpointing } = choice;
   const addon = loadAddon(installation, device === 'cuda');
   if (process.send) addon.dieWithParent();
   if (device === 'cpu') addon.keepFreedMemory();
@@ -29,7 +29,7 @@ export function openTorchEngine(choice: TorchChoice, meeting: Meeting | undefine
       ? [...new Set(gpus.map((gpu) => `${gpu.name}, ${formatBytes(gpu.memoryBytes)}`))].join(' or ')
       : `${cpus()[0]?.model.trim() ?? 'CPU'}, ${formatCount(threads, 'thread')}`;
   const library = describeLibtorch(installation.libtorch);
-  const info: EngineInfo = { engine: 'torch', library, device, hardware, precision };
+  const info: EngineInfo = { engine: 'torch', library, device, hardware, precision, trainsInInt16 };
   const aten = new Aten(addon, deviceName);
   const { title, make } = chooseKernelSet(aten, installation, info, monitor);
   const described = { ...info, hardware: `${hardware}, ${title} kernels` };

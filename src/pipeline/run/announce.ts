@@ -60,7 +60,8 @@ export function announceRun(command: string[], settings: Record<string, object>,
     );
     report({ type: 'detail', message: `Settings of ${run}: ${pairs.join(' ')}` });
   }
-  const { library, hardware, precision } = engine.info;
+  const { library, hardware, trainsInInt16 } = engine.info;
+  const precision = trainsInInt16 ? 'int16' : engine.info.precision;
   const machine = `${hostname()}, ${process.platform} ${process.arch}, ${formatBytes(totalmem())} of memory`;
   report({ type: 'detail', message: `hubert-pretrain ${packageVersion()}, Node ${process.versions.node}, ${library}` });
   report({ type: 'detail', message: `Rank ${ranks.rank} of ${ranks.size}, process ${process.pid} on ${machine}` });

@@ -1,12 +1,19 @@
 // The plain set, on ATen's own operators. It runs anywhere, and is the twin that the others are held to.
+import type { LazyTensor } from '../../../formats/tensor-file.js';
+import { FRAME_WINDOW } from '../../../support/frames.js';
 import { gatedConvOver } from '../../composed.js';
+import { melMatrices, type Spectrum } from '../../filterbank.js';
 import { type Dropout, NORM_EPSILON } from '../../layers.js';
+import type { NewtonSchulz } from '../../parameters.js';
 import { DType, type TorchTensor as T } from '../aten.js';
 import type { Graph } from '../graph.js';
 import { compose } from '../ops/compose.js';
+import { constant } from '../ops/constants.js';
 import type { HostLengths } from '../ops/padding.js';
 import { foldGroupNorm } from './first-block.js';
 import { linear } from './linear.js';
+import { resample } from './resample.js';
+import { rotate } from './rotation.js';
 import { type AdamArrays, type AdamRun, type AdamSettings, type KernelSet, UNIT_FLOOR } from './set.js';
 
 export class AtenKernels implements KernelSet {
@@ -18,6 +25,10 @@ export class AtenKernels implements KernelSet {
 
   product(a: T, b: T, bias?: T): T {
     return bias ? this.graph.aten.op('addmm', bias, a, b) : this.graph.aten.op('mm', a, b);
+  }
+
+  exactProduct(a: T, b: T): T {
+    return this.product(a, b);
   }
 
   productInto(output: T, a: T, b: T, accumulate: boolean): void {
@@ -32,8 +43,12 @@ export class AtenKernels implements KernelSet {
     }
   }
 
-  blendWithProduct(keep: number, x: T, factor: number, a: T, b: T): T {
-    return this.graph.aten.op('baddbmm', x, a, b, { beta: keep, alpha: factor });
+  newtonSchulz(start: T, { coefficients: [a, b, c], steps }: NewtonSchulz): T {
+    const { aten } = this.graph;
+    return aten.scopes.chain(start, Array.from({ length: steps }), (x) => {
+      const gram = aten.op('bmm', x, aten.op('mT', x));
+      return aten.op('baddbmm', x, aten.op('baddbmm', gram, gram, gram, { beta: b, alpha: c }), x, { beta: a });
+    });
   }
 
   transposed(x: T): T {
@@ -46,6 +61,26 @@ export class AtenKernels implements KernelSet {
 
   add(a: T, b: T): T {
     return this.graph.aten.op('add.Tensor', a, b);
+  }
+
+  bandPowers(windows: T, spectrum: Spectrum): T {
+    const { aten } = this.graph;
+    const { transform, filters } = melMatrices(spectrum);
+    const rows = aten.op('contiguous', aten.op('reshape', windows, [-1, FRAME_WINDOW]));
+    return this.timesTable(aten.op('square_', this.timesTable(rows, transform)), filters);
+  }
+
+  /** x · tableᵀ */
+  protected timesTable(x: T, table: LazyTensor): T {
+    return this.exactProduct(x, this.graph.aten.op('t', constant(this.graph, table)));
+  }
+
+  resample(source: T, speeds: T, samples: number): T {
+    return resample(this.graph, source, speeds, samples);
+  }
+
+  rotate(projected: T, heads: number, base: number, direction: number): T {
+    return rotate(this.graph, projected, heads, base, direction);
   }
 
   linear(x: T, weights: T[], biases: T[]): T {

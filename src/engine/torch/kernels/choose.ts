@@ -28,7 +28,7 @@ export function chooseKernelSet(aten: Aten, installation: Installation, info: En
   const { title, standIn } = kernels;
   if (kernels.set === 'cpu') {
     aten.addon.loadLibrary(kernels.library);
-    return { title, make: (graph) => new CpuKernels(graph) };
+    return { title, make: (graph) => new CpuKernels(graph, info.trainsInInt16) };
   }
 
   let problem: string | undefined;

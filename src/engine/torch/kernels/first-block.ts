@@ -56,7 +56,11 @@ export function foldGroupNorm(
     't',
     constant(graph, { ...cosineBasis(kernel), name: `cosines of ${kernel}`, shape: [kernel, kernel] }),
   ); // [sample, frequency]
-  const spectra = aten.op('view', kernels.product(aten.op('reshape', unfolded, [-1, kernel]), basis), unfolded.shape);
+  const spectra = aten.op(
+    'view',
+    kernels.exactProduct(aten.op('reshape', unfolded, [-1, kernel]), basis),
+    unfolded.shape,
+  );
   const { shifted, centred, counts } = centreOverTime(graph, spectra, lengths?.afterConvolution(kernel, stride));
   const covariance = aten.op('div.Tensor', outerProducts(graph, centred), counts); // [B, k, k]
   const windows = aten.op('constant_pad_nd', aten.cast(shifted, computeType), [0, width - kernel], 1);

@@ -1,6 +1,7 @@
 // The operations that each kind of hardware does in its own way. Nothing outside this folder asks which set it has.
+import type { Spectrum } from '../../filterbank.js';
 import type { Dropout } from '../../layers.js';
-import type { AdamStep } from '../../parameters.js';
+import type { AdamStep, NewtonSchulz } from '../../parameters.js';
 import type { Aten, DType, TorchTensor as T } from '../aten.js';
 import type { HostLengths } from '../ops/padding.js';
 
@@ -37,21 +38,29 @@ export interface KernelSet {
   /** Whether a product reads rows that overlap, as a convolution's windows do, without copying them. */
   readonly readsOverlappingRows: boolean;
 
-  /** a [M, K] · b [K, N] + bias [N]. This and the next five are for others to build on, and are not recorded. */
+  /** a [M, K] · b [K, N] + bias [N]. This and the next nine are for others to build on, and are not recorded. */
   product(a: T, b: T, bias?: T): T;
+  /** a · b in float32, even where other products are rounded. */
+  exactProduct(a: T, b: T): T;
   /**
    * Writes or adds a · b to `output`, which may be a view. `a` is [M, K] or [B, M, K], and `b` may be one matrix for
    * all B. If only `output` lacks the batch axis, it takes the sum over it.
    */
   productInto(output: T, a: T, b: T, accumulate: boolean): void;
-  /** keep · x + factor · a · b, for batches of matrices. */
-  blendWithProduct(keep: number, x: T, factor: number, a: T, b: T): T;
+  /** All the steps, for [B, short, long] in the compute type, each of norm 1. */
+  newtonSchulz(x: T, method: NewtonSchulz): T;
   /** [B, M, N] → [B, N, M], contiguous. */
   transposed(x: T): T;
   /** [..., N] → [N], in float32. */
   sumRows(x: T): T;
   /** The sum of two gradients. */
   add(a: T, b: T): T;
+  /** Windows [B, n, 400] → the power in each band, [B·n, bands], in float32. */
+  bandPowers(windows: T, spectrum: Spectrum): T;
+  /** Sample i of row b is the Lanczos filter of source [B, any] from i · speeds[b] on. → [B, samples] */
+  resample(source: T, speeds: T, samples: number): T;
+  /** Q, K and V side by side, [B, T, 3·D], with Q and K turned to their positions, or with a `direction` of −1 back. */
+  rotate(projected: T, heads: number, base: number, direction: number): T;
 
   /** x · Wᵀ + b, for one weight or for several stacked into one product. `biases` may be empty. */
   linear(x: T, weights: T[], biases: T[]): T;

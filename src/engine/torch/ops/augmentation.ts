@@ -1,8 +1,7 @@
 import { FRAME_HOP, FRAME_WINDOW } from '../../../support/frames.js';
-import { HASH, LANCZOS, type LabelledRows, NO_LABEL, PHASES, TAPS } from '../../augmentation.js';
+import { HASH, type LabelledRows, NO_LABEL, TAPS } from '../../augmentation.js';
 import { DType, type TorchTensor as T } from '../aten.js';
 import type { Graph } from '../graph.js';
-import { constant } from './constants.js';
 import type { HostLengths } from './padding.js';
 
 type Lengths = HostLengths | undefined;
@@ -24,21 +23,7 @@ export function playAt(graph: Graph, clean: LabelledRows, speeds: T, fastest: nu
   const heard = aten.scopes.run(() => {
     const reach = Math.ceil(fastest * samples);
     const looped = take(waveforms, wrapped(aten.ramp(reach + TAPS, DType.int64), FRAME_HOP));
-    const source = aten.op('constant_pad_nd', looped, [1, 0]);
-    // In float64: float32 cannot tell the phases apart after four seconds.
-    const positions = aten.op('mul.Tensor', aten.ramp(samples, DType.fp64), aten.op('mul.Scalar', speed, PHASES));
-    const inPhases = aten.cast(positions, DType.int64); // [B, N]
-    const whole = aten.op('bitwise_right_shift.Tensor_Scalar', inPhases, Math.log2(PHASES));
-    const phase = aten.op('bitwise_and_.Scalar', inPhases, PHASES - 1);
-    const table = constant(graph, { name: 'Lanczos', shape: [TAPS, PHASES], read: () => LANCZOS });
-    const sum = aten.create('zeros', [rows, samples], DType.fp32);
-    for (const [tap, weights] of aten.ops('unbind.int', table).entries()) {
-      aten.scopes.run(() => {
-        const under = take(aten.op('narrow', source, 1, tap, reach), whole);
-        aten.op('addcmul_', sum, under, take(aten.op('expand', weights, [rows, -1]), phase));
-      });
-    }
-    return sum;
+    return graph.kernels.resample(aten.op('constant_pad_nd', looped, [1, 0]), speeds, samples);
   });
 
   // In frames, the middle of frame t lies at t + middle.

@@ -1,10 +1,8 @@
 // In float32 at any precision: a weak band is a small difference of large terms.
-import type { LazyTensor } from '../../../formats/tensor-file.js';
 import { FRAME_HOP, FRAME_WINDOW, frameCount } from '../../../support/frames.js';
-import { BAND_EPSILON, MEL, melMatrices, SPECTRUM_HOP, type Spectrum } from '../../filterbank.js';
+import { BAND_EPSILON, MEL, SPECTRUM_HOP, type Spectrum } from '../../filterbank.js';
 import { DType, type TorchTensor } from '../aten.js';
 import type { Graph } from '../graph.js';
-import { constant } from './constants.js';
 import { centreOverTime, type HostLengths } from './padding.js';
 
 export function logMel(
@@ -17,16 +15,11 @@ export function logMel(
   const { lead, bands, floor, floorIsAdded, scale, normalization } = spectrum;
   const [rows, samples] = waveforms.shape;
   const frames = frameCount(samples);
-  const { transform, filters } = melMatrices(spectrum);
   const unpadded = lengths?.unpadded(graph, samples);
   const cleared = unpadded ? aten.op('where.ScalarOther', unpadded, waveforms, 0) : waveforms;
   const padded = aten.op('constant_pad_nd', cleared, [lead, SPECTRUM_HOP - lead]);
   const windows = aten.op('narrow', aten.op('unfold', padded, 1, FRAME_WINDOW, SPECTRUM_HOP), 1, 0, 2 * frames); // [B, 2T, 400]
-  const times = (x: TorchTensor, matrix: LazyTensor): TorchTensor =>
-    kernels.product(x, aten.op('t', constant(graph, matrix)));
-
-  const spectra = times(aten.op('contiguous', aten.op('reshape', windows, [-1, FRAME_WINDOW])), transform);
-  const powers = times(aten.op('square_', spectra), filters); // [B·2T, bands]
+  const powers = kernels.bandPowers(windows, spectrum); // [B·2T, bands]
   const floored = aten.op(floorIsAdded ? 'add_.Scalar' : 'clamp_min_', powers, floor);
   const logs = aten.op('mul_.Scalar', aten.op('log_', floored), scale);
   const stacked = (x: TorchTensor): TorchTensor => aten.op('view', x, [rows, frames, 2 * bands]);

@@ -6,7 +6,7 @@ import type { GraphParts } from '../kernels/set.js';
 export function orthogonalize(
   { aten, kernels, computeType }: GraphParts,
   matrices: TorchTensor[],
-  { coefficients: [a, b, c], steps, epsilon }: NewtonSchulz,
+  method: NewtonSchulz,
   factor: TorchTensor,
 ): void {
   // The products are of the shorter side.
@@ -17,13 +17,9 @@ export function orthogonalize(
     ...(tall.length > 0 ? [kernels.transposed(aten.op('stack', tall))] : []),
   ];
   const stacked = parts.length > 1 ? aten.op('cat', parts) : parts[0]; // [n, short, long]
-  const norms = aten.op('clamp_min', aten.op('linalg_vector_norm', stacked, 2, [1, 2], true), epsilon);
+  const norms = aten.op('clamp_min', aten.op('linalg_vector_norm', stacked, 2, [1, 2], true), method.epsilon);
   const start = aten.cast(aten.op('div_.Tensor', stacked, norms), computeType);
-  const result = aten.scopes.chain(start, Array.from({ length: steps }), (x) => {
-    const gram = aten.create('empty.memory_format', [x.shape[0], x.shape[1], x.shape[1]], computeType);
-    kernels.productInto(gram, x, aten.op('mT', x), false);
-    return kernels.blendWithProduct(a, x, 1, kernels.blendWithProduct(b, gram, c, gram, gram), x);
-  });
+  const result = kernels.newtonSchulz(start, method);
 
   const scaled = aten.op('mul_.Tensor', aten.cast(result, DType.fp32), factor);
   const [ofWide, ofTall] = aten.ops('split_with_sizes', scaled, [wide.length, tall.length]);

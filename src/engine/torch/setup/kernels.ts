@@ -16,6 +16,8 @@ export interface Kernels {
   /** "AVX-512" */
   title: string;
   precisions: readonly Precision[];
+  /** Products in int16 were measured to be faster than in float32. Intel's AVX-512 has no spare port for their sums. */
+  prefersInt16?: boolean;
   /** The folder of the host's stand-ins for NVIDIA's driver, if one is to run the CUDA kernels. */
   standIn?: string;
 }
@@ -24,9 +26,11 @@ export type GraphModule = { library: string } | { problem: string };
 
 /** Best first. All are built, since one cache may serve a cluster of unlike machines. */
 const INSTRUCTION_SETS = [
-  { name: 'avx512', title: 'AVX-512', features: ['avx512f', 'avx512dq', 'fma'] },
-  { name: 'avx2', title: 'AVX2', features: ['avx2', 'fma'] },
+  { name: 'avx512', title: 'AVX-512', features: ['avx512f', 'avx512dq', 'avx512bw', 'fma'], prefersInt16: false },
+  { name: 'avx2', title: 'AVX2', features: ['avx2', 'fma'], prefersInt16: true },
 ];
+/** The last has a kernel's loop bodies inlined, which are lambdas. */
+const VECTOR_FLAGS = ['-O2', '-ffp-contract=fast', '-fno-math-errno', '--param=max-inline-insns-single=500'];
 const CAN_BUILD = process.platform === 'linux' && process.arch === 'x64';
 const VARIABLE = 'HUBERT_PRETRAIN_KERNELS';
 /** The flags of each stand-in. The second needs libasan in LD_PRELOAD. */
@@ -62,11 +66,13 @@ function standInModule(name: string): Module {
 function cpuModule(): Module {
   const operators = { source: 'kernels/operators.cc', flags: ['-O0'] };
   const libraries = INSTRUCTION_SETS.map(({ name, features }) => {
-    const flags = ['-O2', '-ffp-contract=fast', '-fno-math-errno', ...features.map((feature) => `-m${feature}`)];
-    const units = ['product', 'attention', 'norm', 'pointwise', 'gated-conv'].map((unit) => ({
-      source: `kernels/${unit}.cc`,
-      flags,
-    }));
+    const flags = [...VECTOR_FLAGS, ...features.map((feature) => `-m${feature}`)];
+    const units = ['product', 'product-int16', 'attention', 'norm', 'pointwise', 'gated-conv', 'resample'].map(
+      (unit) => ({
+        source: `kernels/${unit}.cc`,
+        flags,
+      }),
+    );
     return [`${name}.so`, [operators, ...units]];
   });
   return {
@@ -160,7 +166,8 @@ export function chooseKernels(
   }
   const folder = built(cpuModule());
   if (!folder) return undefined;
-  return { set: 'cpu', library: join(folder, `${chosen.name}.so`), title: chosen.title, precisions: ['fp32'] };
+  const { name, title, prefersInt16 } = chosen;
+  return { set: 'cpu', library: join(folder, `${name}.so`), title, precisions: ['fp32'], prefersInt16 };
 }
 
 function processorFeatures(): string[] {
