@@ -60,7 +60,8 @@ void rotate(const Rotation& all, const float* qkv, float* out) {
     for (long t = 0; t < all.frames; t++) {
       const long start = (row * all.frames + t) * 3 * width, values = start + 2 * width;
       forEachVector(pairs, [&](long i, long n) {
-        const Vector cos = load(all.cosines + t * pairs + i, n), sin = load(all.sines + t * pairs + i, n) * all.direction;
+        const Vector cos = load(all.cosines + t * pairs + i, n);
+        const Vector sin = load(all.sines + t * pairs + i, n) * all.direction;
         for (long at = start + i; at < values; at += 2 * pairs) {
           const Vector first = load(qkv + at, n), second = load(qkv + at + pairs, n);
           store(out + at, first * cos - second * sin, n);

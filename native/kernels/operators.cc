@@ -96,11 +96,12 @@ void productOp(const Tensor& out, Tensor a, Tensor b, const Optional& bias, bool
 
 // For batches whose product is symmetric. With an addend, `factors` blend the product, the addend and the identity.
 Tensor symmetricProductOp(Tensor a, Tensor b, bool inInt16, const Optional& addend, at::ArrayRef<double> factors) {
-  TORCH_CHECK(a.dim() == 3 && factors.size() == (addend ? 3 : 0), "Expected a batch, and three factors with an addend.");
+  TORCH_CHECK(a.dim() == 3 && factors.size() == (addend ? 3 : 0), "Expected a batch, and 3 factors or none.");
   const Tensor out = empty({a.size(0), a.size(1), a.size(1)});
   const auto [first, batch] = productOf(out, a, b, inInt16);
   const Dense added(addend, out.sizes());
-  multiplySymmetric(first, batch, addend ? Blend{added, float(factors[0]), float(factors[1]), float(factors[2])} : Blend{});
+  const Blend blend = addend ? Blend{added, float(factors[0]), float(factors[1]), float(factors[2])} : Blend{};
+  multiplySymmetric(first, batch, blend);
   return out;
 }
 
@@ -169,7 +170,8 @@ std::tuple<Tensor, Tensor> layerNormOp(const Tensor& x, const Tensor& weight, co
 }
 
 // x [batch, frames, 2·channels] → [batch, frames, channels]. With a gradient, it gives x's and the weight's.
-std::tuple<Tensor, Tensor> gatedConvOp(const Tensor& x, const Tensor& weight, int64_t before, const Optional& gradient) {
+std::tuple<Tensor, Tensor> gatedConvOp(const Tensor& x, const Tensor& weight, int64_t before,
+                                       const Optional& gradient) {
   const long batch = x.size(0), frames = x.size(1), channels = weight.size(0), kernel = weight.size(-1);
   TORCH_CHECK(before >= 0 && before < kernel, "A kernel of ", kernel, " cannot start ", before, " frames early.");
   const Dense input(x, {batch, frames, 2 * channels}), taps(weight, {channels, 1, kernel});
@@ -190,7 +192,7 @@ std::tuple<Tensor, Tensor> gatedConvOp(const Tensor& x, const Tensor& weight, in
 Tensor resampleOp(const Tensor& x, const Tensor& speeds, const Tensor& filter, int64_t samples) {
   const Rows rows = rowsOf(x);
   const long phases = filter.size(-1);
-  TORCH_CHECK(rows.width >= 4 && phases > 0 && (phases & (phases - 1)) == 0, "Too few samples, or odd phases.");
+  TORCH_CHECK(rows.width >= 4 && phases > 0 && (phases & (phases - 1)) == 0, "Expected 4 samples, and 2ⁿ phases.");
   const Tensor out = empty({rows.count, samples});
   const Tensor steps = speeds.to(at::kDouble).contiguous().view({rows.count});
   resample(rows, Dense(x), steps.data_ptr<double>(), Dense(filter, {4, phases}), phases, samples, floats(out));

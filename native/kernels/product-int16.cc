@@ -1,7 +1,7 @@
 // Products in 16-bit integers, of which one instruction multiplies twice as many as it does floats.
 //
-// Call a row of a or a column of b a line. Each line is scaled to a norm of 32,767 and rounded, so by Cauchy and Schwarz
-// no sum leaves 32 bits. The rounding is at most 2e-4 of the line's root mean square, about as in fp16.
+// Call a row of a or a column of b a line. Each line is scaled to a norm of 32,767 and rounded, so by Cauchy and
+// Schwarz no sum leaves 32 bits. That costs up to 2e-4 of the line's root mean square, about as fp16 would.
 // A word holds two elements of a line, one from each half of it. Words are moved about as if they were floats.
 #include "tiles.h"
 
@@ -154,10 +154,11 @@ constexpr long LINE_WORDS = (MAX_DEPTH / 2 + LINE - 1) / LINE * LINE;
   const bool byRows = p.a.columnStep == 1;
   for (long top = 0; top < p.rows; top += STRIP_ROWS) {
     const long rows = std::min(STRIP_ROWS, p.rows - top);
-    if (!byRows) roundAcross<STRIP_ROWS>(p.a.from(top, 0).data, p.a.columnStep, rows, p.depth, strip, rowUnits, factors);
+    const Matrix a = p.a.from(top, 0);
+    if (!byRows) roundAcross<STRIP_ROWS>(a.data, a.columnStep, rows, p.depth, strip, rowUnits, factors);
     for (long r = 0; byRows && r < rows; r += LANES) {
-      roundAlong(p.a.from(top + r, 0).data, p.a.rowStep, std::min(LANES, rows - r), p.depth, strip + r * LINE_WORDS,
-                 LINE_WORDS, rowUnits + r);
+      roundAlong(a.from(r, 0).data, a.rowStep, std::min(LANES, rows - r), p.depth, strip + r * LINE_WORDS, LINE_WORDS,
+                 rowUnits + r);
     }
     for (long r = 0; r < rows; r += TILE_ROWS) {
       for (long c = 0; c < neededColumns(p, top + r); c += PANEL) {

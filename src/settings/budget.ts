@@ -21,8 +21,9 @@ interface Rung {
 // biome-ignore format: a table
 const LADDER: readonly [Rung, Partial<PretrainSettings>][] = [
   [{ width: 128, layers: 3, leastHeard: 0, leastCorpus: 0, secondsPerUpdate: 16 }, { layerIndex: 3, numClasses: 100 }],
-  [{ width: 192, layers: 3, leastHeard: 20, leastCorpus: 1, secondsPerUpdate: 32 }, { layerIndex: 3, numClasses: 100 }],
-  [{ width: 256, layers: 6, leastHeard: 300, leastCorpus: 3, secondsPerUpdate: 64 }, { layerIndex: 5, numClasses: 200 }],
+  [{ width: 128, layers: 6, leastHeard: 10, leastCorpus: 1, secondsPerUpdate: 16 }, { layerIndex: 6 }],
+  [{ width: 192, layers: 6, leastHeard: 70, leastCorpus: 2, secondsPerUpdate: 32 }, { layerIndex: 6 }],
+  [{ width: 256, layers: 6, leastHeard: 300, leastCorpus: 3, secondsPerUpdate: 64 }, { layerIndex: 6 }],
   [{ width: 384, layers: 6, leastHeard: 1000, leastCorpus: 10, secondsPerUpdate: 128 },
     { layerIndex: 5, maskLength: 5, windowSeconds: 8, unmaskedWeight: 0.5 }],
   [{ width: 512, layers: 8, leastHeard: 3000, leastCorpus: 30, secondsPerUpdate: 256 },

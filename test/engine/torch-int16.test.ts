@@ -1,18 +1,14 @@
 // Training on a CPU with products in 16-bit integers, and Muon's iteration on symmetric halves.
 import fc from 'fast-check';
-import { beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { beforeEach, describe, expect, test } from 'vitest';
 import { DType } from '../../src/engine/torch/aten.js';
 import { atenEngine, testEngine } from '../support/engines.js';
 import { expectClose } from '../support/helpers.js';
 import { HEAVY_DROPOUT, normals } from './support.js';
 import { backwardPass, EXTRACTORS } from './whole-model.js';
 
-let exact;
-let aten;
-beforeAll(async () => {
-  exact = await testEngine();
-  aten = exact.aten;
-});
+const exact = await testEngine();
+const { aten } = exact;
 beforeEach((context) => {
   if (/ATen/.test(exact.info.hardware)) context.skip('needs Linux and an x86 processor with AVX2');
 });

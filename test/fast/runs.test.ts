@@ -74,7 +74,12 @@ test('fine-tuning, extract and --init-from take its model', async () => {
   expect(storedJson(join(expDir, 'finetune/config.json')).settings).toMatchObject({
     recipe: 'fast',
     optimizer: 'muon',
+    // The recipe's 100 would be the whole run.
+    'freeze-encoder-updates': 0,
   });
+  const fresh = { ...data, expDir: scratch(), checkpoint: null, recipe: 'fast', width: 32, layers: 1, frontEnd: 'mel' };
+  await finetune({ ...fresh, maxUpdates: 20, secondsPerBatch: 2, export: [] });
+  expect(storedJson(join(fresh.expDir, 'finetune/config.json')).settings['freeze-encoder-updates']).toBe(0);
   expect([...tensorsOf(checkpoint).keys()].filter((name) => name.includes('.layers.1.'))).toEqual([]);
   const tooDeep = finetune({ ...data, expDir: scratch(), checkpoint: whole, layers: 3 });
   await expect(tooDeep).rejects.toThrow('has only 2');

@@ -84,9 +84,9 @@ async function planRound(
     );
   const isSame = sameModelTest(request, stored, monitor);
   const { known, changes } = await settle(FINETUNE_SETTINGS, isStarted ? request : recipes(), 'finetune', isSame);
-  // Whatever the recipe says, the head of a later round needs no time alone.
-  const trainedHead = model && { freezeEncoderUpdates: explicit.all.freezeEncoderUpdates ?? 0 };
-  const given = withDefaults(FINETUNE_SETTINGS, { ...known, ...model, ...trainedHead, expDir });
+  const asked = withDefaults(FINETUNE_SETTINGS, { ...known, ...model, expDir });
+  const isSettled = isStarted || explicit.all.freezeEncoderUpdates !== undefined;
+  const given = isSettled ? asked : { ...asked, freezeEncoderUpdates: model ? 0 : recipesHeadStart(asked) };
   checkFlags(given, request);
   const { train, checkpoint = ownPretraining(expDir) } = given;
   const source =
@@ -120,6 +120,14 @@ async function planRound(
     given: { ...given, ...places, checkpoint } as Unresolved['given'],
     facts: { ranks, hours, ...storedSymbols(run), source, round },
   };
+}
+
+/** A recipe's time for the head alone is for a new head on a trained encoder, and must not fill a short run. */
+function recipesHeadStart(given: GivenFinetuning): number | undefined {
+  const { freezeEncoderUpdates: updates, checkpoint, keepHead, task, maxUpdates } = given;
+  if (updates === undefined) return undefined;
+  if (checkpoint === null || keepHead) return 0;
+  return maxUpdates === undefined ? updates : Math.min(updates, TASK_DEFAULTS[task].headStart(maxUpdates).updates);
 }
 
 function checkFlags(given: GivenFinetuning, { now }: Request): void {
