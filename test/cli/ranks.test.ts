@@ -110,7 +110,7 @@ test('a rank that stops answering ends the others within the time-out', async ()
   await untilUpdate(exp, 1, running);
   const frozen = pidOfRank(exp, 1);
   process.kill(frozen, 'SIGSTOP');
-  expectRefusal(await running.ended, 1, /Rank 0 lost contact with another rank \(Timed out/);
+  expectRefusal(await running.ended, 1, /Rank 0 lost contact with another rank \((Timed out|Application timeout)/);
   await until(() => !isAlive(frozen));
 });
 

@@ -95,7 +95,7 @@ describe('tfjs on a machine with no compiler, Python or conda client', () => {
 });
 
 test.each([
-  [['--precision', 'bf16'], /no 16-bit floats/],
+  [['--precision', 'bf16'], /no 16-bit numbers/],
   [['--ranks', '2'], /runs in one process/],
   ...(isBindingInstalled() ? [] : [[['--model-name', 'large'], /WebAssembly's 4 GB/]]),
 ])('tfjs refuses %s before it makes labels', async (flags, reason) => {
