@@ -20,6 +20,8 @@ export interface Facts extends Symbols {
   /** The model of --checkpoint. */
   source?: StartingModel;
   round?: Round;
+  /** The settings that the user named. Absent once the run has started, when all are settled. */
+  named?: readonly string[];
 }
 
 /** A round after the first. It has the weights of the round that it starts `from`, in place of the source's. */
@@ -50,7 +52,25 @@ const PATIENCE = { share: 0.25, leastValidations: 4 };
 /** fairseq's configurations freeze the encoder at 10 h, and not at 100 h. */
 const MOST_HOURS_FROZEN = 30;
 
-export function resolve(
+/** A run of the fast recipe that is this short has no time to overfit, so noise would only slow it down. */
+const SHORT_RUN = {
+  mostUpdates: 2000,
+  mostPasses: 10,
+  settings: { learningRate: 4e-3, maskProb: 0.1, maskChannelProb: 0.02, encoderDropout: 0 },
+};
+
+export function resolve(given: Unresolved['given'], facts: Facts): FinetunePlan {
+  const plan = resolveAsGiven(given, facts);
+  const { recipe, task, maxUpdates, secondsPerUpdate } = plan.settings;
+  const { named, hours } = facts;
+  const passes = (maxUpdates * secondsPerUpdate) / (3600 * hours);
+  const isShort = maxUpdates <= SHORT_RUN.mostUpdates && passes <= SHORT_RUN.mostPasses;
+  if (!named || recipe !== 'fast' || task !== 'transcribe' || !isShort) return plan;
+  const open = Object.entries(SHORT_RUN.settings).filter(([name]) => !named.includes(name));
+  return resolveAsGiven({ ...given, ...Object.fromEntries(open) }, facts);
+}
+
+function resolveAsGiven(
   given: Unresolved['given'],
   { ranks, hours, vocabulary, labels, source, round }: Facts,
 ): FinetunePlan {

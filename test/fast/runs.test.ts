@@ -76,10 +76,17 @@ test('fine-tuning, extract and --init-from take its model', async () => {
     optimizer: 'muon',
     // The recipe's 100 would be the whole run.
     'freeze-encoder-updates': 0,
+    // Two batches of 32 seconds go round this corpus many times.
+    'learning-rate': 2e-3,
   });
   const fresh = { ...data, expDir: scratch(), checkpoint: null, recipe: 'fast', width: 32, layers: 1, frontEnd: 'mel' };
-  await finetune({ ...fresh, maxUpdates: 20, secondsPerBatch: 2, export: [] });
-  expect(storedJson(join(fresh.expDir, 'finetune/config.json')).settings['freeze-encoder-updates']).toBe(0);
+  await finetune({ ...fresh, maxUpdates: 20, secondsPerBatch: 0.7, maskProb: 0.2, export: [] });
+  // A short run, which a later call leaves as it is.
+  await finetune({ expDir: fresh.expDir, recipe: 'fast' });
+  expect(storedJson(join(fresh.expDir, 'finetune/config.json')).settings).toMatchObject({
+    ...{ 'freeze-encoder-updates': 0, 'mask-prob': 0.2 },
+    ...{ 'learning-rate': 4e-3, 'encoder-dropout': 0 },
+  });
   expect([...tensorsOf(checkpoint).keys()].filter((name) => name.includes('.layers.1.'))).toEqual([]);
   const tooDeep = finetune({ ...data, expDir: scratch(), checkpoint: whole, layers: 3 });
   await expect(tooDeep).rejects.toThrow('has only 2');

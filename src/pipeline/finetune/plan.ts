@@ -118,7 +118,14 @@ async function planRound(
   for (const message of [...overrides, ...changes]) monitor.report({ type: 'note', message });
   return {
     given: { ...given, ...places, checkpoint } as Unresolved['given'],
-    facts: { ranks, hours, ...storedSymbols(run), source, round },
+    facts: {
+      ranks,
+      hours,
+      ...storedSymbols(run),
+      source,
+      round,
+      named: isStarted ? undefined : Object.keys(explicit.all),
+    },
   };
 }
 
